@@ -1,0 +1,34 @@
+# Every target sets up what it needs. It takes Python 3.11 or later and make.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+export NO_GCE_CHECK := true
+
+.PHONY: demo test lint requirements clean
+
+demo: .venv/.synced
+	$(BIN)/helmhold demo
+
+test: .venv/.synced
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.synced
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+requirements: $(UV)
+	$(UV) lock
+	$(UV) export --quiet --frozen --no-dev --no-emit-project --no-hashes --no-header -o requirements.txt
+
+clean:
+	rm -rf .venv .tools dist
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --disable-pip-version-check uv
+
+.venv/.synced: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --all-extras --compile-bytecode --python $(PYTHON)
+	touch $@

@@ -1,0 +1,1 @@
+"""helmhold holds accidental Helm uninstalls until a person decides."""

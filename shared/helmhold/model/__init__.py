@@ -1,0 +1,1 @@
+"""The nouns: releases, records, Holds, findings, events and policy."""

@@ -1,0 +1,1 @@
+"""Decisions: facts in, a verdict and its reason out. Nothing here has an effect."""

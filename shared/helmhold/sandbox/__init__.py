@@ -1,0 +1,1 @@
+"""A throwaway real Kubernetes control plane, for the demo and the tests."""

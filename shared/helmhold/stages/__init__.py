@@ -1,0 +1,1 @@
+"""The stages of the pipeline. Each returns events; the wiring delivers them."""
