@@ -61,9 +61,7 @@ def conda_prefix(name: str, specs: Sequence[str]) -> Path:
         ) from error
 
     async def install() -> None:
-        records = await rattler.solve(
-            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-        )
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
         megabytes = sum(record.size or 0 for record in records) // 2**20
         print(f"Downloading {len(records)} packages ({megabytes} MB) into {prefix}", file=sys.stderr)
         await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=True)

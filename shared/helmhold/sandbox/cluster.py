@@ -86,17 +86,22 @@ class Sandbox:
         stdin: str = "",
         check: bool = True,
         env: dict[str, str] | None = None,
+        cwd: Path | None = None,
     ) -> subprocess.CompletedProcess[str]:
         result = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, env=self.env | (env or {}), check=False
+            command,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env=self.env | (env or {}),
+            cwd=cwd,
+            check=False,
         )
         if check and result.returncode:
             raise HelmholdError(f"{Path(command[0]).name} {command[1]} failed: {result.stderr.strip()}")
         return result
 
-    def kubectl(
-        self, *args: str | Path, stdin: str = "", check: bool = True
-    ) -> subprocess.CompletedProcess[str]:
+    def kubectl(self, *args: str | Path, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         return self.run(self.binaries.program("kubectl"), *args, stdin=stdin, check=check)
 
     def write_kubeconfig(self, path: Path, token: str) -> Path:

@@ -23,9 +23,7 @@ _REAPER = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"
 class Process:
     """A program running in the background, with its output in a log file."""
 
-    def __init__(
-        self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None) -> None:
         self.log = log
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _REAPER], stdin=subprocess.PIPE, process_group=0

@@ -1,0 +1,3 @@
+from helmhold.cli import main
+
+main()

@@ -1,0 +1,95 @@
+"""Delivers events inside one process: in order for each subject, in parallel across subjects."""
+
+import heapq
+import itertools
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from helmhold.model.errors import BadInput, HelmholdError
+from helmhold.model.events import Event
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[Event], Iterable[Event]]
+Publish = Callable[[Event], object]
+
+_RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
+
+
+class Lane:
+    """A queue in front of one stage. What the stage returns goes to `publish`."""
+
+    def __init__(self, name: str, handler: Handler, publish: Publish, workers: int, capacity: int = 20_000) -> None:
+        self._name = name
+        self._handler = handler
+        self._publish = publish
+        self._workers = workers
+        self._capacity = capacity
+        self._size = 0
+        self._queues: dict[str, deque[Event]] = {}
+        # One entry for each subject that no worker has: when it is due, and how often it has failed.
+        self._due: list[tuple[float, int, str, int]] = []
+        self._order = itertools.count()
+        self._changed = threading.Condition()
+
+    def start(self) -> None:
+        for number in range(self._workers):
+            threading.Thread(target=self._work, name=f"{self._name}-{number}", daemon=True).start()
+
+    def put(self, event: Event) -> None:
+        key = event.ordering_key
+        with self._changed:
+            queue = self._queues.get(key)
+            # The first in a queue may be under way, having read the cluster before this change.
+            if queue and any(waiting.payload == event.payload for waiting in itertools.islice(queue, 1, None)):
+                return
+            if self._size >= self._capacity:
+                log.warning("%s is too far behind; dropped an event about %s until the next resync", self._name, key)
+                return
+            self._size += 1
+            if queue is None:
+                self._queues[key] = deque([event])
+                self._schedule(key, 0, 0)
+            else:
+                queue.append(event)
+
+    def _schedule(self, key: str, delay: float, failures: int) -> None:
+        heapq.heappush(self._due, (time.monotonic() + delay, next(self._order), key, failures))
+        self._changed.notify()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                while not self._due or self._due[0][0] > time.monotonic():
+                    self._changed.wait(self._due[0][0] - time.monotonic() if self._due else None)
+                _, _, key, failures = heapq.heappop(self._due)
+                queue = self._queues[key]
+                event = queue[0]
+            settled = self._deliver(event)
+            with self._changed:
+                # An event is only a hint, so one that keeps failing is left to the next tick or resync.
+                if not settled and failures < len(_RETRY_DELAYS):
+                    self._schedule(key, _RETRY_DELAYS[failures], failures + 1)
+                    continue
+                queue.popleft()
+                self._size -= 1
+                if queue:
+                    self._schedule(key, 0, 0)
+                else:
+                    del self._queues[key]
+
+    def _deliver(self, event: Event) -> bool:
+        """False if the event is worth another try."""
+        try:
+            for produced in self._handler(event):
+                self._publish(produced)
+        except HelmholdError as error:
+            log.warning("%s: %s: %s", self._name, event.payload.subject, error)
+            return isinstance(error, BadInput)
+        except Exception:
+            log.exception("%s: %s", self._name, event.payload.subject)
+            return False
+        return True

@@ -1,0 +1,290 @@
+"""A small client for the API server that speaks raw JSON.
+
+The generated models are slow to build and drop the fields that they do not know, which would
+damage a snapshot. The library still provides authentication and the connection pool.
+"""
+
+import copy
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+from kubernetes.client.rest import RESTClientObject
+
+from helmhold.adapters.kubeconfig import Connection
+from helmhold.model import keys
+from helmhold.model.base import Json, dig
+from helmhold.model.errors import HelmholdError
+from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.names import FIELD_MANAGER
+
+_JSON = "application/json"
+_METADATA = _JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_PAGE_SIZE = 500
+
+
+class Unreachable(HelmholdError):
+    pass
+
+
+class ApiError(HelmholdError):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotFound(ApiError):
+    pass
+
+
+class NotServed(NotFound):
+    """The cluster has no such kind."""
+
+
+class Forbidden(ApiError):
+    pass
+
+
+class Conflict(ApiError):
+    pass
+
+
+@dataclass(frozen=True)
+class Resource:
+    api_version: str
+    plural: str
+    namespaced: bool
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "/apis/" if "/" in self.api_version else "/api/"
+        scope = f"/namespaces/{quote(namespace, safe='')}" if self.namespaced and namespace else ""
+        return f"{root}{self.api_version}{scope}/{self.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+_BUILT_IN = {
+    keys.SECRET: Resource("v1", "secrets", True),
+    keys.CONFIG_MAP: Resource("v1", "configmaps", True),
+    keys.NAMESPACE: Resource("v1", "namespaces", False),
+    keys.CLAIM: Resource("v1", "persistentvolumeclaims", True),
+    keys.VOLUME: Resource("v1", "persistentvolumes", False),
+    keys.STATEFUL_SET: Resource("apps/v1", "statefulsets", True),
+    keys.CRD: Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", False),
+}
+
+
+class Kube:
+    """Every read is live. Each instance has a connection pool and a deadline of its own."""
+
+    def __init__(self, connection: Connection, timeout: float = 20, connections: int = 16) -> None:
+        self.context = connection.context
+        self._configuration = connection.configuration
+        pooled = copy.copy(connection.configuration)
+        pooled.connection_pool_maxsize = connections
+        self._pool = RESTClientObject(pooled).pool_manager
+        self._timeout = timeout
+        self._resources = dict(_BUILT_IN)
+
+    def resource(self, kind: Kind) -> Resource:
+        if kind not in self._resources:
+            self._resources[kind] = self._discover(kind)
+        return self._resources[kind]
+
+    def get(self, key: ObjectKey) -> Json | None:
+        try:
+            return self._call("GET", key.group_kind, key.namespace, key.name) if key.name else None
+        except NotFound:
+            return None
+
+    def list(self, kind: Kind, namespace: str = "", labels: str = "", metadata_only: bool = False) -> list[Json]:
+        """Empty if the cluster has no such kind."""
+        try:
+            return [item for page in self.pages(kind, namespace, labels, metadata_only) for item in page["items"]]
+        except NotServed:
+            return []
+
+    def pages(
+        self, kind: Kind, namespace: str = "", labels: str = "", metadata_only: bool = False, fields: str = ""
+    ) -> Iterator[Json]:
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(_PAGE_SIZE)}
+        accept = _METADATA.format("List") if metadata_only else _JSON
+        while True:
+            page = self._call("GET", kind, namespace, query=query, accept=accept)
+            yield page | {"items": [self._typed(kind, item) for item in page.get("items") or ()]}
+            if not (token := dig(page, "metadata", "continue")):
+                return
+            query["continue"] = token
+
+    def count(self, kind: Kind) -> int:
+        page = self._call("GET", kind, query={"limit": "1"}, accept=_METADATA.format("List"))
+        return len(page.get("items") or ()) + int(dig(page, "metadata", "remainingItemCount") or 0)
+
+    def watch(
+        self,
+        kind: Kind,
+        version: str,
+        seconds: int,
+        labels: str = "",
+        metadata_only: bool = False,
+        fields: str = "",
+    ) -> Iterator[tuple[str, Json]]:
+        """Changes after a resource version, until the server ends the stream."""
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+            "labelSelector": labels,
+            "fieldSelector": fields,
+        }
+        accept = _METADATA.format("") if metadata_only else _JSON
+        response = self._send("GET", self.resource(kind).path(), query, accept=accept, stream_seconds=seconds)
+        try:
+            for line in response:
+                change = json.loads(line)
+                if change["type"] == "ERROR":
+                    raise _error(change["object"].get("code", 500), change["object"])
+                yield change["type"], self._typed(kind, change["object"])
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise self._unreachable(error) from None
+        finally:
+            response.close()
+            response.release_conn()
+
+    def create(self, obj: Json, dry_run: bool = False) -> Json:
+        query = {"dryRun": "All" if dry_run else ""}
+        return self._call("POST", Kind.of(obj), ObjectKey.of(obj).namespace, query=query, body=obj)
+
+    def replace(self, obj: Json, subresource: str = "") -> Json:
+        key = ObjectKey.of(obj)
+        return self._call("PUT", key.group_kind, key.namespace, key.name, subresource, body=obj)
+
+    def patch(self, key: ObjectKey, merge: Json, if_version: str | None = None) -> Json:
+        if if_version:
+            merge = merge | {"metadata": merge.get("metadata", {}) | {"resourceVersion": if_version}}
+        content_type = "application/merge-patch+json"
+        return self._call("PATCH", key.group_kind, key.namespace, key.name, body=merge, content_type=content_type)
+
+    def apply(self, obj: Json) -> Json:
+        key, content_type = ObjectKey.of(obj), "application/apply-patch+yaml"
+        path = self.resource(key.group_kind).path(key.namespace, key.name)
+        return self.request("PATCH", path, {"force": "true"}, obj, content_type=content_type)
+
+    def delete(self, key: ObjectKey, if_uid: str | None = None) -> bool:
+        """False if it was already gone."""
+        options: Json = {
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": if_uid} if if_uid else {},
+        }
+        try:
+            self._call("DELETE", key.group_kind, key.namespace, key.name, body=options)
+        except NotFound:
+            return False
+        return True
+
+    def whoami(self) -> str:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        answer = self.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=review)
+        return str(dig(answer, "status", "userInfo", "username"))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Json | None = None,
+        **kw: Any,
+    ) -> Json:
+        content = self._send(method, path, query or {}, body, **kw).data
+        try:
+            return dict(json.loads(content))
+        except (ValueError, TypeError):
+            raise Unreachable(f"{self._configuration.host} does not answer like a Kubernetes API server") from None
+
+    def _call(
+        self, method: str, kind: Kind, namespace: str = "", name: str = "", subresource: str = "", **kw: Any
+    ) -> Json:
+        suffix = f"/{subresource}" if subresource else ""
+        known = self.resource(kind)
+        try:
+            return self.request(method, known.path(namespace, name) + suffix, **kw)
+        except NotServed:
+            # The version that we knew may have been retired. That must not read as "no such object".
+            self._resources.pop(kind, None)
+            return self.request(method, self.resource(kind).path(namespace, name) + suffix, **kw)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        body: Json | None = None,
+        accept: str = _JSON,
+        content_type: str = _JSON,
+        stream_seconds: int = 0,
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
+        # Reading the setting is what refreshes an expiring token.
+        if token := dig(self._configuration.auth_settings(), "BearerToken", "value"):
+            headers["Authorization"] = token
+        parameters = {name: value for name, value in query.items() if value}
+        if method in ("POST", "PUT", "PATCH"):
+            parameters["fieldManager"] = FIELD_MANAGER
+        try:
+            response = self._pool.urlopen(
+                method,
+                f"{self._configuration.host.rstrip('/')}{path}?{urlencode(parameters)}",
+                body=None if body is None else json.dumps(body).encode(),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=min(self._timeout, 5), read=self._timeout + stream_seconds),
+                # One more try gets past a pooled connection that the server has closed.
+                retries=urllib3.Retry(1, redirect=False, allowed_methods=["GET"], raise_on_status=False),
+                redirect=False,
+                preload_content=not stream_seconds,
+            )
+            if response.status < 300:
+                return response
+            content = response.data
+        except urllib3.exceptions.HTTPError as error:
+            raise self._unreachable(error) from None
+        try:
+            raise _error(response.status, json.loads(content))
+        except ValueError:
+            raise _error(response.status, {"message": content.decode(errors="replace")[:200]}) from None
+
+    def _discover(self, kind: Kind) -> Resource:
+        try:
+            group = self.request("GET", f"/apis/{quote(kind.group, safe='')}") if kind.group else {}
+        except NotFound:
+            group = {}
+        # Versions come in order of preference, but not every kind of a group is in every version.
+        for version in [entry["groupVersion"] for entry in group.get("versions", ())] if kind.group else ["v1"]:
+            for found in self.request("GET", f"/apis/{version}" if kind.group else "/api/v1")["resources"]:
+                if found["kind"] == kind.kind and "/" not in found["name"]:
+                    return Resource(version, found["name"], found["namespaced"])
+        raise NotServed(404, f"cluster {self.context} has no {kind.kind} resource in {kind.group or 'the core group'}")
+
+    def _typed(self, kind: Kind, obj: Json) -> Json:
+        """List items and metadata-only objects do not say what they are."""
+        return obj | {"apiVersion": self.resource(kind).api_version, "kind": kind.kind}
+
+    def _unreachable(self, error: Exception) -> Unreachable:
+        cause = getattr(error, "reason", None) or error
+        reason = str(cause.__cause__ or cause).rpartition("): ")[2]
+        return Unreachable(f"cannot reach cluster {self.context} at {self._configuration.host}: {reason}")
+
+
+def _error(code: int, status: Any) -> ApiError:
+    message = str(dig(status, "message") or f"HTTP {code}").strip()
+    match code:
+        case 401:
+            return Forbidden(code, f"the cluster does not accept our credentials: {message}")
+        case 403:
+            return Forbidden(code, message if "denied" in message else f"missing permission: {message}")
+        case 404:
+            return NotFound(code, message) if dig(status, "details", "name") else NotServed(code, message)
+        case 409:
+            return Conflict(code, message)
+    return ApiError(code, message)

@@ -1,0 +1,90 @@
+# The API server enforces these itself, so they hold while helmhold is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmhold-approvers
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [helmhold.dev], apiVersions: ["*"], resources: [holds], operations: [CREATE, UPDATE]}
+  variables:
+    - name: answered
+      expression: >-
+        has(object.spec.decision) &&
+        (oldObject == null || !has(oldObject.spec.decision) || object.spec.decision != oldObject.spec.decision)
+    - name: hasLocalRecords
+      expression: >-
+        (has(object.spec.release) && !has(object.spec.release.remote)) ||
+        (has(object.spec.otherReleases) && object.spec.otherReleases.exists(release, !has(release.remote)))
+  validations:
+    - expression: >-
+        !variables.answered || object.spec.decision.by == request.userInfo.username ||
+        authorizer.group('helmhold.dev').resource('holds').check('relay').allowed()
+      message: decision.by must be your own user name
+      reason: Forbidden
+    - expression: >-
+        !variables.answered || !(object.spec.decision.answer in ['approve', 'hand-over']) ||
+        !variables.hasLocalRecords ||
+        (oldObject != null && has(oldObject.status) && has(oldObject.status.snapshot)) ||
+        (object.spec.decision.withoutSnapshot && has(object.spec.decision.reason) && object.spec.decision.reason != '')
+      message: there is no verified snapshot yet; overriding that takes withoutSnapshot and a reason
+      reason: Forbidden
+    - expression: >-
+        (!variables.answered || object.spec.decision.round == object.spec.round) &&
+        (oldObject == null || object.spec.round >= oldObject.spec.round)
+      message: decision.round must be the Hold's round, which never goes back
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || (
+          oldObject.spec.all(field, field in ['round', 'lastRefusal', 'decision'] ||
+            (field in object.spec && object.spec[field] == oldObject.spec[field])) &&
+          object.spec.all(field, field in ['round', 'lastRefusal', 'decision'] || field in oldObject.spec))
+      message: a Hold's case cannot be edited
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmhold-approvers
+spec:
+  policyName: helmhold-approvers
+  validationActions: [Deny]
+---
+# No webhook is ever called about a webhook configuration, so a policy refuses for the gate.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmhold-webhook-configurations
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: helmhold.dev/v1, kind: Hold}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+        operations: [DELETE]
+  matchConditions:
+    - name: not-bypassed
+      expression: oldObject.metadata.?annotations[?'helmhold.dev/bypass'].orValue('') != 'true'
+  validations:
+    - expression: >-
+        !(oldObject.metadata.name in params.spec.stakes.webhookConfigurations) ||
+        (has(params.spec.decision) && params.spec.decision.answer == 'approve' &&
+          params.spec.decision.round == params.spec.round)
+      messageExpression: >-
+        'helmhold: this belongs to a release whose uninstall is held. Next: helmhold show ' + params.metadata.name
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmhold-webhook-configurations
+spec:
+  policyName: helmhold-webhook-configurations
+  validationActions: [Deny]
+  paramRef:
+    selector:
+      matchLabels: {helmhold.dev/refusing: "true"}
+    parameterNotFoundAction: Allow

@@ -1,0 +1,111 @@
+# Registration adds what every webhook shares (address, certificate, bypass), and the rules for
+# the managers. The conditions keep ordinary traffic away from the gate altogether.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: helmhold
+webhooks:
+  # Line 1: a write that would make a manager uninstall is stored already paused.
+  - name: managers.helmhold.dev
+    failurePolicy: Ignore
+    matchConditions:
+      - name: spec-or-our-pause-changes
+        expression: >-
+          object.?spec != oldObject.?spec ||
+          (oldObject.metadata.?annotations[?'helmhold.dev/paused'].hasValue() &&
+            object.metadata.?annotations != oldObject.metadata.?annotations)
+  # Line 2: Helm's storage. It mutates only to note on a mark that the gate let it through.
+  - name: records.helmhold.dev
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [CREATE, UPDATE]}
+    objectSelector:
+      matchLabels: {owner: helm}
+    matchConditions:
+      - name: upgrade-begins-or-uninstall-writes
+        expression: >-
+          request.operation == 'CREATE'
+          ? object.metadata.labels.?status.orValue('') in ['pending-upgrade', 'pending-rollback']
+          : object.metadata.?labels.?status.orValue('') in ['uninstalling', 'uninstalled', 'superseded']
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: helmhold
+webhooks:
+  # Line 3: whatever the other two missed is stopped here, so these fail closed.
+  - name: objects.helmhold.dev
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [DELETE]}
+    matchConditions:
+      # These two only finish a deletion that has been decided already.
+      - name: not-a-cascade
+        expression: >-
+          !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector',
+            'system:serviceaccount:kube-system:namespace-controller'])
+      - name: not-terminating
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+      # Controllers copy Helm's label and annotations to what they make, and a hook's clean-up
+      # is part of an upgrade. Claims, volumes, namespaces and CRDs need no sign of Helm.
+      - name: data-or-applied-by-helm
+        expression: >-
+          request.resource.resource == 'persistentvolumeclaims'
+          ? !oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Pod')
+          : (request.resource.group + '/' + request.resource.resource) in [
+              '/persistentvolumes', '/namespaces', 'apiextensions.k8s.io/customresourcedefinitions'] ||
+            (!oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue() &&
+              (oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
+              ? !(has(oldObject.metadata.ownerReferences) &&
+                  request.resource.resource in ['pods', 'replicasets', 'controllerrevisions', 'jobs', 'endpointslices'])
+              : oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'Helm' &&
+                  !has(oldObject.metadata.ownerReferences) &&
+                  !(request.resource.resource in ['pods', 'endpoints', 'endpointslices'])))
+  - name: manager-deletes.helmhold.dev
+    failurePolicy: Fail
+    matchConditions:
+      - name: not-terminating
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+      - name: not-the-namespace-controller
+        expression: request.userInfo.username != 'system:serviceaccount:kube-system:namespace-controller'
+  # Pruning never deletes a record in these two statuses.
+  - name: purges.helmhold.dev
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [DELETE]}
+    objectSelector:
+      matchLabels: {owner: helm}
+      matchExpressions:
+        - {key: status, operator: In, values: [deployed, uninstalling]}
+    matchConditions:
+      - name: not-the-namespace-controller
+        expression: request.userInfo.username != 'system:serviceaccount:kube-system:namespace-controller'
+  # It can delete one of these, and a refused prune fails the upgrade.
+  - name: record-deletes.helmhold.dev
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [DELETE]}
+    objectSelector:
+      matchLabels: {owner: helm}
+      matchExpressions:
+        - {key: status, operator: NotIn, values: [deployed, uninstalling, superseded, uninstalled]}
+  - name: delete-hooks.helmhold.dev
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}
+    matchConditions:
+      - name: runs-only-on-uninstall
+        expression: >-
+          object.?metadata.?annotations[?'helm.sh/hook'].orValue('')
+          .matches('(?i)^[\\s,]*((pre|post)-delete[\\s,]*)+$') && !has(object.metadata.ownerReferences)
+  # A hook that upgrades run too must not stop them while the gate is down.
+  - name: shared-hooks.helmhold.dev
+    failurePolicy: Ignore
+    rules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}
+    matchConditions:
+      - name: also-runs-on-uninstall
+        expression: >-
+          object.?metadata.?annotations[?'helm.sh/hook'].orValue('').matches('(?i)-delete') &&
+          object.metadata.annotations['helm.sh/hook'].matches('(?i)install|upgrade|rollback|test') &&
+          !has(object.metadata.ownerReferences)

@@ -1,0 +1,86 @@
+"""Reads Helm's records from a cluster."""
+
+import re
+import threading
+from collections.abc import Sequence
+
+from cachetools import LRUCache
+
+from helmhold.adapters.kubernetes import Conflict, Kube
+from helmhold.model.base import Json
+from helmhold.model.history import History, histories
+from helmhold.model.keys import Kind, ReleaseRef
+from helmhold.model.record import RECORD_KINDS, Record, RecordHead, Status, decode_record
+
+RECORD_SELECTOR = "owner=helm"
+
+_CACHE_BYTES = 16 * 2**20
+_ENTRY_OVERHEAD = 4096
+
+
+class RecordGone(Conflict):
+    """It was listed, and deleted before it could be read."""
+
+
+class Records:
+    """Which records exist, and their statuses, is always read live. Only decoded bodies are remembered."""
+
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._lock = threading.Lock()
+        self._decoded: LRUCache[str, tuple[str, Record]] = LRUCache(_CACHE_BYTES, lambda entry: _size(entry[1]))
+
+    def history(self, ref: ReleaseRef, kinds: Sequence[Kind] = RECORD_KINDS) -> History | None:
+        found = (history for kind in kinds for history in self.find(ref.storage_namespace, ref.name, [kind]))
+        return next(found, None)
+
+    def find(self, namespace: str = "", name: str = "", kinds: Sequence[Kind] = RECORD_KINDS) -> list[History]:
+        """The releases stored in a namespace or, with none given, anywhere."""
+        if name and not _is_label_value(name):
+            return []
+        return histories(self._heads(namespace, f"name={name}" if name else "name", kinds))
+
+    def marked(self) -> list[RecordHead]:
+        return self._heads("", f"status={Status.UNINSTALLING}", RECORD_KINDS)
+
+    def read(self, head: RecordHead) -> Record:
+        with self._lock:
+            version, record = self._decoded.get(head.uid, (None, None))
+        if record and version == head.resource_version:
+            return record
+        obj = self._kube.get(head.key)
+        if obj is None:
+            raise RecordGone(409, f"Helm record {head.key.path} was deleted while it was being read")
+        record = decode_record(obj)
+        if _size(record) <= _CACHE_BYTES:
+            with self._lock:
+                self._decoded[head.uid] = (head.resource_version, record)
+        return record
+
+    def remembered(self, uid: str) -> Record | None:
+        """A record's body as last read. Its manifest stays the same when Helm rewrites its status."""
+        with self._lock:
+            return self._decoded.get(uid, (None, None))[1]
+
+    def raw(self, ref: ReleaseRef, kinds: Sequence[Kind] = RECORD_KINDS) -> list[Json]:
+        """Whole records, values included, from one consistent read."""
+        selector = f"{RECORD_SELECTOR},name={ref.name}"
+        for kind in kinds:
+            if found := [obj for obj in self._kube.list(kind, ref.storage_namespace, selector) if RecordHead.of(obj)]:
+                return found
+        return []
+
+    def _heads(self, namespace: str, selector: str, kinds: Sequence[Kind]) -> list[RecordHead]:
+        selector = f"{RECORD_SELECTOR},{selector}"
+        objects = (obj for kind in kinds for obj in self._kube.list(kind, namespace, selector, metadata_only=True))
+        return [head for obj in objects if (head := RecordHead.of(obj))]
+
+
+def _size(record: Record) -> int:
+    manifests = (record.manifest, record.delete_hooks, record.crd_files)
+    return _ENTRY_OVERHEAD + sum(len(text) + 512 for manifest in manifests for text in manifest.documents)
+
+
+def _is_label_value(text: str) -> bool:
+    """A name from an annotation can be anything, and must not become part of the selector's syntax."""
+    return re.fullmatch(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?", text) is not None

@@ -1,0 +1,106 @@
+"""Puts helmhold's CRD, policies and webhooks into a cluster, and takes them out."""
+
+import base64
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from helmhold.adapters.kubernetes import Kube, NotServed
+from helmhold.managers import MANAGERS
+from helmhold.model.base import Json
+from helmhold.model.errors import HelmholdError
+from helmhold.model.hold import HOLD
+from helmhold.model.keys import ObjectKey
+from helmhold.model.names import BYPASS
+from helmhold.model.policy import Mode
+from helmhold.model.yamltext import load_yaml_documents
+
+GATE_TIMEOUT_SECONDS = 10
+MINIMUM_KUBERNETES = (1, 30)
+
+_MANAGER_OPERATIONS = {"managers.helmhold.dev": "UPDATE", "manager-deletes.helmhold.dev": "DELETE"}
+_NOT_BYPASSED = {
+    "name": "not-bypassed",
+    "expression": f"oldObject == null || oldObject.metadata.?annotations[?'{BYPASS}'].orValue('') != 'true'",
+}
+
+
+@dataclass(frozen=True)
+class GateAddress:
+    # A webhook's clientConfig without its CA: {"url": ...} or {"service": ...}.
+    location: Json
+    ca_bundle: bytes
+    # Namespaces that the gate is never asked about.
+    exempt_namespaces: Sequence[str] = ()
+
+
+def manifest(name: str) -> list[Json]:
+    return load_yaml_documents((files(__package__) / "manifests" / f"{name}.yaml").read_bytes())
+
+
+def webhook_configurations(address: GateAddress, mode: Mode) -> list[Json]:
+    namespaces = [{"key": BYPASS, "operator": "NotIn", "values": ["true"]}]
+    if address.exempt_namespaces:
+        exempt = list(address.exempt_namespaces)
+        namespaces.append({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt})
+    configurations = manifest("webhooks")
+    for webhook in (webhook for configuration in configurations for webhook in configuration["webhooks"]):
+        webhook |= {
+            "clientConfig": address.location | {"caBundle": base64.b64encode(address.ca_bundle).decode()},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "NoneOnDryRun",
+            "timeoutSeconds": GATE_TIMEOUT_SECONDS,
+            "namespaceSelector": {"matchExpressions": namespaces},
+            "matchConditions": [*webhook.get("matchConditions", ()), _NOT_BYPASSED],
+        }
+        if mode == Mode.OBSERVE:
+            webhook["failurePolicy"] = "Ignore"
+        if operation := _MANAGER_OPERATIONS.get(webhook["name"]):
+            webhook["rules"] = [
+                {
+                    "apiGroups": [kind.group],
+                    "apiVersions": ["*"],
+                    "resources": [m.plural],
+                    "operations": [operation],
+                }
+                for kind, m in MANAGERS.items()
+            ]
+    return configurations
+
+
+def kubernetes_version(kube: Kube) -> tuple[int, int]:
+    version = kube.request("GET", "/version")
+    # Some providers report a minor version such as "31+".
+    return int(version["major"]), int(version["minor"].rstrip("+"))
+
+
+def register(kube: Kube, address: GateAddress, mode: Mode) -> None:
+    """Webhooks come last, so that the gate can write a Hold from its first request on."""
+    if (version := kubernetes_version(kube)) < MINIMUM_KUBERNETES:
+        raise HelmholdError("helmhold needs Kubernetes {}.{} or later, not {}.{}".format(*MINIMUM_KUBERNETES, *version))
+    for obj in manifest("crd"):
+        kube.apply(obj)
+    _await_hold_api(kube)
+    for obj in (*manifest("policies"), *webhook_configurations(address, mode)):
+        kube.apply(obj)
+
+
+def is_registered(kube: Kube, name: str) -> bool:
+    return all(kube.get(ObjectKey.of(obj)) for obj in manifest(name))
+
+
+def unregister(kube: Kube, name: str) -> list[ObjectKey]:
+    """Delete the objects of one manifest, and say which were there."""
+    return [key for key in map(ObjectKey.of, reversed(manifest(name))) if kube.delete(key)]
+
+
+def _await_hold_api(kube: Kube) -> None:
+    for _ in range(200):
+        try:
+            kube.count(HOLD)
+        except NotServed:
+            time.sleep(0.05)
+        else:
+            return
+    raise HelmholdError("the API server does not serve the Hold resource")

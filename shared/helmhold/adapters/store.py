@@ -1,0 +1,70 @@
+"""The store: a folder or a bucket, through one interface."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.store import LocalStore, from_url
+
+from helmhold.model.errors import BadInput, HelmholdError
+
+if TYPE_CHECKING:
+    from obstore.store import ObjectStore, RetryConfig
+
+# The default is to retry for three minutes, and an alert is waiting.
+_RETRY: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
+
+
+class StoreError(HelmholdError):
+    pass
+
+
+class Store:
+    def __init__(self, location: str, create: bool = False) -> None:
+        self.location = location
+        self._backend: ObjectStore
+        with self._errors("open"):
+            if "://" in location and not location.startswith("file://"):
+                self._backend = from_url(location, retry_config=_RETRY)
+                return
+            folder = Path(location.removeprefix("file://")).expanduser()
+            if create:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            elif not folder.is_dir():
+                raise BadInput(f"there is no store at {folder}; set --store or HELMHOLD_STATE_DIR")
+            self._backend = LocalStore(folder)
+
+    def get(self, path: str) -> bytes | None:
+        with self._errors("read"), contextlib.suppress(FileNotFoundError):
+            return bytes(self._backend.get(path).bytes())
+        return None
+
+    def put(self, path: str, content: bytes) -> None:
+        with self._errors("write to"):
+            self._backend.put(path, content, use_multipart=False)
+
+    def create(self, path: str, content: bytes) -> bool:
+        """False if the path is taken. Of several racing callers, exactly one gets True."""
+        with self._errors("write to"), contextlib.suppress(AlreadyExistsError):
+            self._backend.put(path, content, mode="create")
+            return True
+        return False
+
+    def paths(self, prefix: str) -> list[str]:
+        with self._errors("list"):
+            return sorted(entry["path"] for batch in self._backend.list(prefix) for entry in batch)
+
+    def delete(self, path: str) -> None:
+        with self._errors("delete from"), contextlib.suppress(FileNotFoundError):
+            self._backend.delete(path)
+
+    @contextlib.contextmanager
+    def _errors(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, OSError, ValueError) as error:
+            reason = str(error).partition("\n")[0][:300]
+            raise StoreError(f"cannot {action} the store at {self.location}: {reason}") from None

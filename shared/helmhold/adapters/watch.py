@@ -1,0 +1,92 @@
+"""Follows one kind of object for as long as the process lives."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from helmhold.adapters.kubernetes import ApiError, Kube, NotServed
+from helmhold.model.base import Json, dig
+from helmhold.model.errors import HelmholdError
+from helmhold.model.keys import Kind
+
+log = logging.getLogger(__name__)
+
+LISTED = "LISTED"
+DELETED = "DELETED"
+
+_WATCH_SECONDS = 120
+_RESYNC_SECONDS = 3600
+_ABSENT_KIND_SECONDS = 2
+_MAX_BACKOFF_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Watched:
+    kind: Kind
+    # Called with the type of change and the object.
+    changed: Callable[[str, Json], None]
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+
+
+class Watcher:
+    """Lists, then watches. Whatever was missed, the next list finds."""
+
+    def __init__(self, kube: Kube, watched: Watched, stop: threading.Event) -> None:
+        self._kube = kube
+        self._watched = watched
+        self._stop = stop
+        self._version: str | None = None
+        self._listed_at = 0.0
+
+    def run(self) -> None:
+        backoff = 0.2
+        while not self._stop.is_set():
+            try:
+                if self._version is None or time.monotonic() - self._listed_at > _RESYNC_SECONDS:
+                    self._list()
+                self._watch()
+                backoff = 0.2
+                continue
+            except NotServed:
+                # A manager's CRD can be installed at any time.
+                self._version, backoff = None, _ABSENT_KIND_SECONDS
+            except HelmholdError as error:
+                # A disconnect keeps our place. An answer such as 410 Gone means that the place is lost.
+                if isinstance(error, ApiError):
+                    self._version = None
+                log.warning("watching %s: %s", self._watched.kind.kind, error)
+            except Exception:
+                self._version = None
+                log.exception("watching %s", self._watched.kind.kind)
+            self._stop.wait(backoff)
+            backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
+
+    def _list(self) -> None:
+        watched, version = self._watched, None
+        self._version = None
+        for page in self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields):
+            version = dig(page, "metadata", "resourceVersion")
+            for obj in page["items"]:
+                watched.changed(LISTED, obj)
+        self._version, self._listed_at = version, time.monotonic()
+
+    def _watch(self) -> None:
+        watched = self._watched
+        changes = self._kube.watch(
+            watched.kind,
+            self._version or "",
+            _WATCH_SECONDS,
+            watched.labels,
+            watched.metadata_only,
+            watched.fields,
+        )
+        for change, obj in changes:
+            if self._stop.is_set():
+                return
+            if change != "BOOKMARK":
+                watched.changed(change, obj)
+            self._version = dig(obj, "metadata", "resourceVersion")

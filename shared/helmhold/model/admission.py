@@ -1,0 +1,84 @@
+"""The API server's question to the gate, and the answer."""
+
+import base64
+import json
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from helmhold.model.base import Json, Model, dig, first_problem
+from helmhold.model.errors import BadInput
+from helmhold.model.text import printable
+
+# The API server accepts objects of up to 3 MiB, and a review can carry two.
+MAX_REVIEW_BYTES = 8 * 2**20
+
+
+class _User(Model):
+    username: str = "unknown"
+
+
+class AdmissionRequest(Model):
+    uid: str
+    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    user_info: _User = _User()
+    new: Json | None = Field(None, alias="object", repr=False)
+    old: Json | None = Field(None, alias="oldObject", repr=False)
+    options: Json | None = None
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _has_an_object(self) -> Self:
+        if not isinstance(dig(self.obj, "metadata"), dict):
+            raise ValueError("the request carries no object")
+        return self
+
+    @property
+    def obj(self) -> Json:
+        """The object in question. A collection delete names it nowhere else."""
+        return (self.old if self.operation == "DELETE" else self.new) or {}
+
+    @property
+    def user(self) -> str:
+        return self.user_info.username
+
+    @property
+    def field_manager(self) -> str:
+        return dig(self.options, "fieldManager") or ""
+
+
+class _Review(Model):
+    request: AdmissionRequest
+
+
+def parse_review(body: bytes) -> AdmissionRequest:
+    try:
+        return _Review.model_validate_json(body).request
+    except ValidationError as error:
+        raise BadInput(f"not an AdmissionReview ({first_problem(error)})") from None
+
+
+@dataclass(frozen=True)
+class Reply:
+    refusal: str | None = None
+    warnings: tuple[str, ...] = ()
+    json_patch: tuple[Json, ...] = ()
+
+    def review(self, uid: str) -> Json:
+        # The API server drops a warning that has control characters.
+        response: Json = {
+            "uid": uid,
+            "allowed": not self.refusal,
+            "warnings": list(map(printable, self.warnings)),
+        }
+        if self.refusal:
+            # On a 409 or a 422, a Kustomization with `force` deletes the object and creates it again.
+            response["status"] = {"code": 403, "reason": "Forbidden", "message": printable(self.refusal)}
+        elif self.json_patch:
+            patch = base64.b64encode(json.dumps(self.json_patch).encode()).decode()
+            response |= {"patchType": "JSONPatch", "patch": patch}
+        return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+ADMIT = Reply()

@@ -1,0 +1,65 @@
+"""What every model is built on: raw Kubernetes JSON, and typed values that serialise like it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+Json = dict[str, Any]
+
+
+class Model(BaseModel):
+    """Immutable and camelCase on the wire. Unknown fields are ignored, so versions can mix in a fleet."""
+
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, validate_by_name=True, defer_build=True)
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at a path of keys, or None where the path ends early."""
+    for key in path:
+        if not isinstance(value, Mapping):
+            return None
+        value = value.get(key)
+    return value
+
+
+def labels_of(obj: Json) -> dict[str, str]:
+    return dig(obj, "metadata", "labels") or {}
+
+
+def annotations_of(obj: Json) -> dict[str, str]:
+    return dig(obj, "metadata", "annotations") or {}
+
+
+def is_terminating(obj: Json) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def created_at(obj: Json) -> datetime:
+    """When the API server stored the object. One that is still being admitted has no time yet."""
+    stamp = dig(obj, "metadata", "creationTimestamp")
+    return datetime.fromisoformat(stamp) if stamp else datetime.max.replace(tzinfo=UTC)
+
+
+def digest(*parts: object, length: int = 16) -> str:
+    """A short stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:length]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+def first_problem(error: ValidationError) -> str:
+    """One line for a validation error. It leaves out the input, which may be secret."""
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"])
+    reason = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {reason}" if place else reason

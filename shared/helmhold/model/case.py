@@ -1,0 +1,139 @@
+"""A case: one destructive operation, described fully enough to be decided on."""
+
+import re
+from enum import StrEnum
+
+from pydantic import AwareDatetime
+
+from helmhold.model.base import Model, digest
+from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.stakes import Stakes
+
+
+class Rule(StrEnum):
+    STORAGE_NAMESPACE_CHANGED = "storage-namespace-changed"
+    RELEASE_NAMESPACE_CHANGED = "release-namespace-changed"
+    RELEASE_NAME_CHANGED = "release-name-changed"
+    CHART_NAME_CHANGED = "chart-name-changed"
+    CHART_REMOVED = "chart-removed"
+    MANAGER_DELETED = "manager-deleted"
+    NAMESPACE_DELETED = "namespace-deleted"
+    CRD_DELETED = "crd-deleted"
+    DATA_DELETED = "data-deleted"
+    RECORD_DELETED = "record-deleted"
+    UNINSTALL = "uninstall"
+    UNINSTALL_ON_FAILURE = "uninstall-on-failure"
+    UPGRADE_DROPS_DATA = "upgrade-drops-data"
+    UPGRADE_FAILED = "upgrade-failed"
+    RELEASE_ORPHANED = "release-orphaned"
+    PLANNED_WORK = "planned-work"
+    HAND_OVER = "hand-over"
+
+
+class Operation(StrEnum):
+    UNINSTALL = "uninstall"
+    UPGRADE = "upgrade"
+    # A DELETE of one object, which we carry out ourselves once it is approved.
+    DELETE = "delete"
+    # These two are asked for by a person, with no attempt before them.
+    PLANNED = "planned"
+    HAND_OVER = "hand-over"
+
+
+class ObjectRef(ObjectKey):
+    """One incarnation of an object."""
+
+    uid: str = ""
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey.at(self.group_kind, self.name, self.namespace)
+
+
+class Release(Model):
+    """A release as it stood when the case was opened."""
+
+    name: str
+    namespace: str
+    storage_namespace: str
+    # The revision that is really running, and its chart.
+    revision: int | None = None
+    chart: str | None = None
+    chart_version: str | None = None
+    # The chart version on a newer record that failed.
+    attempted_version: str | None = None
+    # Tells a release from a later one of the same name.
+    installed_at: AwareDatetime | None = None
+    # UIDs of the running record and, if it is another, the newest.
+    records: tuple[str, ...] = ()
+    manager: ObjectRef | None = None
+    # Set when the records are in another cluster: how the manager names that cluster.
+    remote: str | None = None
+
+    @property
+    def ref(self) -> ReleaseRef:
+        return ReleaseRef(storage_namespace=self.storage_namespace, name=self.name)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Case(Model):
+    cluster: str
+    rule: Rule
+    operation: Operation
+    message: str
+    requester: str
+    # None for a CRD that no release is known to own.
+    release: Release | None = None
+    other_releases: tuple[Release, ...] = ()
+    # What the operation changes things to; for a DELETE, nothing.
+    target: str = ""
+    deleted: ObjectRef | None = None
+    stakes: Stakes = Stakes()
+    # How to get what was probably meant, without the loss.
+    fix: str = ""
+    # What else pausing the manager stops.
+    pause_reach: str = ""
+    # A hash of the manager's spec, where an edit to it ends the case.
+    manager_spec: str | None = None
+
+    @property
+    def releases(self) -> tuple[Release, ...]:
+        return (self.release, *self.other_releases) if self.release else ()
+
+    @property
+    def local_releases(self) -> tuple[Release, ...]:
+        return tuple(release for release in self.releases if not release.remote)
+
+    @property
+    def managers(self) -> tuple[ObjectRef, ...]:
+        return tuple(dict.fromkeys(release.manager for release in self.releases if release.manager))
+
+    @property
+    def subject(self) -> str:
+        """What the case is about. Work on one subject is done in order."""
+        return str(self.release.ref if self.release else self.deleted)
+
+    @property
+    def fingerprint(self) -> str:
+        # A refused DELETE is pinned by the object's UID. Its release may go on upgrading
+        # meanwhile, as when a renamed HelmRelease adopts it, and that is still the same case.
+        pinned_by = self.deleted.uid if self.deleted else [release.records[:1] for release in self.releases]
+        remote_manager = [release.manager.uid for release in self.releases if release.remote and release.manager]
+        return digest(
+            self.cluster,
+            self.operation,
+            self.rule,
+            [str(release.ref) for release in self.releases],
+            pinned_by,
+            remote_manager,
+            self.target,
+            sorted(self.stakes.keys),
+        )
+
+    @property
+    def hold_id(self) -> str:
+        named = self.release or self.deleted
+        stem = re.sub(r"[^a-z0-9]+", "-", named.name.lower() if named else "")[:40].strip("-")
+        return f"{stem or 'hold'}-{self.fingerprint[:8]}"

@@ -1,0 +1,52 @@
+"""Events on the wire: CloudEvents 1.0."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from urllib.parse import quote, unquote
+
+from cloudevents.conversion import to_json
+from cloudevents.exceptions import GenericException
+from cloudevents.http import CloudEvent, from_http
+from pydantic import ValidationError
+
+from helmhold.model.base import first_problem
+from helmhold.model.errors import BadInput
+from helmhold.model.events import PAYLOADS, Event
+
+CONTENT_TYPE = "application/cloudevents+json"
+MAX_EVENT_BYTES = 2 * 2**20
+
+_SOURCE = "//helmhold.dev/clusters/"
+
+
+def encode_event(event: Event) -> bytes:
+    """The event in structured mode."""
+    attributes = {
+        "id": event.id,
+        "type": event.payload.type,
+        "source": _SOURCE + quote(event.cluster, safe=""),
+        "subject": event.payload.subject,
+        "time": event.time.isoformat(),
+        "datacontenttype": "application/json",
+    }
+    return to_json(CloudEvent(attributes, event.payload.to_json()))
+
+
+def decode_event(body: bytes, headers: Mapping[str, str] | None = None) -> Event:
+    """Read an event in structured mode or, given its headers, in binary mode."""
+    if len(body) > MAX_EVENT_BYTES:
+        raise BadInput(f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
+    try:
+        envelope = from_http(dict(headers or {}), body)
+        payload_type = PAYLOADS.get(envelope["type"])
+        if payload_type is None:
+            raise BadInput(f"unknown event type {json.dumps(envelope['type'])[:100]}")
+        payload = payload_type.model_validate(envelope.data)
+        cluster = unquote(envelope["source"].removeprefix(_SOURCE))
+        return Event(cluster, payload, str(envelope["id"]), datetime.fromisoformat(envelope["time"]))
+    except ValidationError as error:
+        raise BadInput(f"malformed event data ({first_problem(error)})") from None
+    except (GenericException, ValueError, TypeError, AttributeError, RecursionError) as error:
+        # The library's messages quote the body.
+        raise BadInput(f"not a CloudEvent ({type(error).__name__})") from None

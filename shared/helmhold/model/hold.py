@@ -1,0 +1,180 @@
+"""The Hold: a case, its answer and its outcome. Its state is derived from those facts."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Self
+
+from pydantic import AwareDatetime, ValidationError
+
+from helmhold.model.base import Json, Model, dig, first_problem, labels_of
+from helmhold.model.case import Case
+from helmhold.model.errors import BadInput
+from helmhold.model.keys import Kind
+from helmhold.model.names import GROUP, REFUSING
+
+HOLD = Kind(GROUP, "Hold")
+HOLD_API_VERSION = f"{GROUP}/v1"
+# Helm carries on after a refused mark, and may wait on hooks for a long time.
+REFUSAL_WINDOW = timedelta(minutes=30)
+
+
+class Answer(StrEnum):
+    APPROVE = "approve"
+    REJECT = "reject"
+    RESUME = "resume"
+    HAND_OVER = "hand-over"
+
+
+class State(StrEnum):
+    SECURING = "securing"
+    WAITING = "waiting"
+    APPROVED = "approved"
+    DONE = "done"
+    REJECTED = "rejected"
+    RESUMED = "resumed"
+    HANDED_OVER = "handed-over"
+    WITHDRAWN = "withdrawn"
+    EXPIRED = "expired"
+
+
+class Refusal(Model):
+    at: AwareDatetime
+    by: str
+    # UID of the record whose mark was refused. Only such a refusal goes on refusing.
+    record: str | None = None
+
+
+class Decision(Model):
+    answer: Answer
+    by: str
+    at: AwareDatetime
+    via: str = "kubectl"
+    reason: str = ""
+    round: int = 1
+    # How long an approval lasts. Without it, the policy says.
+    until: AwareDatetime | None = None
+    without_snapshot: bool = False
+
+
+class HoldSpec(Case):
+    # Goes up when a new attempt reopens the case. Answers and status from earlier rounds do not count.
+    round: int = 1
+    approval_seconds: int = 3600
+    last_refusal: Refusal | None = None
+    decision: Decision | None = None
+
+
+class Pause(StrEnum):
+    OURS = "paused"
+    ALREADY = "already-paused"
+    LIFTED = "lifted"
+    NOT_NEEDED = "not-needed"
+    FAILED = "failed"
+
+
+class Outcome(Model):
+    state: State
+    at: AwareDatetime
+    reason: str
+    # The release or object went although nobody approved: a bypass, or a label that ended protection.
+    unapproved: bool = False
+
+
+class HoldStatus(Model):
+    round: int = 1
+    # A copy of the derived state, for `kubectl get holds`.
+    state: State | None = None
+    pause: Pause | None = None
+    # The first release's verified snapshot, then those of the other releases.
+    snapshot: str | None = None
+    other_snapshots: tuple[str, ...] = ()
+    # A hash of the records that the snapshots were taken of.
+    snapshot_of: str | None = None
+    snapshot_error: str | None = None
+    # The last look for objects that a refused uninstall took anyway, and what was put back.
+    inspected_at: AwareDatetime | None = None
+    repairs: tuple[str, ...] = ()
+    # Why the next step cannot be taken yet.
+    blocked: str | None = None
+    outcome: Outcome | None = None
+
+
+class Hold(Model):
+    id: str
+    uid: str = ""
+    resource_version: str = ""
+    created: AwareDatetime
+    labelled_refusing: bool = False
+    spec: HoldSpec
+    stored_status: HoldStatus = HoldStatus()
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        try:
+            return cls(
+                id=dig(obj, "metadata", "name"),
+                uid=dig(obj, "metadata", "uid") or "",
+                resource_version=dig(obj, "metadata", "resourceVersion") or "",
+                created=dig(obj, "metadata", "creationTimestamp"),
+                labelled_refusing=REFUSING in labels_of(obj),
+                spec=dig(obj, "spec"),
+                stored_status=obj.get("status") or HoldStatus(),
+            )
+        except ValidationError as error:
+            raise BadInput(f"Hold {dig(obj, 'metadata', 'name')} is malformed ({first_problem(error)})") from None
+
+    @property
+    def status(self) -> HoldStatus:
+        current = self.stored_status.round == self.spec.round
+        return self.stored_status if current else HoldStatus(round=self.spec.round)
+
+    @property
+    def decision(self) -> Decision | None:
+        decision = self.spec.decision
+        return decision if decision and decision.round == self.spec.round else None
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.decision.answer if self.decision else None
+
+    @property
+    def closed(self) -> bool:
+        return self.status.outcome is not None
+
+    @property
+    def needs_snapshot(self) -> bool:
+        """False where no snapshot can come, because no records are in this cluster."""
+        return bool(self.spec.local_releases)
+
+    @property
+    def approved_until(self) -> datetime | None:
+        if not self.decision or self.answer != Answer.APPROVE:
+            return None
+        return self.decision.until or self.decision.at + timedelta(seconds=self.spec.approval_seconds)
+
+    def approves(self, now: datetime) -> bool:
+        return not self.closed and self.approved_until is not None and now < self.approved_until
+
+    def refuses(self, now: datetime) -> bool:
+        """Whether a refused mark still bars the rest of that uninstall."""
+        refusal = self.spec.last_refusal
+        recent = refusal is not None and refusal.record is not None and now < refusal.at + REFUSAL_WINDOW
+        return recent and not self.approves(now)
+
+    def state(self, now: datetime) -> State:
+        outcome = self.status.outcome
+        # That the change was later reverted says less than the answer that kept the release.
+        kept = {Answer.REJECT: State.REJECTED, Answer.RESUME: State.RESUMED}.get(self.answer or Answer.APPROVE)
+        if outcome:
+            return kept if kept and outcome.state == State.WITHDRAWN else outcome.state
+        if kept:
+            return kept
+        if self.answer:
+            return State.APPROVED if self.answer == Answer.HAND_OVER or self.approves(now) else State.EXPIRED
+        secured = self.status.snapshot or self.status.snapshot_error or not self.needs_snapshot
+        return State.WAITING if secured and self.status.pause else State.SECURING
+
+    def is_open(self, now: datetime) -> bool:
+        """Whether it still asks for attention: an answer, a completion, or the end of a pause."""
+        unsettled = self.state(now) in (State.SECURING, State.WAITING, State.APPROVED)
+        return unsettled or (self.status.pause == Pause.OURS and not self.closed)

@@ -1,0 +1,76 @@
+"""How releases and Kubernetes objects are named."""
+
+from typing import NamedTuple, Self
+
+from helmhold.model.base import Json, Model, dig
+
+
+class Kind(NamedTuple):
+    group: str
+    kind: str
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        return cls(str(obj.get("apiVersion", "")).rpartition("/")[0], str(obj.get("kind", "")))
+
+
+SECRET = Kind("", "Secret")
+CONFIG_MAP = Kind("", "ConfigMap")
+NAMESPACE = Kind("", "Namespace")
+CLAIM = Kind("", "PersistentVolumeClaim")
+VOLUME = Kind("", "PersistentVolume")
+EVENT = Kind("", "Event")
+STATEFUL_SET = Kind("apps", "StatefulSet")
+CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+
+_ADMISSION = "admissionregistration.k8s.io"
+MUTATING_WEBHOOKS = Kind(_ADMISSION, "MutatingWebhookConfiguration")
+VALIDATING_WEBHOOKS = Kind(_ADMISSION, "ValidatingWebhookConfiguration")
+ADMISSION_POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy")
+ADMISSION_BINDING = Kind(_ADMISSION, "ValidatingAdmissionPolicyBinding")
+WEBHOOK_KINDS = frozenset({MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS})
+# The API server never calls a webhook about these, so the gate cannot refuse their deletion.
+UNGATED_KINDS = WEBHOOK_KINDS | {
+    ADMISSION_POLICY,
+    ADMISSION_BINDING,
+    Kind(_ADMISSION, "MutatingAdmissionPolicy"),
+    Kind(_ADMISSION, "MutatingAdmissionPolicyBinding"),
+}
+
+
+class ObjectKey(Model):
+    """An object's identity, whichever API version it is read in."""
+
+    group: str = ""
+    kind: str
+    namespace: str = ""
+    name: str
+
+    @classmethod
+    def at(cls, kind: Kind, name: str, namespace: str = "") -> Self:
+        return cls(group=kind.group, kind=kind.kind, namespace=namespace, name=name)
+
+    @classmethod
+    def of(cls, obj: Json) -> Self:
+        return cls.at(Kind.of(obj), dig(obj, "metadata", "name") or "", dig(obj, "metadata", "namespace") or "")
+
+    @property
+    def group_kind(self) -> Kind:
+        return Kind(self.group, self.kind)
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.path}"
+
+
+class ReleaseRef(Model):
+    """A release is known by its storage: managers and object metadata can disagree about the rest."""
+
+    storage_namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.storage_namespace}/{self.name}"

@@ -1,0 +1,25 @@
+"""The labels and annotations that helmhold reads and writes."""
+
+GROUP = "helmhold.dev"
+FIELD_MANAGER = "helmhold"
+
+# Set by users.
+PROTECT = f"{GROUP}/protect"
+BYPASS = f"{GROUP}/bypass"
+
+# On a manager that we paused: which release the pause protects, and whose write caused it.
+PAUSED = f"{GROUP}/paused"
+REQUESTED_BY = f"{GROUP}/requested-by"
+# On a record whose mark the gate let through.
+ADMITTED = f"{GROUP}/admitted"
+# On a Hold while its refused attempt goes on refusing.
+REFUSING = f"{GROUP}/refusing"
+# On a Hold: which release or object it is about, so that one release's Holds can be listed.
+SUBJECT = f"{GROUP}/subject"
+# On the dry-run objects that `doctor` sends.
+PROBE = f"{GROUP}/probe"
+
+HELM_RELEASE_NAME = "meta.helm.sh/release-name"
+HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+HELM_RESOURCE_POLICY = "helm.sh/resource-policy"
+HELM_HOOK = "helm.sh/hook"

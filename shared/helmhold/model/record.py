@@ -1,0 +1,231 @@
+"""Helm's storage: one Secret or ConfigMap for each revision of a release."""
+
+import base64
+import gzip
+import json
+import zlib
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Self
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, field_validator
+
+from helmhold.model.base import Json, Model, annotations_of, created_at, dig, first_problem, labels_of
+from helmhold.model.errors import BadInput
+from helmhold.model.keys import CONFIG_MAP, CRD, SECRET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.manifest import Manifest
+from helmhold.model.names import ADMITTED
+
+RECORD_KINDS = (SECRET, CONFIG_MAP)
+MAX_RECORD_BYTES = 32 * 2**20
+DELETE_EVENTS = frozenset({"pre-delete", "post-delete"})
+
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+
+
+class UnreadableRecord(BadInput):
+    pass
+
+
+class Status(StrEnum):
+    UNKNOWN = "unknown"
+    DEPLOYED = "deployed"
+    SUPERSEDED = "superseded"
+    FAILED = "failed"
+    UNINSTALLING = "uninstalling"
+    UNINSTALLED = "uninstalled"
+    PENDING_INSTALL = "pending-install"
+    PENDING_UPGRADE = "pending-upgrade"
+    PENDING_ROLLBACK = "pending-rollback"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Status":
+        return cls.UNKNOWN
+
+    @property
+    def pending(self) -> bool:
+        return self.startswith("pending-")
+
+
+class RecordHead(Model):
+    """What a record's metadata says. It has no values, so it may travel in events."""
+
+    ref: ReleaseRef
+    revision: int
+    status: Status
+    key: ObjectKey
+    uid: str = ""
+    resource_version: str = ""
+    created: AwareDatetime
+    admitted: bool = False
+    # The field manager that last set the status: it tells a controller from the Helm CLI.
+    writer: str = ""
+    labels: dict[str, str] = Field(default_factory=dict, exclude=True)
+
+    @classmethod
+    def of(cls, obj: Json) -> Self | None:
+        """None for an object that is not a Helm record."""
+        labels, key = labels_of(obj), ObjectKey.of(obj)
+        name, revision = labels.get("name"), labels.get("version", "")
+        if labels.get("owner") != "helm" or key.name != f"sh.helm.release.v1.{name}.v{revision}":
+            return None
+        if not name or not revision.isdecimal() or key.group_kind not in RECORD_KINDS:
+            return None
+        return cls(
+            ref=ReleaseRef(storage_namespace=key.namespace, name=name),
+            revision=int(revision),
+            status=Status(labels.get("status", "")),
+            key=key,
+            uid=dig(obj, "metadata", "uid") or "",
+            resource_version=dig(obj, "metadata", "resourceVersion") or "",
+            created=created_at(obj),
+            admitted=ADMITTED in annotations_of(obj),
+            writer=_status_writer(obj),
+            labels=labels,
+        )
+
+
+@dataclass(frozen=True)
+class Record:
+    """The parts of a record's body that decisions need. Its values are never kept."""
+
+    namespace: str
+    chart: str
+    chart_version: str
+    first_deployed: datetime | None
+    last_deployed: datetime | None
+    manifest: Manifest
+    delete_hooks: Manifest
+    # The top chart's crds/ folder. Helm stores no subcharts.
+    crd_files: Manifest
+
+    @property
+    def is_install(self) -> bool:
+        return self.first_deployed == self.last_deployed
+
+    def ships_crd(self, name: str) -> bool:
+        try:
+            return self.crd_files.find(ObjectKey.at(CRD, name)) is not None
+        except BadInput:
+            # With --skip-crds Helm never parses these files, so they can be anything.
+            return False
+
+
+class _Info(BaseModel):
+    first_deployed: AwareDatetime | None = None
+    last_deployed: AwareDatetime | None = None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _unset(cls, value: object) -> object:
+        return value or None  # Helm 3 writes an unset time as ""
+
+
+class _Hook(BaseModel):
+    manifest: str = ""
+    events: list[str] | None = None
+
+
+class _File(BaseModel):
+    name: str = ""
+    data: str | None = None
+
+
+class _ChartMetadata(BaseModel):
+    name: str = ""
+    version: str = ""
+
+
+class _Chart(BaseModel):
+    metadata: _ChartMetadata = Field(default_factory=_ChartMetadata)
+    files: list[_File] | None = None
+
+
+class _Body(BaseModel):
+    namespace: str = ""
+    manifest: str = ""
+    info: _Info
+    chart: _Chart = Field(default_factory=_Chart)
+    hooks: list[_Hook] | None = None
+
+
+def decode_record(obj: Json) -> Record:
+    try:
+        body = _Body.model_validate_json(_unpack(obj))
+        crds = [
+            base64.b64decode(file.data or "").decode("utf-8-sig", "replace")
+            for file in body.chart.files or ()
+            if file.name.startswith("crds/") and file.name.endswith((".yaml", ".yml", ".json"))
+        ]
+    except ValidationError as error:
+        raise _unreadable(obj, first_problem(error)) from None
+    except ValueError:
+        raise _unreadable(obj, "a chart file is not base64") from None
+    namespace = body.namespace or ObjectKey.of(obj).namespace
+    hooks = [hook.manifest for hook in body.hooks or () if DELETE_EVENTS.intersection(hook.events or ())]
+    return Record(
+        namespace=namespace,
+        chart=body.chart.metadata.name,
+        chart_version=body.chart.metadata.version,
+        first_deployed=body.info.first_deployed,
+        last_deployed=body.info.last_deployed,
+        manifest=Manifest(body.manifest, namespace),
+        delete_hooks=Manifest("\n---\n".join(hooks), namespace),
+        crd_files=Manifest("\n---\n".join(crds), namespace),
+    )
+
+
+def record_body(obj: Json) -> Json:
+    """The whole body, values included."""
+    try:
+        body = json.loads(_unpack(obj))
+    except (ValueError, RecursionError):
+        raise _unreadable(obj, "it is not JSON") from None
+    if not isinstance(body, dict) or not isinstance(body.get("info"), dict):
+        raise _unreadable(obj, "it is not a release")
+    return body
+
+
+def with_body(obj: Json, body: Json) -> Json:
+    packed = base64.b64encode(gzip.compress(json.dumps(body, separators=(",", ":")).encode(), mtime=0))
+    data = base64.b64encode(packed) if Kind.of(obj) == SECRET else packed
+    return obj | {"data": {"release": data.decode()}}
+
+
+def with_status(obj: Json, status: Status, description: str) -> Json:
+    """The record as Helm would have written it with another status."""
+    body = record_body(obj)
+    body["info"] |= {"status": status.value, "description": description}
+    body["info"].pop("deleted", None)
+    annotations = {name: value for name, value in annotations_of(obj).items() if name != ADMITTED}
+    labels = labels_of(obj) | {"status": status.value}
+    return with_body(obj, body) | {"metadata": obj["metadata"] | {"labels": labels, "annotations": annotations}}
+
+
+def _status_writer(obj: Json) -> str:
+    entries = dig(obj, "metadata", "managedFields") or ()
+    owners = (entry for entry in entries if dig(entry, "fieldsV1", "f:metadata", "f:labels", "f:status") is not None)
+    return next((entry.get("manager", "") for entry in owners), "")
+
+
+def _unpack(obj: Json) -> bytes:
+    try:
+        data = base64.b64decode(dig(obj, "data", "release"))
+        # Helm encodes the body once; a Secret's data is encoded again.
+        data = base64.b64decode(data) if Kind.of(obj) == SECRET else data
+        if not data.startswith(_GZIP_MAGIC):
+            return data
+        inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+        data = inflater.decompress(data, MAX_RECORD_BYTES + 1)
+    except (ValueError, TypeError, zlib.error):
+        raise _unreadable(obj, "it is not base64 of gzip") from None
+    if len(data) > MAX_RECORD_BYTES:
+        raise _unreadable(obj, f"it unpacks to more than {MAX_RECORD_BYTES // 2**20} MiB")
+    if not inflater.eof:
+        raise _unreadable(obj, "it is cut short")
+    return data
+
+
+def _unreadable(obj: Json, reason: str) -> UnreadableRecord:
+    return UnreadableRecord(f"cannot read Helm record {ObjectKey.of(obj).path}: {reason}")

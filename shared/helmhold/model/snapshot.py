@@ -1,0 +1,102 @@
+"""A snapshot: a release's Helm records and its manager. It holds no volume data."""
+
+import gzip
+import json
+import re
+import zlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+from urllib.parse import quote, unquote
+
+from pydantic import AwareDatetime, Field, ValidationError
+
+from helmhold.model.base import Json, Model, dig, first_problem
+from helmhold.model.errors import BadInput
+from helmhold.model.keys import ReleaseRef
+
+FORMAT_VERSION = 1
+
+_TIME = "%Y%m%dT%H%M%S%fZ"
+_PATH = re.compile(r"snapshots/([^/]+)/([^/]+)/([^/]+)/(\d{8}T\d{12}Z)_r(\d+)_([^_/]+)_([0-9a-f]+)_([0-9a-f]+)\.age")
+
+
+class DamagedSnapshot(BadInput):
+    pass
+
+
+class Snapshot(Model):
+    format: int = FORMAT_VERSION
+    cluster: str
+    release: ReleaseRef
+    taken_at: AwareDatetime
+    # Exactly as the API server gave them.
+    records: list[Json] = Field(min_length=1, repr=False)
+    managers: list[Json] = Field(default_factory=list, repr=False)
+
+    def pack(self) -> bytes:
+        # Records are compressed already; this only wins back their two layers of base64.
+        return gzip.compress(self.model_dump_json(by_alias=True).encode(), compresslevel=1)
+
+    @classmethod
+    def unpack(cls, packed: bytes, name: str) -> Self:
+        try:
+            content = json.loads(gzip.decompress(packed))
+            if dig(content, "format") != FORMAT_VERSION:
+                raise BadInput(f"snapshot {name} has format {dig(content, 'format')}; a newer helmhold reads it")
+            return cls.model_validate(content)
+        except ValidationError as error:
+            raise DamagedSnapshot(f"snapshot {name} is damaged ({first_problem(error)})") from None
+        except (OSError, EOFError, ValueError, zlib.error):
+            raise DamagedSnapshot(f"snapshot {name} is damaged: its content is not gzipped JSON") from None
+
+
+def path_segment(text: str) -> str:
+    """Any text as one safe path segment. `~` stands in for `%`, which stores would escape again."""
+    escaped = quote(text, safe="").replace("~", "%7E").replace("_", "%5F").replace("%", "~")
+    return "~2E" + escaped[1:] if escaped.startswith(".") else escaped
+
+
+def segment_text(segment: str) -> str:
+    return unquote(segment.replace("~", "%"))
+
+
+@dataclass(frozen=True, order=True)
+class SnapshotName:
+    """A snapshot's path. It says enough to list and verify snapshots without the private key."""
+
+    taken_at: datetime
+    cluster: str
+    storage_namespace: str
+    release: str
+    namespace: str
+    revision: int
+    # Equal for two snapshots of unchanged objects.
+    state: str
+    # Of the encrypted bytes.
+    checksum: str
+
+    @property
+    def id(self) -> str:
+        return self.checksum[:10]
+
+    @property
+    def ref(self) -> ReleaseRef:
+        return ReleaseRef(storage_namespace=self.storage_namespace, name=self.release)
+
+    @property
+    def path(self) -> str:
+        parts = (self.taken_at.strftime(_TIME), f"r{self.revision}", path_segment(self.namespace))
+        return f"{snapshot_folder(self.cluster, self.ref)}/{'_'.join(parts)}_{self.state}_{self.checksum}.age"
+
+    @classmethod
+    def parse(cls, path: str) -> Self | None:
+        if not (match := _PATH.fullmatch(path)):
+            return None
+        cluster, storage, release, time, revision, namespace, state, checksum = map(segment_text, match.groups())
+        taken_at = datetime.strptime(time, _TIME).replace(tzinfo=UTC)
+        return cls(taken_at, cluster, storage, release, namespace, int(revision), state, checksum)
+
+
+def snapshot_folder(cluster: str, ref: ReleaseRef) -> str:
+    return "/".join(("snapshots", *map(path_segment, (cluster, ref.storage_namespace, ref.name))))

@@ -1,0 +1,36 @@
+"""Small conversions between values and the text that people read and type."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+
+from helmhold.model.errors import BadInput
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION = re.compile(r"(?:\d{1,6}[dhms])+")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a cluster cannot drive a terminal or forge a line."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def parse_duration(text: str) -> timedelta:
+    if not _DURATION.fullmatch(text):
+        raise BadInput(f"{text!r} is not a duration; write it like 90s, 30m, 2h or 1d")
+    return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\D)", text)))
+
+
+def rough_duration(span: timedelta) -> str:
+    """The largest unit that fits, as kubectl shows ages."""
+    seconds = max(0, int(span.total_seconds()))
+    return next((f"{seconds // size}{unit}" for unit, size in _UNITS.items() if seconds >= size), "0s")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(items: Sequence[str], limit: int = 5) -> str:
+    shown = ", ".join(items[:limit])
+    return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown

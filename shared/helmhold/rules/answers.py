@@ -1,0 +1,64 @@
+"""Which answers a Hold can take, and when a new attempt asks the question again."""
+
+from datetime import datetime
+
+from helmhold.model.case import Operation, Rule
+from helmhold.model.hold import Answer, Hold, Refusal, State
+
+_CONTROLLERS = ("system:serviceaccount:", "system:kube-", "system:k3s-", "system:rke2-", "system:helm-")
+
+
+def is_controller(user: str) -> bool:
+    return user.startswith(_CONTROLLERS)
+
+
+def pauses_manager(hold: Hold) -> bool:
+    """A manager has no part in the deletion of a claim or a namespace, so those pause nothing."""
+    spec = hold.spec
+    involved = spec.operation in (Operation.UNINSTALL, Operation.UPGRADE, Operation.HAND_OVER)
+    return bool(spec.managers) and (involved or spec.rule == Rule.MANAGER_DELETED)
+
+
+def cause_persists(hold: Hold) -> bool:
+    """Whether the manager would try again as soon as it ran."""
+    return hold.spec.rule not in (Rule.UNINSTALL, Rule.MANAGER_DELETED, Rule.HAND_OVER)
+
+
+def available_answers(hold: Hold, now: datetime) -> list[Answer]:
+    if hold.closed or hold.answer == Answer.HAND_OVER:
+        return []
+    applies = {
+        Answer.APPROVE: hold.spec.operation != Operation.HAND_OVER and not hold.approves(now),
+        Answer.REJECT: hold.answer != Answer.REJECT,
+        Answer.RESUME: pauses_manager(hold) and cause_persists(hold) and hold.answer != Answer.RESUME,
+        Answer.HAND_OVER: pauses_manager(hold),
+    }
+    return [answer for answer in Answer if applies[answer]]
+
+
+def objection(hold: Hold, answer: Answer, without_snapshot: bool, now: datetime) -> str | None:
+    """Why the Hold cannot take this answer now."""
+    # Resuming is offered only where it differs from rejecting, but it is never wrong.
+    resumable = answer == Answer.RESUME and Answer.HAND_OVER in available_answers(hold, now)
+    if answer not in available_answers(hold, now) and not resumable:
+        if hold.closed or hold.answer in (answer, Answer.HAND_OVER):
+            return f"Hold {hold.id} is already {hold.state(now)}"
+        return f"`{answer}` does not apply to Hold {hold.id}: it pauses no manager"
+    destructive = answer in (Answer.APPROVE, Answer.HAND_OVER)
+    if destructive and hold.needs_snapshot and not hold.status.snapshot and not without_snapshot:
+        cause = hold.status.snapshot_error or "is helmhold running?"
+        return f"Hold {hold.id} has no verified snapshot yet ({cause})"
+    return None
+
+
+def reopens(hold: Hold, refusal: Refusal, refused: bool, now: datetime) -> bool:
+    """`refused` is false for a standing risk, which is the same attempt seen again."""
+    if hold.closed or hold.state(now) == State.EXPIRED:
+        return True
+    if not refused or hold.answer not in (Answer.REJECT, Answer.RESUME):
+        return False
+    # A person who tries again means it. A controller always tries again, and that is only
+    # news when it was resumed and has failed anew.
+    last = hold.spec.last_refusal
+    failed_anew = hold.answer == Answer.RESUME and last is not None and last.record not in (None, refusal.record)
+    return failed_anew or not is_controller(refusal.by)

@@ -1,0 +1,99 @@
+"""When a Hold is over, judged from the cluster alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from helmhold.managers.base import Managed, Related
+from helmhold.model.base import Json, is_terminating
+from helmhold.model.case import Operation
+from helmhold.model.history import History
+from helmhold.model.hold import Answer, Hold, Outcome, State
+
+# `allow` and `hand-over` create a Hold and answer it seconds later, unless they are interrupted.
+_ABANDONED_AFTER = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class HoldFacts:
+    """What the cluster says now about the things that a Hold names."""
+
+    # The first release's records; None if they are gone, another release's, or in another cluster.
+    history: History | None = None
+    # A hash of every local release's records; None when there are none to snapshot.
+    records_state: str | None = None
+    managers: Sequence[Managed] = ()
+    hand_over_related: Related | None = None
+    # The object whose DELETE was refused.
+    deleted: Json | None = None
+    # Other Holds on the same releases or managers.
+    siblings: Sequence[Hold] = ()
+    # Why the release is no longer protected, if so.
+    unprotected: str | None = None
+
+
+def outcome(hold: Hold, facts: HoldFacts, now: datetime) -> Outcome | None:
+    ending = _ending(hold, facts, now)
+    if not ending:
+        return None
+    state, reason = ending
+    answered = [other.answer for other in (hold, *facts.siblings) if _consented(other, hold)]
+    if state == State.DONE and answered == [Answer.HAND_OVER]:
+        state, reason = State.HANDED_OVER, "the manager is gone and the release was kept"
+    return Outcome(state=state, at=now, reason=reason, unapproved=state == State.DONE and not answered)
+
+
+def _consented(other: Hold, hold: Hold) -> bool:
+    ended = other.status.outcome
+    in_time = ended is None or (ended.state in (State.DONE, State.HANDED_OVER) and ended.at >= hold.created)
+    return other.answer in (Answer.APPROVE, Answer.HAND_OVER) and in_time
+
+
+def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
+    spec = hold.spec
+    if hold.answer == Answer.HAND_OVER:
+        return None if facts.managers else (State.HANDED_OVER, "the manager is gone and the release was kept")
+    if spec.deleted:
+        if facts.deleted is None:
+            return State.DONE, f"{spec.deleted} is gone"
+        if is_terminating(facts.deleted):
+            return None
+    elif spec.local_releases:
+        if facts.history is None:
+            dropped = spec.operation in (Operation.UPGRADE, Operation.HAND_OVER)
+            return State.WITHDRAWN if dropped else State.DONE, "the release is uninstalled"
+        if facts.history.being_removed:
+            return None
+    if ending := _overtaken(hold, facts, now):
+        return ending
+    if hold.state(now) == State.EXPIRED:
+        return State.EXPIRED, "the approval was not used in time"
+    if facts.unprotected and not hold.approves(now):
+        return State.WITHDRAWN, facts.unprotected
+    return None
+
+
+def _overtaken(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
+    """Whether the situation that the Hold describes has been replaced by another."""
+    spec, history = hold.spec, facts.history
+    if spec.operation in (Operation.PLANNED, Operation.HAND_OVER):
+        abandoned = hold.answer is None and now - hold.created > _ABANDONED_AFTER
+        return (State.WITHDRAWN, "it was called off") if abandoned or hold.answer == Answer.REJECT else None
+    if spec.deleted or not spec.release:
+        return None
+    approved = hold.answer == Answer.APPROVE
+    if history and history.running.uid not in spec.release.records:
+        upgraded = approved and spec.operation == Operation.UPGRADE
+        return (
+            State.DONE if upgraded else State.WITHDRAWN,
+            f"the release is now at revision {history.newest.revision}",
+        )
+    risks = [risk for managed in facts.managers for risk in managed.risks]
+    if spec.target and not any((risk.rule, risk.target) == (spec.rule, spec.target) for risk in risks):
+        if approved and spec.release.remote:
+            return State.DONE, "the manager has carried out the change"
+        return State.WITHDRAWN, "the change was reverted" if facts.managers else "the manager is gone"
+    edited = any(managed.manager.spec_hash(managed.obj) != spec.manager_spec for managed in facts.managers)
+    if spec.manager_spec and edited and not approved:
+        return State.WITHDRAWN, "the manager's spec was edited"
+    return None

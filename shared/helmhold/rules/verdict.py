@@ -1,0 +1,103 @@
+"""The one verdict that all three lines of the gate share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from helmhold.model.case import Case, Operation, Release, Rule
+from helmhold.model.hold import Hold
+from helmhold.model.policy import Mode, Protect, Protection
+
+# Approving one of these deletions approves the uninstalls that a controller then runs.
+LEADS_TO_UNINSTALL = (Rule.MANAGER_DELETED, Rule.NAMESPACE_DELETED, Rule.CRD_DELETED)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    case: Case
+    protection: Protection
+    # Nobody asked for a removal: it follows from a change or a failure.
+    side_effect: bool = False
+    # Why it is harmless whatever is at stake.
+    exemption: str | None = None
+
+
+class Action(StrEnum):
+    ADMIT = "admit"
+    HOLD = "hold"
+    REPORT = "report"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: Action
+    reason: str
+
+
+def harmless(attempt: Attempt) -> str | None:
+    """Why the attempt needs no approval, if it needs none."""
+    if attempt.exemption:
+        return attempt.exemption
+    if attempt.protection.protect == Protect.NEVER:
+        return f"not protected, by {attempt.protection.source}"
+    case = attempt.case
+    unseen = any(release.remote for release in case.releases)
+    if attempt.side_effect or case.stakes.keys or unseen or attempt.protection.protect == Protect.ALWAYS:
+        return None
+    return "a deliberate removal with no data objects"
+
+
+def verdict(attempt: Attempt, holds: Sequence[Hold], now: datetime) -> Verdict:
+    if reason := harmless(attempt):
+        return Verdict(Action.ADMIT, reason)
+    if approvals := approvals_for(attempt.case, holds, now):
+        return Verdict(Action.ADMIT, "approved in Hold " + ", ".join(hold.id for hold in approvals))
+    if attempt.protection.mode == Mode.OBSERVE:
+        return Verdict(Action.REPORT, "observe mode")
+    return Verdict(Action.HOLD, attempt.case.message)
+
+
+def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold]:
+    """The approvals that together cover the case; none if they do not cover all of it."""
+    approved = [hold for hold in holds if hold.approves(now)]
+    if covering := next((hold for hold in approved if covers(hold.spec, case)), None):
+        return [covering]
+    planned = [hold for hold in approved if hold.spec.operation == Operation.PLANNED]
+    found = [next((hold for hold in planned if _includes(hold.spec, release)), None) for release in case.releases]
+    return [hold for hold in found if hold] if all(found) else []
+
+
+def covers(approved: Case, case: Case) -> bool:
+    """Whether a case is the approved operation itself, a retry of it, or a later step of it."""
+    if approved.operation in (Operation.PLANNED, Operation.HAND_OVER):
+        return False
+    # Stakes shrink as an operation goes on. If they have grown, nobody has agreed to the rest.
+    if not case.stakes.keys <= approved.stakes.keys:
+        return False
+    if approved.deleted and approved.deleted == case.deleted:
+        return all(_includes(approved, release) for release in case.releases)
+    if case.deleted and any(item.key == case.deleted.key for item in approved.stakes.data):
+        # One object of an approved uninstall or upgrade.
+        return all(_includes(approved, release) for release in case.releases)
+    if case.deleted or not case.releases or not all(_includes(approved, release) for release in case.releases):
+        return False
+    if approved.operation == Operation.DELETE:
+        return case.operation == Operation.UNINSTALL and approved.rule in LEADS_TO_UNINSTALL
+    return approved.operation == case.operation and case.target in ("", approved.target)
+
+
+def _includes(approved: Case, release: Release) -> bool:
+    for agreed in approved.releases:
+        if (agreed.ref, agreed.remote, agreed.installed_at) != (
+            release.ref,
+            release.remote,
+            release.installed_at,
+        ):
+            continue
+        if release.remote:
+            return agreed.manager == release.manager
+        # An approved uninstall or upgrade is of one revision.
+        pinned = approved.operation in (Operation.UNINSTALL, Operation.UPGRADE)
+        return not pinned or release.records[0] in agreed.records
+    return False

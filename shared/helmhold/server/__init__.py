@@ -1,0 +1,1 @@
+"""HTTP: the gate's server, and the request handling of the functions."""

@@ -1,0 +1,27 @@
+"""The gate as an HTTP endpoint."""
+
+import json
+import logging
+
+from flask import Request, Response
+
+from helmhold.model.admission import MAX_REVIEW_BYTES, parse_review
+from helmhold.model.errors import BadInput, HelmholdError
+from helmhold.stages.gate import Gate
+
+log = logging.getLogger(__name__)
+
+
+def answer_admission(gate: Gate, request: Request) -> Response:
+    request.max_content_length = MAX_REVIEW_BYTES
+    try:
+        review = parse_review(request.get_data(cache=False))
+    except BadInput as error:
+        return Response(f"{error}\n", 400, mimetype="text/plain")
+    try:
+        reply = gate.answer(review)
+    except HelmholdError as error:
+        # An HTTP error leaves it to the webhook's failure policy: open at lines 1 and 2, closed at line 3.
+        log.warning("gate: %s", error)
+        return Response(f"helmhold cannot decide: {error}", 500, mimetype="text/plain")
+    return Response(json.dumps(reply.review(review.uid)), mimetype="application/json")

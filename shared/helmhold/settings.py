@@ -1,0 +1,67 @@
+"""Settings. Each comes from a flag or from the variable HELMHOLD_<NAME>."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from helmhold.model.errors import BadInput
+from helmhold.model.policy import MAX_POLICY_BYTES, Mode, Policy, parse_policy
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+
+
+def _default_state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "helmhold"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="HELMHOLD_", env_ignore_empty=True)
+
+    context: str | None = None
+    # The cluster's name in alerts, Holds and snapshots. By default, the kubeconfig context.
+    cluster: str | None = None
+    state_dir: Path = Field(default_factory=_default_state_dir)
+    store: str | None = None
+    key_file: Path | None = None
+    recipients: Words = []
+    policy: Path | None = None
+    mode: Mode | None = None
+    gate_url: str | None = None
+    listen: str | None = None
+    tick_seconds: float = Field(10, gt=0)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def store_location(self) -> str:
+        return self.store or str(self.state_dir / "store")
+
+    @property
+    def key_path(self) -> Path:
+        return (self.key_file or self.state_dir / "key.txt").expanduser()
+
+    def load_policy(self) -> Policy:
+        policy = Policy()
+        if self.policy:
+            try:
+                with self.policy.expanduser().open("rb") as file:
+                    policy = parse_policy(file.read(MAX_POLICY_BYTES + 1), str(self.policy))
+            except OSError as error:
+                raise BadInput(f"cannot read policy file {self.policy}: {error.strerror}") from None
+        return policy.model_copy(update={"mode": self.mode}) if self.mode else policy
+
+
+def load_settings(**flags: Any) -> Settings:
+    """A flag that was not given is None, and leaves the variable or the default in force."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BadInput(f"HELMHOLD_{str(problem['loc'][0]).upper()}: {problem['msg']}") from None

@@ -1,0 +1,92 @@
+"""Turns a cluster's changes into events."""
+
+import threading
+from functools import partial
+
+from helmhold.adapters.bus import Publish
+from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.records import RECORD_SELECTOR
+from helmhold.adapters.watch import DELETED, LISTED, Watched, Watcher
+from helmhold.managers import MANAGERS
+from helmhold.managers.base import Manager
+from helmhold.model.base import Json, dig, utc_now
+from helmhold.model.errors import BadInput
+from helmhold.model.events import (
+    Event,
+    HoldChanged,
+    ManagerChanged,
+    Payload,
+    RecordChanged,
+    Tick,
+    WarningSeen,
+)
+from helmhold.model.hold import HOLD, Hold
+from helmhold.model.keys import EVENT, Kind, ObjectKey
+from helmhold.model.record import RECORD_KINDS, RecordHead, Status
+from helmhold.rules.steps import needs_attention
+
+
+class Forwarder:
+    def __init__(self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float) -> None:
+        self._cluster = cluster
+        self._kube = kube
+        self._publish = publish
+        self._tick_seconds = tick_seconds
+        self._views: dict[ObjectKey, Json] = {}
+        self._unsettled: dict[str, Hold] = {}
+
+    def start(self, stop: threading.Event) -> None:
+        # Records are watched by metadata alone, so their bodies never enter this stage.
+        watched = [
+            Watched(HOLD, self._hold_changed),
+            *(Watched(kind, self._record_changed, RECORD_SELECTOR, metadata_only=True) for kind in RECORD_KINDS),
+            *(Watched(kind, partial(self._manager_changed, manager)) for kind, manager in MANAGERS.items()),
+            *(Watched(EVENT, self._warning_seen, fields=_warnings_about(kind)) for kind in MANAGERS),
+        ]
+        for each in watched:
+            threading.Thread(target=Watcher(self._kube, each, stop).run, name="watch", daemon=True).start()
+        threading.Thread(target=self._tick, args=(stop,), name="tick", daemon=True).start()
+
+    def _manager_changed(self, manager: Manager, change: str, obj: Json) -> None:
+        key, view = ObjectKey.of(obj), manager.public_view(obj)
+        previous = self._views.pop(key, None)
+        if change != DELETED:
+            self._views[key] = view
+        # Most writes to a manager are status conditions, which the view leaves out.
+        if view != previous or change in (LISTED, DELETED):
+            self._send(ManagerChanged(manager=view, previous=previous, deleted=change == DELETED))
+
+    def _record_changed(self, change: str, obj: Json) -> None:
+        head = RecordHead.of(obj)
+        if head and head.status != Status.SUPERSEDED:
+            self._send(RecordChanged(record=head, deleted=change == DELETED))
+
+    def _hold_changed(self, change: str, obj: Json) -> None:
+        self._unsettled.pop(ObjectKey.of(obj).name, None)
+        try:
+            hold = Hold.of(obj)
+        except BadInput:
+            return
+        if change != DELETED and needs_attention(hold, utc_now()):
+            self._unsettled[hold.id] = hold
+        self._send(HoldChanged(hold=hold))
+
+    def _warning_seen(self, change: str, obj: Json) -> None:
+        about = obj.get("involvedObject") or {}
+        if change not in (LISTED, DELETED):
+            key = ObjectKey.at(Kind.of(about), about.get("name", ""), about.get("namespace", ""))
+            self._send(WarningSeen(about=key, reason=str(dig(obj, "reason") or "")))
+
+    def _tick(self, stop: threading.Event) -> None:
+        while not stop.wait(self._tick_seconds):
+            self._send(Tick(at=utc_now()))
+            # Each under its own subject, so that the work stays in order with that release's other events.
+            for hold in list(self._unsettled.values()):
+                self._send(HoldChanged(hold=hold))
+
+    def _send(self, payload: Payload) -> None:
+        self._publish(Event(self._cluster, payload))
+
+
+def _warnings_about(kind: Kind) -> str:
+    return f"type=Warning,involvedObject.kind={kind.kind}"

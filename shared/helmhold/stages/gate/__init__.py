@@ -1,0 +1,37 @@
+"""The gate: answers admission requests, and opens Holds."""
+
+from helmhold.adapters.bus import Publish
+from helmhold.managers import MANAGERS
+from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
+from helmhold.model.base import labels_of
+from helmhold.model.keys import Kind
+from helmhold.model.names import PROBE
+from helmhold.model.record import RecordHead
+from helmhold.stages.gate import at_managers, at_objects, at_storage
+from helmhold.stages.gate.review import Review
+from helmhold.stages.survey.releases import Site
+
+PROBE_ANSWER = "helmhold: the probe reached the gate; mode="
+
+
+class Gate:
+    def __init__(self, site: Site, publish: Publish) -> None:
+        self._site = site
+        self._publish = publish
+
+    def answer(self, request: AdmissionRequest) -> Reply:
+        """Raises if the cluster cannot be read. The webhook's failure policy then decides."""
+        review = Review(self._site, request, self._publish)
+        if request.dry_run and PROBE in labels_of(request.obj):
+            return self._answer_probe(review)
+        if head := RecordHead.of(request.obj):
+            return at_storage.answer(review, head)
+        if request.operation == "UPDATE":
+            return at_managers.answer(review) if Kind.of(request.obj) in MANAGERS else ADMIT
+        return at_objects.answer(review)
+
+    def _answer_probe(self, review: Review) -> Reply:
+        # The reads that every refusal depends on.
+        review.holds.all()
+        review.survey.records.marked()
+        return Reply(refusal=PROBE_ANSWER + self._site.policy.mode)

@@ -1,0 +1,63 @@
+"""Reads what the cluster says now about the things that a Hold names."""
+
+from helmhold.adapters.holds import Holds
+from helmhold.managers.base import Managed
+from helmhold.model.base import digest, labels_of
+from helmhold.model.case import Release
+from helmhold.model.history import History
+from helmhold.model.hold import Answer, Hold
+from helmhold.model.policy import Mode, Protect
+from helmhold.rules.outcomes import HoldFacts
+from helmhold.rules.standing import protection_in
+from helmhold.stages.remediate.managers import open_holds_for_risks
+from helmhold.stages.remediate.snapshotting import records_state
+from helmhold.stages.survey.releases import Survey
+
+
+def hold_facts(survey: Survey, holds: Holds, hold: Hold) -> HoldFacts:
+    spec = hold.spec
+    # Managers before records: a finished uninstall clears the manager's status last, and read
+    # the other way round it would look like a revert.
+    managers = [survey.managed(obj) for ref in spec.managers if (obj := survey.incarnation(ref))]
+    for managed in managers:
+        # A second risky change must have its own Hold before this one's end lifts the pause.
+        open_holds_for_risks(survey, holds, managed)
+    deleted = survey.incarnation(spec.deleted) if spec.deleted else None
+    histories = [history_of(survey, release) for release in spec.local_releases]
+    history = next(iter(histories), None)
+    handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
+    return HoldFacts(
+        history=history,
+        records_state=digest([records_state(each) for each in histories if each]) if any(histories) else None,
+        managers=managers,
+        hand_over_related=survey.existing(handing_over.manager.hand_over_related(handing_over.obj))
+        if handing_over
+        else None,
+        deleted=deleted,
+        siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
+        unprotected=None if hold.closed else _unprotected(survey, hold, history, managers),
+    )
+
+
+def history_of(survey: Survey, release: Release) -> History | None:
+    """None once the release is uninstalled, even if another has been installed under its name."""
+    history = survey.records.history(release.ref)
+    if not history or not history.installed:
+        return None
+    if history.newest.uid in release.records:
+        return history
+    return history if survey.records.read(history.newest).first_deployed == release.installed_at else None
+
+
+def _unprotected(survey: Survey, hold: Hold, history: History | None, managers: list[Managed]) -> str | None:
+    release = hold.spec.release
+    if not release or hold.spec.other_releases:
+        return None
+    own = [managed for managed in managers if managed.ref == release.manager]
+    labels = [*(labels_of(managed.obj) for managed in own), *([history.newest.labels] if history else [])]
+    local = [] if release.remote else [release.namespace, release.storage_namespace]
+    namespaces = [survey.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
+    protection = protection_in(survey.policy, survey.site.name, release.namespace, labels, namespaces)
+    if protection.protect == Protect.NEVER:
+        return f"the release is no longer protected, by {protection.source}"
+    return "helmhold is now in observe mode" if protection.mode == Mode.OBSERVE else None

@@ -1,0 +1,86 @@
+"""What a change to a release's records calls for: a snapshot, a notice, or a Hold."""
+
+import logging
+from collections.abc import Iterator
+
+from helmhold.adapters.holds import Holds
+from helmhold.model.base import digest
+from helmhold.model.case import Rule
+from helmhold.model.errors import HelmholdError
+from helmhold.model.events import Finding, Notice, Passed, Payload
+from helmhold.model.history import History
+from helmhold.model.hold import Answer, Refusal
+from helmhold.model.policy import Mode, Protect
+from helmhold.model.record import Status
+from helmhold.rules.standing import Standing
+from helmhold.rules.verdict import Action, verdict
+from helmhold.stages.remediate.snapshotting import Snapshotter
+from helmhold.stages.survey.attempts import UNKNOWN_REQUESTER, uninstall_attempt
+from helmhold.stages.survey.releases import Site, Survey
+
+log = logging.getLogger(__name__)
+
+
+def settle_release(site: Site, holds: Holds, snapshotter: Snapshotter, finding: Finding) -> Iterator[Payload]:
+    history = site.records.history(finding.release) if finding.release else None
+    if not history or not history.installed:
+        return
+    survey = Survey(site)
+    if history.marked_unseen:
+        yield from _hold_unseen_mark(survey, holds, history)
+        return
+    status = history.newest.status
+    needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history)
+    if not (needs_snapshot or status == Status.FAILED or finding.rule == Rule.RELEASE_ORPHANED):
+        return
+    standing = survey.standing(history)
+    protection = standing.protection(site.policy, site.name)
+    if protection.protect == Protect.NEVER:
+        return
+    if finding.rule == Rule.RELEASE_ORPHANED and not standing.managers and not _was_handed_over(holds, finding):
+        fix = "Adopt it with a new manager under the same name, or uninstall it with Helm."
+        yield _notice(snapshotter, standing, Rule.RELEASE_ORPHANED, finding.message, fix)
+    if status == Status.FAILED and standing.ever_ran:
+        held = "will be held" if protection.mode == Mode.ENFORCE else "will not be stopped in observe mode"
+        message = f"An upgrade failed. Nothing was uninstalled, and an uninstall that follows {held}."
+        fix = "Fix the cause and upgrade again, or roll back."
+        yield _notice(snapshotter, standing, Rule.UPGRADE_FAILED, message, fix)
+    if needs_snapshot:
+        snapshotter.take(history, standing.managers)
+
+
+def _hold_unseen_mark(survey: Survey, holds: Holds, history: History) -> Iterator[Passed]:
+    attempt = uninstall_attempt(survey, history, UNKNOWN_REQUESTER, history.newest.writer)
+    found = verdict(attempt, holds.related_to(attempt.case), survey.now)
+    if found.action == Action.HOLD:
+        refusal = Refusal(at=survey.now, by=UNKNOWN_REQUESTER, record=history.newest.uid)
+        holds.open(attempt.case, refusal, survey.policy.approval_lasts)
+    elif attempt.protection.protect == Protect.NEVER:
+        yield Passed(case=attempt.case, reason=found.reason)
+
+
+def _was_handed_over(holds: Holds, finding: Finding) -> bool:
+    about = holds.about([finding.release] if finding.release else [])
+    return any(h.answer == Answer.HAND_OVER and finding.manager in [m.key for m in h.spec.managers] for h in about)
+
+
+def _notice(snapshotter: Snapshotter, standing: Standing, rule: Rule, message: str, fix: str) -> Notice:
+    history = standing.history
+    try:
+        snapshot = snapshotter.take(history, standing.managers).id
+    except HelmholdError as error:
+        log.warning("no snapshot of %s: %s", history.ref, error)
+        snapshot = None
+    # Retries leave new failed records over the same good one, and are the same news.
+    good = next(
+        (h for h in reversed(history.heads) if h.status in (Status.DEPLOYED, Status.SUPERSEDED)),
+        history.newest,
+    )
+    return Notice(
+        fingerprint=digest(rule, good.uid),
+        rule=rule,
+        release=standing.release(),
+        message=message,
+        fix=fix,
+        snapshot=snapshot,
+    )

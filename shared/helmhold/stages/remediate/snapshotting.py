@@ -1,0 +1,48 @@
+"""Takes snapshots of releases."""
+
+from collections.abc import Sequence
+
+from helmhold.adapters.snapshots import Snapshots
+from helmhold.managers.base import Managed
+from helmhold.model.base import digest, utc_now
+from helmhold.model.errors import HelmholdError
+from helmhold.model.history import History, histories
+from helmhold.model.record import RecordHead, decode_record
+from helmhold.model.snapshot import Snapshot, SnapshotName
+from helmhold.stages.survey.releases import Site
+
+
+def records_state(history: History) -> str:
+    """Changes whenever a record does."""
+    return digest([(head.uid, head.resource_version) for head in history.heads])
+
+
+class Snapshotter:
+    def __init__(self, site: Site, snapshots: Snapshots) -> None:
+        self._site = site
+        self._snapshots = snapshots
+
+    def has(self, history: History) -> bool:
+        return self._snapshots.find(self._site.name, history.ref, [records_state(history)]) is not None
+
+    def take(self, history: History, managers: Sequence[Managed]) -> SnapshotName:
+        """A verified snapshot of things as they are now. An earlier one of the very same will do."""
+        managers_state = digest([managed.manager.spec_hash(managed.obj) for managed in managers])
+        if found := self._snapshots.find(self._site.name, history.ref, [records_state(history), managers_state]):
+            return found
+        records = self._site.records.raw(history.ref, [history.newest.key.group_kind])
+        by_head = {head.uid: (head, record) for record in records if (head := RecordHead.of(record))}
+        if not by_head:
+            raise HelmholdError(f"the records of {history.ref} were deleted before the snapshot")
+        (current,) = histories(head for head, _ in by_head.values())
+        # Decoding proves that what we keep is a release that Helm can use.
+        newest = decode_record(by_head[current.newest.uid][1])
+        snapshot = Snapshot(
+            cluster=self._site.name,
+            release=history.ref,
+            taken_at=utc_now(),
+            records=records,
+            managers=[managed.obj for managed in managers],
+        )
+        state = [records_state(current), managers_state]
+        return self._snapshots.write(snapshot, newest.namespace, current.newest.revision, state)

@@ -1,0 +1,1 @@
+"""Builds adapters from settings and connects the stages. Nothing else does."""

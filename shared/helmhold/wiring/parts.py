@@ -1,0 +1,78 @@
+"""The adapters and stages, each built from settings."""
+
+from collections.abc import Callable
+
+from pyrage.x25519 import Identity, Recipient
+
+from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
+from helmhold.adapters.bus import Publish
+from helmhold.adapters.console import Console
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubeconfig import connect
+from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.records import Records
+from helmhold.adapters.snapshots import Snapshots
+from helmhold.adapters.store import Store
+from helmhold.settings import Settings
+from helmhold.stages.gate import Gate
+from helmhold.stages.notify import Notifier
+from helmhold.stages.remediate import Remediator
+from helmhold.stages.survey.releases import Site
+
+GATE_THREADS = 16
+
+# Short enough for a second try to fit in the webhook's timeout.
+_GATE_READ_SECONDS = 4
+
+
+def kube(settings: Settings) -> Kube:
+    return Kube(connect(settings.context))
+
+
+def holds(client: Kube) -> Holds:
+    return Holds(client)
+
+
+def site(settings: Settings, client: Kube | None = None) -> Site:
+    policy, client = settings.load_policy(), client or kube(settings)
+    return Site(settings.cluster or client.context, client, Records(client), policy)
+
+
+def gate(settings: Settings, publish: Publish) -> Gate:
+    # Its own pool, so that no other stage can keep it waiting for a connection.
+    client = Kube(connect(settings.context), _GATE_READ_SECONDS, GATE_THREADS)
+    return Gate(site(settings, client), publish)
+
+
+def remediator(settings: Settings) -> Remediator:
+    return Remediator(site(settings), snapshot_writer(settings))
+
+
+def notifier(settings: Settings) -> Notifier:
+    return Notifier(Store(settings.store_location, create=True), Console())
+
+
+def snapshot_reader(settings: Settings) -> Snapshots:
+    return Snapshots(Store(settings.store_location))
+
+
+def snapshot_writer(settings: Settings) -> Snapshots:
+    return Snapshots(Store(settings.store_location, create=True), recipients(settings))
+
+
+def identities(settings: Settings) -> list[Identity]:
+    return read_identities(settings.key_path)
+
+
+def recipients(settings: Settings) -> list[Recipient]:
+    return parse_recipients(settings.recipients) or [identity.to_public() for identity in identities(settings)]
+
+
+def ensure_key(settings: Settings, say: Callable[[str], None]) -> None:
+    # A named key file that is missing is a mistake, not a first use.
+    if not settings.recipients and not settings.key_file and not settings.key_path.exists():
+        create_key_file(settings.key_path)
+        say(
+            f"Created the snapshot key {settings.key_path}\n"
+            "Keep a copy away from this machine and from the cluster: without it no snapshot can be restored."
+        )

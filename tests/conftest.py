@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from helmhold.sandbox.binaries import find_binaries
+from helmhold.sandbox.cluster import Sandbox
+from tests.support.rig import Rig
+
+os.environ["NO_GCE_CHECK"] = "true"
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support.app")
+
+
+@pytest.fixture(scope="session")
+def binaries():
+    return find_binaries()
+
+
+@pytest.fixture(scope="session")
+def shared_rig(binaries, tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), binaries) as sandbox:
+        rig = Rig(sandbox)
+        rig.install_minimal_crds()
+        rig.start()
+        yield rig
+
+
+@pytest.fixture
+def rig(shared_rig):
+    """One cluster with helmhold running, shared by the tests of a process. Each test has its own namespaces."""
+    logged_before = len(shared_rig.output())
+    yield shared_rig
+    log = shared_rig.output()[logged_before:]
+    print(log)
+    shared_rig.restore_defaults()
+    assert "Traceback" not in log
+
+
+@pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])
+def app(rig, request):
+    """A release that is not installed yet, once for each Helm."""
+    return rig.app(helm=request.param)

@@ -1,0 +1,131 @@
+"""A sandbox with the real `helmhold run` in front of its API server."""
+
+import json
+import re
+import sys
+
+from typer.testing import CliRunner
+
+from helmhold.adapters.kubeconfig import connect
+from helmhold.adapters.kubernetes import Kube, NotServed
+from helmhold.cli import app as cli_app
+from helmhold.model.keys import Kind
+from helmhold.sandbox.processes import free_port, wait_for
+from tests.support import objects
+from tests.support.app import App
+
+MINIMAL_CRDS = [
+    objects.crd("helm.toolkit.fluxcd.io", "HelmRelease", ("v2beta1", "v2beta2", "v2")),
+    *(objects.crd("source.toolkit.fluxcd.io", kind) for kind in ("HelmChart", "HelmRepository", "OCIRepository")),
+    *(objects.crd("helm.cattle.io", kind) for kind in ("HelmChart", "HelmChartConfig")),
+    objects.crd("config.projectsveltos.io", "ClusterSummary", ("v1beta1",)),
+    objects.crd("config.projectsveltos.io", "ClusterProfile", ("v1beta1",), "Cluster"),
+]
+
+
+def invoke(*args, env=None, stdin=None):
+    """Run the CLI in this process, which saves a second of imports on every call."""
+    return CliRunner().invoke(cli_app, [str(arg) for arg in args], stdin, env, catch_exceptions=False)
+
+
+class Rig:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        self.kube = Kube(connect(kubeconfig=str(sandbox.kubeconfig)))
+        self.state_dir = sandbox.folder / "state"
+        self.env = {"KUBECONFIG": str(sandbox.kubeconfig), "HELMHOLD_STATE_DIR": str(self.state_dir)}
+        self.gate_url = f"https://127.0.0.1:{free_port()}"
+        self.process = None
+        self._is_default = False
+
+    def install_minimal_crds(self):
+        self.install_crds(*MINIMAL_CRDS)
+
+    def install_crds(self, *crds):
+        self.apply(*crds)
+        for crd in crds:
+            self.await_kind(Kind(crd["spec"]["group"], crd["spec"]["names"]["kind"]))
+
+    def await_kind(self, kind):
+        def served():
+            try:
+                return self.kube.count(kind) >= 0
+            except NotServed:
+                return False
+
+        wait_for(served, f"the API server to serve {kind.kind}")
+
+    def start(self, *flags, env=None):
+        """Start helmhold, or restart it with other settings."""
+        command = [sys.executable, "-m", "helmhold", "run", "--gate-url", self.gate_url, *map(str, flags)]
+        starts = self.output().count("Guarding cluster")
+        self.process = self.sandbox.spawn("helmhold", command, self.env | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {}))
+        self._is_default = not flags and not env
+        self.process.wait_until(lambda: self.output().count("Guarding cluster") > starts, "helmhold to start")
+        self.process.wait_until(lambda: self.cli("doctor", exit_code=None).exit_code == 0, "the gate to answer")
+
+    def kill(self):
+        self._is_default = False
+        self.process.kill()
+
+    def restore_defaults(self):
+        if not self._is_default:
+            self.start()
+
+    def output(self):
+        return self.process.output() if self.process else ""
+
+    def app(self, **options):
+        return App(self, **options)
+
+    def apply(self, *manifests):
+        return [self.kube.apply(manifest) for manifest in manifests]
+
+    def cli(self, *args, exit_code=0, env=None, stdin=None):
+        result = invoke(*args, env=self.env | (env or {}), stdin=stdin)
+        assert exit_code in (None, result.exit_code), result.output
+        return result
+
+    def json(self, *args, **options):
+        return json.loads(self.cli(*args, "-o", "json", **options).stdout)
+
+    def answer(self, answer, hold, *flags):
+        return self.json(answer, hold["id"], "--yes", *flags)
+
+    def holds(self, namespace, rule=None):
+        def is_here(hold):
+            return any(namespace in (r["namespace"], r["storageNamespace"]) for r in hold["releases"])
+
+        return [hold for hold in self.json("holds", "--all")["holds"] if is_here(hold) and rule in (None, hold["rule"])]
+
+    def await_hold(self, namespace, rule=None, state="waiting", timeout=30):
+        def found():
+            return [hold for hold in self.holds(namespace, rule) if hold["state"] == state]
+
+        return wait_for(found, f"a {state} Hold ({rule}) in {namespace}", timeout)[-1]
+
+    def alerts(self, *title_parts):
+        """The alerts printed so far with all of these in the title, each on one line."""
+        printed = re.findall(r"^== .*?\n\n", self.output(), re.MULTILINE | re.DOTALL)
+        titled = (text for text in printed if all(part in text.partition("\n")[0] for part in title_parts))
+        return [" ".join(text.split()) for text in titled]
+
+    def settle(self):
+        """Wait until helmhold has handled what happened so far, before asserting that it did nothing."""
+        marker = self.app(name="marker")
+        marker.install([objects.config()])
+        marker.await_snapshot(1)
+
+    def as_user(self, name, *rules):
+        """The environment of a ServiceAccount with exactly these permissions."""
+        rbac, account = "rbac.authorization.k8s.io/v1", objects.obj("v1", "ServiceAccount", name)
+        account["metadata"]["namespace"] = "default"
+        subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
+        self.apply(
+            account,
+            objects.obj(rbac, "ClusterRole", name, rules=list(rules)),
+            objects.obj(rbac, "ClusterRoleBinding", name, subjects=[subject], roleRef=role),
+        )
+        token = self.sandbox.kubectl("create", "token", name, "-n", "default").stdout.strip()
+        return {"KUBECONFIG": str(self.sandbox.write_kubeconfig(self.sandbox.folder / f"{name}.kubeconfig", token))}
