@@ -10,7 +10,6 @@ from tests.support.rig import Rig
 os.environ["NO_GCE_CHECK"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("tests.support.app")
 
 
 @pytest.fixture(scope="session")

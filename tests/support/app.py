@@ -109,7 +109,9 @@ class App:
         return self.rig.json("snapshots", self.name, "-n", self.namespace)["snapshots"]
 
     def await_snapshot(self, revision):
-        return wait_for(lambda: [s for s in self.snapshots() if s["revision"] == revision], "a snapshot", 20)[-1]
+        folder = self.rig.state_dir / "store" / "snapshots" / self.rig.sandbox.name / self.namespace / self.name
+        wait_for(lambda: list(folder.glob(f"*_r{revision}_*.age")), "a snapshot", 20)
+        return [snapshot for snapshot in self.snapshots() if snapshot["revision"] == revision][-1]
 
     def _deploy(self, verb, manifests, flags, check):
         values = json.dumps({"objects": manifests, "password": objects.SECRET_VALUE})

@@ -9,6 +9,9 @@ from typer.testing import CliRunner
 from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube, NotServed
 from helmhold.cli import app as cli_app
+from helmhold.cli.holds import hold_json
+from helmhold.model.base import utc_now
+from helmhold.model.hold import HOLD, Hold
 from helmhold.model.keys import Kind
 from helmhold.sandbox.processes import free_port, wait_for
 from tests.support import objects
@@ -93,10 +96,10 @@ class Rig:
         return self.json(answer, hold["id"], "--yes", *flags)
 
     def holds(self, namespace, rule=None):
-        def is_here(hold):
-            return any(namespace in (r["namespace"], r["storageNamespace"]) for r in hold["releases"])
-
-        return [hold for hold in self.json("holds", "--all")["holds"] if is_here(hold) and rule in (None, hold["rule"])]
+        """As `helmhold holds --all -o json` gives them, but cheap enough to poll."""
+        here = (Hold.of(obj) for obj in self.kube.list(HOLD) if namespace in json.dumps(obj["spec"]))
+        found = (hold_json(hold, utc_now()) for hold in sorted(here, key=lambda hold: hold.created))
+        return [hold for hold in found if rule in (None, hold["rule"])]
 
     def await_hold(self, namespace, rule=None, state="waiting", timeout=30):
         def found():

@@ -13,8 +13,8 @@ from helmhold.stages.survey.releases import Site
 
 
 def records_state(history: History) -> str:
-    """Changes whenever a record does."""
-    return digest([(head.uid, head.resource_version) for head in history.heads])
+    """Changes with the newest record alone. Older ones only ever go, and a snapshot with fewer is a worse one."""
+    return digest(history.newest.uid, history.newest.status)
 
 
 class Snapshotter:
