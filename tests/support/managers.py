@@ -2,8 +2,8 @@
 
 import json
 
-from helmhold.managers.base import merged
 from helmhold.model.keys import ObjectKey
+from helmhold.model.patches import merged
 from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 
@@ -60,3 +60,45 @@ class HelmRelease(StandIn):
     @property
     def paused(self):
         return self.live()["spec"].get("suspend", False)
+
+
+class HelmChart(StandIn):
+    """k3s. `job` is the flags with which Helm runs as the chart's Job does."""
+
+    def __init__(self, app, **spec):
+        super().__init__(app, "helm.cattle.io/v1", "HelmChart", {"chart": "db"} | spec)
+        self.patch({"metadata": {"finalizers": ["wrangler.cattle.io/on-helm-chart-remove"]}})
+        self.user = f"system:serviceaccount:{app.namespace}:helm-{app.name}"
+        self.job = ("--kube-as-user", self.user, "--kube-as-group", "system:masters")
+
+    def add_config(self, **spec):
+        return StandIn(self.app, "helm.cattle.io/v1", "HelmChartConfig", spec)
+
+    @property
+    def paused(self):
+        return "helmcharts.helm.cattle.io/unmanaged" in self.live()["metadata"].get("annotations", {})
+
+
+class ClusterSummary(StandIn):
+    """Sveltos, in the management cluster. Its releases are elsewhere."""
+
+    def __init__(self, app, releases=("db", "cache"), **profile_spec):
+        self.entries = [{"releaseName": name, "releaseNamespace": app.namespace} for name in releases]
+        spec = {"clusterName": "edge-1", "clusterNamespace": app.namespace, "clusterType": "Sveltos"}
+        spec["clusterProfileSpec"] = {"helmCharts": self.entries} | profile_spec
+        super().__init__(app, "config.projectsveltos.io/v1beta1", "ClusterSummary", spec, "apps-sveltos-edge-1")
+        self.patch({"metadata": {"finalizers": ["clustersummaryfinalizer.projectsveltos.io"]}})
+        self.report(self.entries)
+
+    def report(self, entries, failures=0):
+        summaries = [entry | {"status": "Managing", "valuesHash": "aGFzaA=="} for entry in entries]
+        helm = {"featureID": "Helm", "consecutiveFailures": failures}
+        helm |= {"failureMessage": objects.SECRET_VALUE} if failures else {}
+        self.set_status(helmReleaseSummaries=summaries, featureSummaries=[helm])
+
+    def list_charts(self, entries):
+        return self.apply(clusterProfileSpec={"helmCharts": entries})
+
+    @property
+    def paused(self):
+        return "cluster.x-k8s.io/paused" in self.live()["metadata"].get("annotations", {})

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from helmhold.adapters.kubernetes import Conflict, Kube, NotServed
 from helmhold.model.base import Json, digest
@@ -68,11 +68,10 @@ class Holds:
         patch = {"spec": {"decision": decision.model_dump(mode="json", by_alias=True)}}
         return Hold.of(self._kube.patch(_key(hold.id), patch, hold.resource_version))
 
-    def set_status(self, hold: Hold, status: HoldStatus, now: datetime) -> Hold:
-        state = hold.model_copy(update={"stored_status": status}).state(now)
+    def set_status(self, hold: Hold, status: HoldStatus) -> Hold:
         metadata = {"name": hold.id, "resourceVersion": hold.resource_version}
         obj = {"apiVersion": HOLD_API_VERSION, "kind": HOLD.kind, "metadata": metadata}
-        return Hold.of(self._kube.replace(obj | {"status": status.to_json() | {"state": state}}, "status"))
+        return Hold.of(self._kube.replace(obj | {"status": status.to_json()}, "status"))
 
     def end_refusal(self, hold: Hold) -> None:
         self._kube.patch(_key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version)

@@ -8,11 +8,12 @@ from importlib.resources import files
 
 from helmhold.adapters.kubernetes import Kube, NotServed
 from helmhold.managers import MANAGERS
-from helmhold.model.base import Json
+from helmhold.model.base import Json, annotations_of
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import HOLD
 from helmhold.model.keys import ObjectKey
-from helmhold.model.names import BYPASS
+from helmhold.model.names import BYPASS, CLUSTER
+from helmhold.model.patches import merged
 from helmhold.model.policy import Mode
 from helmhold.model.yamltext import load_yaml_documents
 
@@ -75,15 +76,23 @@ def kubernetes_version(kube: Kube) -> tuple[int, int]:
     return int(version["major"]), int(version["minor"].rstrip("+"))
 
 
-def register(kube: Kube, address: GateAddress, mode: Mode) -> None:
+def register(kube: Kube, cluster: str, address: GateAddress, mode: Mode) -> None:
     """Webhooks come last, so that the gate can write a Hold from its first request on."""
     if (version := kubernetes_version(kube)) < MINIMUM_KUBERNETES:
         raise HelmholdError("helmhold needs Kubernetes {}.{} or later, not {}.{}".format(*MINIMUM_KUBERNETES, *version))
     for obj in manifest("crd"):
-        kube.apply(obj)
+        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster}}}))
     _await_hold_api(kube)
     for obj in (*manifest("policies"), *webhook_configurations(address, mode)):
         kube.apply(obj)
+
+
+def registered_cluster_name(kube: Kube) -> str:
+    """What the running helmhold calls this cluster, whatever a person's kubeconfig calls it."""
+    (definition,) = manifest("crd")
+    if not (live := kube.get(ObjectKey.of(definition))):
+        raise HelmholdError(f"helmhold is not installed in cluster {kube.context}")
+    return annotations_of(live).get(CLUSTER, kube.context)
 
 
 def is_registered(kube: Kube, name: str) -> bool:

@@ -5,14 +5,22 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from helmhold.cli import answers, demo, holds, install, snapshots
+from helmhold.cli import answers, demo, holds, install, requests, snapshots
 from helmhold.cli.options import Context, Format, Output
 from helmhold.cli.output import warn
 from helmhold.model.errors import HelmholdError
 
 _SECTIONS = {
     "Set up": (demo.demo, install.run, install.doctor, install.teardown),
-    "On call": (holds.holds, holds.show, answers.approve, answers.reject, answers.resume),
+    "On call": (
+        holds.holds,
+        holds.show,
+        answers.approve,
+        answers.reject,
+        answers.resume,
+        requests.hand_over,
+        requests.allow,
+    ),
     "Recover": (snapshots.snapshots, snapshots.restore),
 }
 

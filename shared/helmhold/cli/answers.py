@@ -98,9 +98,11 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
         raise Refused(problem)
     if not reply.yes:
         typer.echo(render_alert(hold_alert(hold, utc_now())), err=True)
+    if answer == Answer.HAND_OVER and hold.spec.manager_notes.hand_over:
+        warn(f"Warning: {hold.spec.manager_notes.hand_over}")
     confirm(f"{consequence(hold, answer)}?", reply.yes)
     answered = answer_hold(holds, hold, answer, kube.whoami(), "cli", reply.reason, reply.lasts, reply.without_snapshot)
-    hold = _await(holds, answered, _was_acted_on)
+    hold = _await(holds, answered, _has_settled)
     if reply.output == Format.JSON:
         print_json(hold_json(hold, utc_now()))
     else:
@@ -114,7 +116,12 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
 
 
 def _was_acted_on(hold: Hold) -> bool:
-    return hold.closed or hold.status.state == hold.state(utc_now())
+    return hold.status.state == hold.state(utc_now())
+
+
+def _has_settled(hold: Hold) -> bool:
+    """A hand-over waits for its controller for a moment, and is worth seeing through."""
+    return hold.closed if hold.answer == Answer.HAND_OVER else _was_acted_on(hold)
 
 
 def _await(holds: Holds, hold: Hold, ready: Callable[[Hold], bool]) -> Hold:

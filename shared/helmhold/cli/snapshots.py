@@ -11,10 +11,10 @@ import yaml
 from helmhold.cli.options import Cluster, Context, Format, KeyFile, Output, StoreLocation, Yes
 from helmhold.cli.output import confirm, print_json, print_table, say, warn
 from helmhold.managers import MANAGERS
-from helmhold.managers.base import apply_merge_patch
 from helmhold.model.base import Json, labels_of, utc_now
 from helmhold.model.errors import BadInput, Refused
 from helmhold.model.keys import Kind
+from helmhold.model.patches import apply_merge_patch
 from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
 from helmhold.model.text import listed
 from helmhold.settings import Settings, load_settings

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from helmhold.model.base import Json, annotations_of, dig, digest
+from helmhold.model.base import Json, annotations_of, dig, digest, is_terminating, labels_of
 from helmhold.model.case import ObjectRef, Rule
 from helmhold.model.history import History
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
-from helmhold.model.names import PAUSED, REQUESTED_BY
+from helmhold.model.names import FIELD_MANAGER, HELM_RELEASE_NAME, PAUSED, REQUESTED_BY
+from helmhold.model.patches import apply_merge_patch, merged
 
 # The objects that a manager asked for with `related`. One that does not exist is left out.
 Related = Mapping[ObjectKey, Json]
@@ -72,6 +73,8 @@ class Manager(ABC):
     plural: ClassVar[str]
     # The fields that may be published in events, as dotted paths. Lists are looked through.
     public_fields: ClassVar[tuple[str, ...]]
+    # The manager's own word for it.
+    paused_word: ClassVar[str] = "paused"
     # Whether deleting a paused object drops the release instead of waiting to uninstall it.
     pause_skips_uninstall: ClassVar[bool] = False
 
@@ -103,8 +106,14 @@ class Manager(ABC):
         return []
 
     @abstractmethod
-    def uninstalls_when_deleted(self, obj: Json) -> bool:
+    def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         """Leaving our own pause aside."""
+
+    def deletion_hint(self, obj: Json) -> tuple[str, str]:
+        """What usually deletes such an object, and how to undo that."""
+        if not (source := _kustomization(obj)):
+            return "", ""
+        return f"It comes from {source}, which prunes what leaves Git.", "Put it back in Git, or hand over."
 
     @abstractmethod
     def is_paused(self, obj: Json) -> bool: ...
@@ -128,17 +137,21 @@ class Manager(ABC):
     def hand_over_related(self, obj: Json) -> list[ObjectKey]:
         return []
 
-    @abstractmethod
     def hand_over_step(self, obj: Json, related: Related) -> HandOverStep:
         """The next step to remove the paused object without its release."""
+        return self.deletion_step(obj)
 
-    def recreated_by(self, obj: Json) -> str | None:
-        """What will put the object back after a hand-over."""
-        labels = dig(obj, "metadata", "labels") or {}
-        if name := labels.get("kustomize.toolkit.fluxcd.io/name"):
-            source = f"Kustomization {labels.get('kustomize.toolkit.fluxcd.io/namespace')}/{name}"
+    def deletion_step(self, obj: Json) -> Delete | Wait:
+        key = ObjectKey.of(obj)
+        return Wait(f"waiting for the finalizers of {key}") if is_terminating(obj) else Delete(key)
+
+    def hand_over_note(self, obj: Json) -> str:
+        """What to know before a hand-over, above all what will put the object back."""
+        if source := _kustomization(obj):
             return f"{source} recreates this {self.kind.kind} for as long as it is in Git. Remove it there too."
-        return None
+        if release := annotations_of(obj).get(HELM_RELEASE_NAME):
+            return f"Helm release {release} recreates this {self.kind.kind} at its next upgrade."
+        return ""
 
     def is_paused_by_us(self, obj: Json) -> bool:
         return PAUSED in annotations_of(obj) and self.is_paused(obj)
@@ -161,6 +174,21 @@ class Manager(ABC):
         switches = (PAUSED, *annotations_of(self.pause_fields(True, obj)))
         annotations = {name: value for name, value in annotations_of(obj).items() if name in switches}
         return merged(view, {"metadata": {"annotations": annotations}})
+
+
+class AnnotationPaused(Manager):
+    """A manager that the presence of one annotation pauses, whatever its value."""
+
+    pause_annotation: ClassVar[str]
+
+    def is_paused(self, obj: Json) -> bool:
+        return self.pause_annotation in annotations_of(obj)
+
+    def pause_fields(self, paused: bool, obj: Json) -> Json:
+        return {"metadata": {"annotations": {self.pause_annotation: FIELD_MANAGER if paused else None}}}
+
+    def owner_claims_pause(self, obj: Json, field_manager: str) -> bool:
+        return annotations_of(obj).get(self.pause_annotation, FIELD_MANAGER) != FIELD_MANAGER
 
 
 @dataclass(frozen=True)
@@ -193,24 +221,20 @@ def object_ref(obj: Json) -> ObjectRef:
     return ObjectRef.of(obj).model_copy(update={"uid": dig(obj, "metadata", "uid") or ""})
 
 
+def drop_finalizers(obj: Json, names: Sequence[str]) -> Patch | None:
+    finalizers = dig(obj, "metadata", "finalizers") or []
+    remaining = [name for name in finalizers if name not in names]
+    metadata = {"finalizers": remaining, "resourceVersion": dig(obj, "metadata", "resourceVersion")}
+    return None if remaining == finalizers else Patch(ObjectKey.of(obj), {"metadata": metadata})
+
+
+def _kustomization(obj: Json) -> str | None:
+    name, namespace = (labels_of(obj).get(f"kustomize.toolkit.fluxcd.io/{part}") for part in ("name", "namespace"))
+    return f"Kustomization {namespace}/{name}" if name else None
+
+
 def disown_pause_patch() -> Json:
     return {"metadata": {"annotations": {PAUSED: None, REQUESTED_BY: None}}}
-
-
-def merged(first: Json, second: Json) -> Json:
-    """Two merge patches as one."""
-    both = {key for key in second if isinstance(first.get(key), dict) and isinstance(second[key], dict)}
-    return first | second | {key: merged(first[key], second[key]) for key in both}
-
-
-def apply_merge_patch(obj: Json, patch: Json) -> Json:
-    result = dict(obj)
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        else:
-            result[key] = apply_merge_patch(obj.get(key) or {}, value) if isinstance(value, dict) else value
-    return result
 
 
 def _select(value: Any, paths: list[list[str]]) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from helmhold.managers.base import Delete, HandOverStep, Installed, Manager, Orphan, Related, Risk
+from helmhold.managers.base import Installed, Manager, Orphan, Related, Risk
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
@@ -46,6 +46,8 @@ def spec_target(obj: Json) -> Target:
 class Flux(Manager):
     kind = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
     plural = "helmreleases"
+    paused_word = "suspended"
+    # Flux drops a suspended HelmRelease's finalizer without uninstalling, which is all that a hand-over takes.
     pause_skips_uninstall = True
     public_fields = (
         *(f"spec.{name}" for name in ("releaseName", "targetNamespace", "storageNamespace", "suspend")),
@@ -107,12 +109,12 @@ class Flux(Manager):
         return Risk(Rule.CHART_NAME_CHANGED, installed, message, _IN_PLACE)
 
     def orphans(self, before: Json, after: Json | None) -> list[Orphan]:
-        if after is not None or self.uninstalls_when_deleted(before):
+        if after is not None or self.uninstalls_when_deleted(before, {}):
             return []
         message = f"{ObjectKey.of(before)} was deleted while suspended, so Flux left its release running."
         return [Orphan(release.ref, message) for release in self.installed(before) if not release.remote]
 
-    def uninstalls_when_deleted(self, obj: Json) -> bool:
+    def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         return self.is_paused_by_us(obj) or not self.is_paused(obj)
 
     def is_paused(self, obj: Json) -> bool:
@@ -127,10 +129,6 @@ class Flux(Manager):
             and dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None
             for entry in dig(obj, "metadata", "managedFields") or ()
         )
-
-    def hand_over_step(self, obj: Json, related: Related) -> HandOverStep:
-        # Flux drops a suspended HelmRelease's finalizer without uninstalling.
-        return Delete(ObjectKey.of(obj))
 
 
 def _retarget(obj: Json, installed: Installed, related: Related) -> Risk | None:

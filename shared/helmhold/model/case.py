@@ -78,6 +78,13 @@ class Release(Model):
         return f"{self.namespace}/{self.name}"
 
 
+class ManagerNotes(Model):
+    # What else pausing the manager stops.
+    pause: str = ""
+    # What to know before removing it.
+    hand_over: str = ""
+
+
 class Case(Model):
     cluster: str
     rule: Rule
@@ -93,8 +100,7 @@ class Case(Model):
     stakes: Stakes = Stakes()
     # How to get what was probably meant, without the loss.
     fix: str = ""
-    # What else pausing the manager stops.
-    pause_reach: str = ""
+    manager_notes: ManagerNotes = ManagerNotes()
     # A hash of the manager's spec, where an edit to it ends the case.
     manager_spec: str | None = None
 

@@ -16,6 +16,8 @@ ADMITTED = f"{GROUP}/admitted"
 REFUSING = f"{GROUP}/refusing"
 # On a Hold: which release or object it is about, so that one release's Holds can be listed.
 SUBJECT = f"{GROUP}/subject"
+# On the Hold CRD: the cluster's name.
+CLUSTER = f"{GROUP}/cluster"
 # On the dry-run objects that `doctor` sends.
 PROBE = f"{GROUP}/probe"
 

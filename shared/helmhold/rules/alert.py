@@ -43,6 +43,7 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         *(("Repaired", repair) for repair in status.repairs),
         ("Blocked", status.blocked or ""),
         ("Fix", spec.fix if hold.is_open(now) else ""),
+        ("Hand-over", spec.manager_notes.hand_over if hold.answer == Answer.HAND_OVER else ""),
         ("Answer", _decision_line(hold)),
     ]
     choices = tuple(
@@ -85,6 +86,8 @@ def headline(hold: Hold, now: datetime) -> str:
         return f"{ended.state.capitalize()}: {ended.reason}."
     if state == State.APPROVED:
         return _approved_headline(hold)
+    if spec.operation in (Operation.PLANNED, Operation.HAND_OVER) and not hold.answer:
+        return "Nothing has changed yet."
     if state == State.EXPIRED:
         return "The approval was not used in time."
     if not spec.local_releases and spec.release:
@@ -158,7 +161,7 @@ def _approved_headline(hold: Hold) -> str:
         return "Handing over: the manager is being removed, and the release stays."
     if spec.deleted:
         return f"Approved. helmhold is deleting {spec.deleted}."
-    by_hand = not spec.target and (spec.operation == Operation.PLANNED or not is_controller(spec.requester))
+    by_hand = spec.operation == Operation.PLANNED or not (spec.target or is_controller(spec.requester))
     return f"Approved until {until:%Y-%m-%d %H:%M} UTC. " + (
         "Run the operation now; it will not be held again." if by_hand else "Its next try goes through."
     )
@@ -176,7 +179,7 @@ def _release_facts(releases: tuple[Release, ...]) -> list[tuple[str, str]]:
 def _pause_line(hold: Hold) -> str:
     if not hold.spec.managers:
         return ""
-    manager, reach = hold.spec.managers[0], hold.spec.pause_reach
+    manager, reach = hold.spec.managers[0], hold.spec.manager_notes.pause
     lines = {
         Pause.OURS: f"helmhold paused {manager}. {reach}".strip(),
         Pause.ALREADY: f"{manager} was already paused by its owner, and helmhold leaves that as it is.",

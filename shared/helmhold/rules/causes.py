@@ -48,11 +48,15 @@ def cause_of_uninstall(standing: Standing, user: str, record_writer: str) -> Cau
 
 
 def cause_of_manager_deletion(standing: Standing, managed: Managed) -> Cause:
-    successors = [other.ref for other in standing.managers if other.ref.key != managed.ref.key]
-    message = f"Deleting {managed.ref} uninstalls the release"
-    if successors:
-        message += f", which {successors[0]} also manages. This looks like a rename."
-        return Cause(Rule.MANAGER_DELETED, message, True, "Hand over: the new object keeps the release.", "", managed)
-    # A suspended Flux object would drop its release, and our pause must not be the reason for that.
-    would_orphan = managed.paused_by_us
-    return Cause(Rule.MANAGER_DELETED, message + ".", would_orphan, managed=managed)
+    successor = next((other.ref for other in standing.managers if other.ref.key != managed.ref.key), None)
+    if not successor:
+        return plain_manager_deletion(managed)
+    message = f"Deleting {managed.ref} uninstalls a release that {successor} also manages. This looks like a rename."
+    return Cause(Rule.MANAGER_DELETED, message, True, "Hand over: the new object keeps the release.", managed=managed)
+
+
+def plain_manager_deletion(managed: Managed) -> Cause:
+    why, fix = managed.manager.deletion_hint(managed.obj)
+    message = f"Deleting {managed.ref} uninstalls what it manages. {why}".strip()
+    # Under our pause the deletion would orphan the release or hang, so it needs us even with no data at stake.
+    return Cause(Rule.MANAGER_DELETED, message, managed.paused_by_us, fix, managed=managed)

@@ -89,7 +89,10 @@ def next_step(
     if step := next((step for step in wanted if not isinstance(step, Wait) and type(step) not in tried), None):
         return step
     blocked = next((step.reason for step in wanted if isinstance(step, Wait)), trouble)
-    return _record_changes(hold, pause=_pause_status(hold, facts, now), blocked=blocked, state=hold.state(now))
+    pause = _pause_status(hold, facts, now)
+    # The state is written last, so that whoever sees it knows that the steps before it were taken.
+    state = hold.model_copy(update={"stored_status": hold.status.model_copy(update={"pause": pause})}).state(now)
+    return _record_changes(hold, pause=pause, blocked=blocked, state=state)
 
 
 def wants_pause(hold: Hold, others: list[Hold], now: datetime) -> bool:

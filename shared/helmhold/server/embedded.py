@@ -28,7 +28,7 @@ def run_embedded(settings: Settings, say: Callable[[str], None]) -> None:
     parts.snapshot_writer(settings)
     listener = listen(*(_host_and_port(f"https://{settings.listen}", "--listen") if settings.listen else (host, port)))
     pem, certificate = _serving_certificate(settings.state_dir.expanduser(), host)
-    register(site.kube, GateAddress({"url": settings.gate_url}, certificate), site.policy.mode)
+    register(site.kube, site.name, GateAddress({"url": settings.gate_url}, certificate), site.policy.mode)
     say(
         f"Guarding cluster {site.name} in {site.policy.mode} mode. Snapshots go to {settings.store_location}\n"
         "The webhooks stay registered when this process stops; `helmhold teardown` removes them."

@@ -39,7 +39,9 @@ def _pause(review: Review, managed: Managed, attempt: Attempt) -> Reply:
         return Reply(warnings=(f"helmhold: {case.message}", f"helmhold: that is held when it is resumed. {following}"))
     patch = managed.manager.pause_patch(managed.obj, case.subject, review.request.user)
     stored = "would be stored" if review.request.dry_run else "is stored"
-    return review.patched(patch, f"helmhold: {case.message}", f"helmhold: it {stored} suspended. {following}")
+    return review.patched(
+        patch, f"helmhold: {case.message}", f"helmhold: it {stored} {managed.manager.paused_word}. {following}"
+    )
 
 
 def _keep_our_pause(review: Review, managed: Managed, old: Json) -> Reply:
@@ -50,7 +52,8 @@ def _keep_our_pause(review: Review, managed: Managed, old: Json) -> Reply:
     patch = managed.manager.pause_patch(managed.obj, ours[PAUSED], ours.get(REQUESTED_BY, review.request.user))
     warnings = [f"helmhold: {risk.message}" for risk in managed.risks if risk.certain]
     if (warnings or not managed.paused) and not is_terminating(managed.obj):
-        warnings.append(f"helmhold: {managed.ref} stays suspended until its Hold is settled. Next: helmhold holds")
+        stays = f"{managed.ref} stays {managed.manager.paused_word}"
+        warnings.append(f"helmhold: {stays} until its Hold is settled. Next: helmhold holds")
     return review.patched(patch, *warnings)
 
 

@@ -6,12 +6,12 @@ import jsonpatch
 
 from helmhold.adapters.bus import Publish
 from helmhold.adapters.holds import Holds
-from helmhold.managers.base import apply_merge_patch
 from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
 from helmhold.model.base import Json
 from helmhold.model.case import Case
 from helmhold.model.events import Event, Passed
 from helmhold.model.hold import Answer, Hold, Refusal
+from helmhold.model.patches import apply_merge_patch
 from helmhold.rules.verdict import Action, Attempt, Verdict, harmless, verdict
 from helmhold.stages.survey.releases import Site, Survey
 

@@ -5,12 +5,13 @@ from typing import assert_never
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict, Forbidden
-from helmhold.managers.base import Delete, Patch, merged
+from helmhold.managers.base import Delete, Patch
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History
 from helmhold.model.hold import Hold, Outcome, State
 from helmhold.model.keys import UNGATED_KINDS, ObjectKey
 from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
+from helmhold.model.patches import merged
 from helmhold.model.record import with_status
 from helmhold.rules import steps
 from helmhold.rules.outcomes import HoldFacts
@@ -64,12 +65,12 @@ class HoldLoop:
                 self._trouble = hold.status.blocked or str(error)
             # Writing the text again would wake us again: a store's errors differ from try to try.
             elif not hold.status.snapshot_error:
-                self._record(hold, survey, snapshot_error=str(error))
+                self._record(hold, snapshot_error=str(error))
 
     def _take(self, step: steps.Step, hold: Hold, facts: HoldFacts, survey: Survey) -> None:
         match step:
             case steps.Record(fields):
-                self._record(hold, survey, **fields)
+                self._record(hold, **fields)
             case steps.SetPause(managed):
                 patch = managed.manager.pause_patch(managed.obj, hold.spec.subject, hold.spec.requester)
                 self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
@@ -81,7 +82,7 @@ class HoldLoop:
             case steps.TakeSnapshot():
                 self._snapshot(hold, facts, survey)
             case steps.RepairMark(history):
-                self._repair_mark(hold, history, survey)
+                self._repair_mark(hold, history)
             case steps.PutBackUngated(history):
                 self._put_back_ungated(hold, history, survey)
             case steps.CarryOut():
@@ -89,7 +90,6 @@ class HoldLoop:
             case Patch(key, merge):
                 self._kube.patch(key, merge)
             case Delete(key):
-                self._tried.add(Delete)
                 self._kube.delete(key)
             case steps.EndRefusal():
                 self._holds.end_refusal(hold)
@@ -98,8 +98,8 @@ class HoldLoop:
             case _:
                 assert_never(step)
 
-    def _record(self, hold: Hold, survey: Survey, **fields: object) -> None:
-        self._holds.set_status(hold, hold.status.model_copy(update=fields), survey.now)
+    def _record(self, hold: Hold, **fields: object) -> None:
+        self._holds.set_status(hold, hold.status.model_copy(update=fields))
 
     def _snapshot(self, hold: Hold, facts: HoldFacts, survey: Survey) -> None:
         ids = [
@@ -111,9 +111,9 @@ class HoldLoop:
             raise Conflict(409, "the records went while they were being read")
         log.info("remediate: snapshot %s of %s is verified", ids[0], hold.spec.subject)
         fields = {"snapshot": ids[0], "other_snapshots": tuple(ids[1:]), "snapshot_of": facts.records_state}
-        self._record(hold, survey, snapshot_error=None, **fields)
+        self._record(hold, snapshot_error=None, **fields)
 
-    def _repair_mark(self, hold: Hold, history: History, survey: Survey) -> None:
+    def _repair_mark(self, hold: Hold, history: History) -> None:
         record = self._kube.get(history.newest.key)
         if not record or record["metadata"]["resourceVersion"] != history.newest.resource_version:
             raise Conflict(409, "the record changed")
@@ -136,7 +136,7 @@ class HoldLoop:
         refusal = hold.spec.last_refusal
         if repairs or (refusal and survey.now >= refusal.at + steps.INSPECT_FOR):
             every = tuple(dict.fromkeys((*hold.status.repairs, *repairs)))
-            self._record(hold, survey, repairs=every, inspected_at=survey.now)
+            self._record(hold, repairs=every, inspected_at=survey.now)
 
     def _carry_out(self, step: steps.CarryOut, hold: Hold, survey: Survey) -> None:
         self._tried.add(steps.CarryOut)
@@ -146,6 +146,6 @@ class HoldLoop:
             if "helmhold: held in Hold" not in str(error) or hold.id in str(error):
                 raise
             reason = "more is at stake now than was approved, so it is held again under another name"
-            self._record(hold, survey, outcome=Outcome(state=State.WITHDRAWN, at=survey.now, reason=reason))
+            self._record(hold, outcome=Outcome(state=State.WITHDRAWN, at=survey.now, reason=reason))
         else:
             log.info("remediate: deleted %s, as approved in Hold %s", step.target, hold.id)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from helmhold.managers.base import Installed, Managed
 from helmhold.model.base import Json, is_terminating
-from helmhold.model.case import Case, Operation, Release, Rule
+from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.history import History
 from helmhold.model.keys import ObjectKey
 from helmhold.model.policy import Mode, Protect, Protection
@@ -42,7 +42,7 @@ def attempt_with_cause(survey: Survey, standing: Standing, cause: Cause, user: s
         target=cause.target,
         stakes=stakes.uninstall_stakes(survey, standing.newest),
         fix=cause.fix,
-        pause_reach=managed.manager.pause_reach(managed.obj) if managed else "",
+        manager_notes=manager_notes(managed),
         manager_spec=managed.manager.spec_hash(managed.obj) if managed and ends_with_edit else None,
     )
     return Attempt(
@@ -88,11 +88,18 @@ def remote_attempt(survey: Survey, managed: Managed, installed: Installed, cause
         release=release,
         target=cause.target,
         fix=cause.fix,
-        pause_reach=managed.manager.pause_reach(managed.obj),
+        manager_notes=manager_notes(managed),
     )
     going = is_terminating(survey.namespace(managed.ref.namespace))
     protection = survey.remote_protection(managed, release.namespace)
     return Attempt(case, protection, cause.side_effect, NAMESPACE_GOING if going else None)
+
+
+def manager_notes(managed: Managed | None) -> ManagerNotes:
+    if not managed:
+        return ManagerNotes()
+    manager, obj = managed.manager, managed.obj
+    return ManagerNotes(pause=manager.pause_reach(obj), hand_over=manager.hand_over_note(obj))
 
 
 def remote_release(managed: Managed, installed: Installed) -> Release:
@@ -131,7 +138,7 @@ def upgrade_attempt(survey: Survey, history: History, head: RecordHead, new: Rec
         stakes=Stakes(data=data),
         fix="Put back the value or subchart that rendered them, or annotate the live objects "
         "helm.sh/resource-policy=keep and try again.",
-        pause_reach=managed.manager.pause_reach(managed.obj) if managed else "",
+        manager_notes=manager_notes(managed),
         manager_spec=managed.manager.spec_hash(managed.obj) if managed else None,
     )
     exemption = NAMESPACE_GOING if standing.going_with_namespace else None

@@ -14,7 +14,7 @@ from helmhold.model.policy import Protect
 from helmhold.model.record import RecordHead
 from helmhold.model.stakes import Stakes
 from helmhold.model.text import counted
-from helmhold.rules.causes import Cause, cause_of_manager_deletion
+from helmhold.rules.causes import Cause, cause_of_manager_deletion, plain_manager_deletion
 from helmhold.rules.standing import Standing, protection_in
 from helmhold.rules.verdict import Attempt
 from helmhold.stages.survey import attempts, stakes
@@ -51,13 +51,13 @@ def record_deletion_attempt(survey: Survey, obj: Json, head: RecordHead, history
 
 
 def _manager_parts(survey: Survey, managed: Managed, user: str) -> list[Attempt]:
-    if not managed.manager.uninstalls_when_deleted(managed.obj):
+    if not managed.manager.uninstalls_when_deleted(managed.obj, managed.related):
         return []
     local = [
         attempts.attempt_with_cause(survey, standing, cause_of_manager_deletion(standing, managed), user)
         for standing in survey.standings_of(managed)
     ]
-    cause = Cause(Rule.MANAGER_DELETED, f"Deleting {managed.ref} uninstalls what it manages.", False)
+    cause = plain_manager_deletion(managed)
     remote = [attempts.remote_attempt(survey, managed, each, cause, user) for each in managed.installed if each.remote]
     return [*local, *remote]
 

@@ -1,0 +1,87 @@
+"""`hand-over` and `allow`: answers that can be given before anything is attempted."""
+
+import contextlib
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from helmhold.adapters.registration import registered_cluster_name
+from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer
+from helmhold.cli.holds import find_hold
+from helmhold.cli.options import Context, Format, Output, Reason, Yes
+from helmhold.model.case import Case
+from helmhold.model.errors import BadInput, HelmholdError
+from helmhold.model.hold import Answer, Refusal
+from helmhold.model.text import parse_duration
+from helmhold.settings import load_settings
+from helmhold.stages.survey.releases import Survey
+from helmhold.stages.survey.requests import hand_over_case, planned_work_case
+from helmhold.wiring import parts
+
+ManagerName = Annotated[str | None, typer.Option("--manager", help="Which manager, if the release has several.")]
+
+LONGEST_ALLOWANCE = timedelta(days=7)
+
+
+def hand_over(
+    target: Annotated[str, typer.Argument(metavar="ID|RELEASE", help="A Hold's id or, with -n, a release's name.")],
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="The release's namespace.")] = None,
+    manager: ManagerName = None,
+    reason: Reason = "",
+    without_snapshot: WithoutSnapshot = False,
+    yes: Yes = False,
+    context: Context = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Remove a release's manager, and keep the release with its history.
+
+    Another tool can then adopt it under the same name and namespace.
+    """
+    reply = Reply(Answer.HAND_OVER, reason, yes, output, without_snapshot)
+    if namespace:
+        _request(context, reply, lambda survey, user: hand_over_case(survey, target, namespace, user, manager))
+    else:
+        kube = parts.kube(load_settings(context=context))
+        give_answer(kube, find_hold(parts.holds(kube), target), reply)
+
+
+def allow(
+    release: Annotated[str, typer.Argument(help="The release's name.")],
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Its namespace.")],
+    reason: Annotated[str, typer.Option(help="Why. It is recorded with the approval.")],
+    duration: Annotated[str, typer.Option("--for", help="How long the approval lasts, up to 7d.")] = "1h",
+    manager: ManagerName = None,
+    without_snapshot: WithoutSnapshot = False,
+    yes: Yes = False,
+    context: Context = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Approve planned work ahead of time, after a snapshot. It asks no question.
+
+    The approval ends when it expires, when the release is uninstalled, or with `helmhold reject`.
+    """
+    lasts = parse_duration(duration)
+    if not timedelta() < lasts <= LONGEST_ALLOWANCE:
+        raise BadInput(f"--for must be between 1s and {LONGEST_ALLOWANCE.days}d")
+    if not reason.strip():
+        raise BadInput("--reason must say why")
+    reply = Reply(Answer.APPROVE, reason, True, output, without_snapshot, lasts)
+    _request(context, reply, lambda survey, user: planned_work_case(survey, release, namespace, user, manager))
+
+
+def _request(context: str | None, reply: Reply, describe: Callable[[Survey, str], Case]) -> None:
+    settings = load_settings(context=context)
+    kube = parts.kube(settings)
+    survey = Survey(parts.site(settings.model_copy(update={"cluster": registered_cluster_name(kube)}), kube))
+    holds, user = parts.holds(kube), kube.whoami()
+    hold = holds.open(describe(survey, user), Refusal(at=survey.now, by=user), survey.policy.approval_lasts)
+    try:
+        give_answer(kube, hold, reply)
+    except HelmholdError:
+        # A request that was called off leaves nothing behind. Without the right to delete, it lapses by itself.
+        with contextlib.suppress(HelmholdError):
+            if (latest := holds.get(hold.id)) and not latest.decision:
+                holds.delete(latest)
+        raise
