@@ -1,6 +1,7 @@
 """Puts helmhold's CRD, policies and webhooks into a cluster, and takes them out."""
 
 import base64
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from helmhold.model.base import Json, annotations_of
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import HOLD
 from helmhold.model.keys import ObjectKey
-from helmhold.model.names import BYPASS, CLUSTER
+from helmhold.model.names import BYPASS, CLUSTER, POLICY
 from helmhold.model.patches import merged
-from helmhold.model.policy import Mode
+from helmhold.model.policy import Mode, Policy, parse_policy
 from helmhold.model.yamltext import load_yaml_documents
 
 GATE_TIMEOUT_SECONDS = 10
@@ -76,23 +77,25 @@ def kubernetes_version(kube: Kube) -> tuple[int, int]:
     return int(version["major"]), int(version["minor"].rstrip("+"))
 
 
-def register(kube: Kube, cluster: str, address: GateAddress, mode: Mode) -> None:
+def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy) -> None:
     """Webhooks come last, so that the gate can write a Hold from its first request on."""
     if (version := kubernetes_version(kube)) < MINIMUM_KUBERNETES:
         raise HelmholdError("helmhold needs Kubernetes {}.{} or later, not {}.{}".format(*MINIMUM_KUBERNETES, *version))
     for obj in manifest("crd"):
-        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster}}}))
+        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: json.dumps(policy.to_json())}}}))
     _await_hold_api(kube)
-    for obj in (*manifest("policies"), *webhook_configurations(address, mode)):
+    for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode)):
         kube.apply(obj)
 
 
-def registered_cluster_name(kube: Kube) -> str:
-    """What the running helmhold calls this cluster, whatever a person's kubeconfig calls it."""
+def registered_as(kube: Kube) -> tuple[str, Policy]:
+    """The cluster's name and policy as its gate has them. Whatever works from outside must agree with the gate."""
     (definition,) = manifest("crd")
     if not (live := kube.get(ObjectKey.of(definition))):
         raise HelmholdError(f"helmhold is not installed in cluster {kube.context}")
-    return annotations_of(live).get(CLUSTER, kube.context)
+    annotations = annotations_of(live)
+    policy = parse_policy(annotations.get(POLICY, "").encode(), f"of cluster {kube.context}")
+    return annotations.get(CLUSTER, kube.context), policy
 
 
 def is_registered(kube: Kube, name: str) -> bool:

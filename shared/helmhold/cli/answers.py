@@ -101,7 +101,9 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
     if answer == Answer.HAND_OVER and hold.spec.manager_notes.hand_over:
         warn(f"Warning: {hold.spec.manager_notes.hand_over}")
     confirm(f"{consequence(hold, answer)}?", reply.yes)
-    answered = answer_hold(holds, hold, answer, kube.whoami(), "cli", reply.reason, reply.lasts, reply.without_snapshot)
+    answered = answer_hold(
+        holds, hold.id, hold.question, answer, kube.whoami(), "cli", reply.reason, reply.lasts, reply.without_snapshot
+    )
     hold = _await(holds, answered, _has_settled)
     if reply.output == Format.JSON:
         print_json(hold_json(hold, utc_now()))

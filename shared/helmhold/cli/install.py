@@ -38,7 +38,8 @@ def run(
     context: Context = None,
 ) -> None:
     """Run every stage in one process, and register it with the cluster."""
-    from helmhold.server.embedded import run_embedded
+    from helmhold.server.process import run_process
+    from helmhold.wiring.embedded import Embedded
 
     settings = load_settings(
         gate_url=gate_url,
@@ -52,7 +53,7 @@ def run(
         context=context,
     )
     configure_logging(settings)
-    run_embedded(settings, lambda text: print(text, flush=True))
+    run_process(settings, Embedded, lambda text: print(text, flush=True))
 
 
 def doctor(

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from helmhold.adapters.registration import registered_cluster_name
 from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer
 from helmhold.cli.holds import find_hold
 from helmhold.cli.options import Context, Format, Output, Reason, Yes
@@ -72,9 +71,8 @@ def allow(
 
 
 def _request(context: str | None, reply: Reply, describe: Callable[[Survey, str], Case]) -> None:
-    settings = load_settings(context=context)
-    kube = parts.kube(settings)
-    survey = Survey(parts.site(settings.model_copy(update={"cluster": registered_cluster_name(kube)}), kube))
+    kube = parts.kube(load_settings(context=context))
+    survey = Survey(parts.registered_site(kube))
     holds, user = parts.holds(kube), kube.whoami()
     hold = holds.open(describe(survey, user), Refusal(at=survey.now, by=user), survey.policy.approval_lasts)
     try:

@@ -1,6 +1,7 @@
 """What the stages say to each other. No payload has a field for values, manifests or Secret data."""
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -10,22 +11,23 @@ from pydantic import AwareDatetime
 
 from helmhold.model.base import Json, Model, utc_now
 from helmhold.model.case import Case, Release, Rule
-from helmhold.model.hold import Hold
+from helmhold.model.hold import Answer, Hold
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.record import RecordHead
 
 
-class Stage(StrEnum):
-    """The stages that events are addressed to."""
+class Topic(StrEnum):
+    """Each has one reader. Decisions have their own, so that only approve needs the right to publish one."""
 
-    CLASSIFY = "classify"
-    REMEDIATE = "remediate"
-    NOTIFY = "notify"
+    EVENTS = "events"  # read by classify
+    FINDINGS = "findings"  # read by remediate
+    DECISIONS = "decisions"  # read by remediate
+    NOTICES = "notices"  # read by notify
 
 
 class Payload(Model):
     type: ClassVar[str]
-    stage: ClassVar[Stage]
+    topic: ClassVar[Topic]
 
     @property
     def subject(self) -> str:
@@ -35,7 +37,7 @@ class Payload(Model):
 
 class ManagerChanged(Payload):
     type = "dev.helmhold.manager.changed.v1"
-    stage = Stage.CLASSIFY
+    topic = Topic.EVENTS
 
     # Only the fields that the manager's module lists as safe to publish.
     manager: Json
@@ -49,7 +51,7 @@ class ManagerChanged(Payload):
 
 class RecordChanged(Payload):
     type = "dev.helmhold.record.changed.v1"
-    stage = Stage.CLASSIFY
+    topic = Topic.EVENTS
 
     record: RecordHead
     deleted: bool = False
@@ -61,7 +63,7 @@ class RecordChanged(Payload):
 
 class HoldChanged(Payload):
     type = "dev.helmhold.hold.changed.v1"
-    stage = Stage.CLASSIFY
+    topic = Topic.EVENTS
 
     hold: Hold
 
@@ -74,7 +76,7 @@ class WarningSeen(Payload):
     """A Kubernetes Event about a manager. Its message can quote values, so only the reason travels."""
 
     type = "dev.helmhold.warning.v1"
-    stage = Stage.CLASSIFY
+    topic = Topic.EVENTS
 
     about: ObjectKey
     reason: str
@@ -88,7 +90,7 @@ class Finding(Payload):
     """A reason to look at something. It is a hint: remediate reads the cluster before it acts."""
 
     type = "dev.helmhold.finding.v1"
-    stage = Stage.REMEDIATE
+    topic = Topic.FINDINGS
 
     # None for routine work, such as the snapshot of a good revision.
     rule: Rule | None = None
@@ -106,7 +108,7 @@ class Tick(Payload):
     """A cluster's heartbeat."""
 
     type = "dev.helmhold.tick.v1"
-    stage = Stage.NOTIFY
+    topic = Topic.NOTICES
 
     at: AwareDatetime
 
@@ -119,7 +121,7 @@ class HoldReport(Payload):
     """Where a Hold stands. It is repeated while the Hold is open; notify says each thing once."""
 
     type = "dev.helmhold.hold.report.v1"
-    stage = Stage.NOTIFY
+    topic = Topic.NOTICES
 
     hold: Hold
 
@@ -132,7 +134,7 @@ class Notice(Payload):
     """Something that people should know, with nothing for them to answer."""
 
     type = "dev.helmhold.notice.v1"
-    stage = Stage.NOTIFY
+    topic = Topic.NOTICES
 
     # Notices with one fingerprint are one alert.
     fingerprint: str
@@ -151,7 +153,7 @@ class Passed(Payload):
     """A destructive operation that was not held."""
 
     type = "dev.helmhold.passed.v1"
-    stage = Stage.NOTIFY
+    topic = Topic.NOTICES
 
     case: Case
     reason: str
@@ -161,6 +163,58 @@ class Passed(Payload):
     @property
     def subject(self) -> str:
         return self.case.subject
+
+
+class Answered(Payload):
+    """A person's answer from Slack, for remediate to write to the Hold."""
+
+    type = "dev.helmhold.decision.v1"
+    topic = Topic.DECISIONS
+
+    hold: str
+    # The Hold's `question` when it was shown. An answer to an earlier question changes nothing.
+    question: str
+    answer: Answer
+    by: str
+    via: str = "slack"
+    at: AwareDatetime
+    # Comes back in the result, for notify to know whom to tell.
+    reply_to: Mapping[str, str] = {}
+
+    @property
+    def subject(self) -> str:
+        return self.hold
+
+
+class AnswerDeclined(Payload):
+    """An answer changed nothing, and why. One that was taken shows in the next HoldReport."""
+
+    type = "dev.helmhold.decision.declined.v1"
+    topic = Topic.NOTICES
+
+    answered: Answered
+    reason: str
+
+    @property
+    def subject(self) -> str:
+        return self.answered.hold
+
+
+class SwitchChanged(Payload):
+    """`helmhold.dev/protect: never` or the bypass was set on an object, or taken off it."""
+
+    type = "dev.helmhold.switch.changed.v1"
+    topic = Topic.NOTICES
+
+    about: ObjectKey
+    switch: str
+    on: bool
+    # Equal for repeats of one piece of news.
+    fingerprint: str
+
+    @property
+    def subject(self) -> str:
+        return str(self.about)
 
 
 PAYLOADS: dict[str, type[Payload]] = {payload.type: payload for payload in Payload.__subclasses__()}

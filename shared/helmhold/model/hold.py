@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import AwareDatetime, ValidationError
 
-from helmhold.model.base import Json, Model, dig, first_problem, labels_of
+from helmhold.model.base import Json, Model, dig, digest, first_problem, labels_of
 from helmhold.model.case import Case
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import Kind
@@ -136,6 +136,11 @@ class Hold(Model):
     @property
     def answer(self) -> Answer | None:
         return self.decision.answer if self.decision else None
+
+    @property
+    def question(self) -> str:
+        """Changes whenever an answer is given or the case is reopened, which makes an old button stale."""
+        return digest(self.uid, self.spec.round, self.decision and self.decision.to_json(), length=10)
 
     @property
     def closed(self) -> bool:

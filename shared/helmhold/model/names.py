@@ -16,8 +16,9 @@ ADMITTED = f"{GROUP}/admitted"
 REFUSING = f"{GROUP}/refusing"
 # On a Hold: which release or object it is about, so that one release's Holds can be listed.
 SUBJECT = f"{GROUP}/subject"
-# On the Hold CRD: the cluster's name.
+# On the Hold CRD: the cluster's name, and the policy that its gate runs with.
 CLUSTER = f"{GROUP}/cluster"
+POLICY = f"{GROUP}/policy"
 # On the dry-run objects that `doctor` sends.
 PROBE = f"{GROUP}/probe"
 

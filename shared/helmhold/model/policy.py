@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, StringConstraints, ValidationError
+from pydantic import BeforeValidator, ConfigDict, PlainSerializer, StringConstraints, ValidationError, field_validator
 
 from helmhold.model.base import Model, first_problem
 from helmhold.model.errors import BadInput
@@ -38,7 +38,9 @@ def _duration(value: object) -> timedelta:
         raise ValueError("write a duration like 90s, 30m, 2h or 1d") from None
 
 
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Duration = Annotated[
+    timedelta, BeforeValidator(_duration), PlainSerializer(lambda span: f"{span.total_seconds():.0f}s")
+]
 
 
 class PolicyRule(Model):
@@ -77,6 +79,12 @@ class Policy(Model):
     approval_lasts: Duration = timedelta(hours=1)
     rules: tuple[PolicyRule, ...] = ()
 
+    @field_validator("data_kinds", "rules", mode="before")
+    @classmethod
+    def _commented_out(cls, value: object) -> object:
+        # Not for a rule's selectors, where leaving one out matches everything.
+        return () if value is None else value
+
     @cached_property
     def added_kinds(self) -> frozenset[Kind]:
         return frozenset(Kind(*name.rpartition("/")[::2]) for name in self.data_kinds)
@@ -101,11 +109,12 @@ def parse_policy(content: bytes, origin: str) -> Policy:
     if len(content) > MAX_POLICY_BYTES:
         raise BadInput(f"policy file {origin} is larger than {MAX_POLICY_BYTES // 1024} KiB")
     try:
-        documents = load_yaml_documents(content)
+        documents = load_yaml_documents(content, unique_keys=True)
         if len(documents) > 1:
             raise BadInput(f"policy file {origin} has {len(documents)} documents, and a policy is one")
         return Policy.model_validate(documents[0] if documents else {})
     except yaml.YAMLError as error:
         raise BadInput(f"policy file {origin} is not YAML: {yaml_problem(error)}") from None
     except ValidationError as error:
-        raise BadInput(f"policy file {origin}: {first_problem(error)}") from None
+        problem = first_problem(error).replace("a valid tuple", "a list, such as [a, b]")
+        raise BadInput(f"policy file {origin}: {problem}") from None

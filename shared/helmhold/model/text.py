@@ -7,7 +7,7 @@ from datetime import timedelta
 from helmhold.model.errors import BadInput
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION = re.compile(r"(?:\d{1,6}[dhms])+")
+_DURATION = re.compile(r"(?:\d{1,6}[dhm]|\d{1,12}s)+")
 
 
 def printable(text: str) -> str:

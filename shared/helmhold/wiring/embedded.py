@@ -2,41 +2,49 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from helmhold.adapters.bus import Lane
-from helmhold.model.events import Event, Stage
+from helmhold.model.events import Event, Topic
 from helmhold.settings import Settings
 from helmhold.stages.classify import classify
 from helmhold.stages.forward import Forwarder
-from helmhold.wiring import parts
+from helmhold.wiring import alerts, parts
+from helmhold.wiring.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 _REMEDIATE_WORKERS = 4
 
 
-class Embedded:
-    """Building it checks the settings. Nothing runs until `start`."""
-
+class Embedded(Pipeline):
     def __init__(self, settings: Settings) -> None:
-        site = parts.site(settings)
-        self.gate = parts.gate(settings, self.publish)
-        self._forwarder = Forwarder(site.name, site.kube, self.publish, settings.tick_seconds)
-        self._lanes = {
-            Stage.REMEDIATE: Lane("remediate", parts.remediator(settings).handle, self.publish, _REMEDIATE_WORKERS),
-            Stage.NOTIFY: Lane("notify", parts.notifier(settings).handle, self.publish, workers=1),
-        }
+        super().__init__(settings)
+        remediate = Lane("remediate", parts.remediator(settings).handle, self.publish, _REMEDIATE_WORKERS)
+        notify = Lane("notify", alerts.notifier(settings).handle, self.publish, workers=1)
+        self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: remediate, Topic.NOTICES: notify}
+
+    @classmethod
+    def prepare(cls, settings: Settings, say: Callable[[str], None]) -> str:
+        parts.ensure_key(settings, say)
+        parts.snapshot_writer(settings)
+        alerts.notifier(settings)
+        return f"Snapshots go to {settings.store_location}"
 
     def start(self) -> None:
-        for lane in self._lanes.values():
+        for lane in set(self._lanes.values()):
             lane.start()
-        self._forwarder.start(threading.Event())
+
+    def lead(self, stop: threading.Event) -> None:
+        site = parts.site(self.settings)
+        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds).start(stop)
+        alerts.listen_for_answers(self.settings, self.publish, stop)
 
     def publish(self, event: Event) -> None:
         payload = event.payload
-        log.debug("event %s about %s goes to %s", payload.type, payload.subject, payload.stage)
-        if payload.stage == Stage.CLASSIFY:
+        log.debug("event %s about %s goes to %s", payload.type, payload.subject, payload.topic)
+        if payload.topic == Topic.EVENTS:
             for finding in classify(event):
                 self.publish(finding)
         else:
-            self._lanes[payload.stage].put(event)
+            self._lanes[payload.topic].put(event)

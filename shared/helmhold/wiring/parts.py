@@ -6,16 +6,15 @@ from pyrage.x25519 import Identity, Recipient
 
 from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
 from helmhold.adapters.bus import Publish
-from helmhold.adapters.console import Console
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.records import Records
+from helmhold.adapters.registration import registered_as
 from helmhold.adapters.snapshots import Snapshots
 from helmhold.adapters.store import Store
 from helmhold.settings import Settings
 from helmhold.stages.gate import Gate
-from helmhold.stages.notify import Notifier
 from helmhold.stages.remediate import Remediator
 from helmhold.stages.survey.releases import Site
 
@@ -38,6 +37,11 @@ def site(settings: Settings, client: Kube | None = None) -> Site:
     return Site(settings.cluster or client.context, client, Records(client), policy)
 
 
+def registered_site(client: Kube) -> Site:
+    name, policy = registered_as(client)
+    return Site(name, client, Records(client), policy)
+
+
 def gate(settings: Settings, publish: Publish) -> Gate:
     # Its own pool, so that no other stage can keep it waiting for a connection.
     client = Kube(connect(settings.context), _GATE_READ_SECONDS, GATE_THREADS)
@@ -46,10 +50,6 @@ def gate(settings: Settings, publish: Publish) -> Gate:
 
 def remediator(settings: Settings) -> Remediator:
     return Remediator(site(settings), snapshot_writer(settings))
-
-
-def notifier(settings: Settings) -> Notifier:
-    return Notifier(Store(settings.store_location, create=True), Console())
 
 
 def snapshot_reader(settings: Settings) -> Snapshots:

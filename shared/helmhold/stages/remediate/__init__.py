@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.snapshots import Snapshots
-from helmhold.model.events import Event, Finding, HoldReport, Payload
+from helmhold.model.errors import Refused
+from helmhold.model.events import AnswerDeclined, Answered, Event, Finding, HoldReport, Payload
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.stages.answering import relay_answer
 from helmhold.stages.remediate.hold_loop import HoldLoop
 from helmhold.stages.remediate.managers import settle_manager
 from helmhold.stages.remediate.releases import settle_release
@@ -24,9 +26,18 @@ class Remediator:
 
     def handle(self, event: Event) -> Iterator[Event]:
         """Yields as it goes, so that an alert does not wait for, or fail with, the work after it."""
-        if isinstance(event.payload, Finding):
-            for payload in self._act_on(event.payload):
-                yield Event(self._site.name, payload)
+        match event.payload:
+            case Finding() as finding:
+                yield from (Event(self._site.name, payload) for payload in self._act_on(finding))
+            case Answered() as answered:
+                yield from (Event(self._site.name, payload) for payload in self._relay(answered))
+
+    def _relay(self, answered: Answered) -> Iterator[Payload]:
+        try:
+            relay_answer(self._holds, answered)
+        except Refused as refusal:
+            yield AnswerDeclined(answered=answered, reason=str(refusal))
+        yield from self._advance(answered.hold)
 
     def _act_on(self, finding: Finding) -> Iterator[Payload]:
         if finding.rule:

@@ -1,5 +1,6 @@
-"""Starts embedded mode."""
+"""The long-running process, `run` or `agent`: the gate's server, with a pipeline behind it."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,37 +15,36 @@ from helmhold.server.admission import answer_admission
 from helmhold.server.tls import listen, serve
 from helmhold.settings import Settings
 from helmhold.wiring import parts
-from helmhold.wiring.embedded import Embedded
+from helmhold.wiring.pipeline import Pipeline
 
 
-def run_embedded(settings: Settings, say: Callable[[str], None]) -> None:
+def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str], None]) -> None:
     """Everything that can be wrong is found before the first webhook is registered."""
     if not settings.gate_url:
         raise BadInput("give --gate-url https://HOST:PORT, the address at which the API server reaches this process")
     host, port = _host_and_port(settings.gate_url, "--gate-url")
     site = parts.site(settings)
     site.kube.request("GET", "/version")
-    parts.ensure_key(settings, say)
-    parts.snapshot_writer(settings)
+    destination = pipeline.prepare(settings, say)
     listener = listen(*(_host_and_port(f"https://{settings.listen}", "--listen") if settings.listen else (host, port)))
     pem, certificate = _serving_certificate(settings.state_dir.expanduser(), host)
-    register(site.kube, site.name, GateAddress({"url": settings.gate_url}, certificate), site.policy.mode)
+    register(site.kube, site.name, GateAddress({"url": settings.gate_url}, certificate), site.policy)
     say(
-        f"Guarding cluster {site.name} in {site.policy.mode} mode. Snapshots go to {settings.store_location}\n"
+        f"Guarding cluster {site.name} in {site.policy.mode} mode. {destination}\n"
         "The webhooks stay registered when this process stops; `helmhold teardown` removes them."
     )
-    serve(listener, pem, parts.GATE_THREADS, lambda: _application(settings))
+    serve(listener, pem, parts.GATE_THREADS, lambda: _application(pipeline(settings)))
 
 
-def _application(settings: Settings) -> Flask:
-    embedded = Embedded(settings)
-    embedded.start()
+def _application(pipeline: Pipeline) -> Flask:
+    pipeline.start()
+    pipeline.lead(threading.Event())
     app = Flask("helmhold")
 
     @app.post("/", defaults={"_path": ""})
     @app.post("/<path:_path>")
     def admit(_path: str) -> Response:
-        return answer_admission(embedded.gate, request)
+        return answer_admission(pipeline.gate, request)
 
     return app
 
