@@ -69,7 +69,7 @@ def _same_release(wanted: dict[int, Json], live: Sequence[Json]) -> bool:
             twin = wanted.get(revision)
             if twin and (record["kind"], _content(record)) != (twin["kind"], _content(twin)):
                 return False
-            if revision > max(wanted) and decode_record(record).first_deployed != installed_at:
+            if not twin and decode_record(record).first_deployed != installed_at:
                 return False
     except UnreadableRecord:
         return False
