@@ -19,6 +19,7 @@ from helmhold.model.yamltext import load_yaml, yaml_problem
 
 _SEPARATOR = re.compile(r"\n---")
 _BULKY_FIELD = re.compile(r"\n(?:spec|data|stringData|binaryData|rules|status):.*(?:\n(?:[ \t\r#-].*|(?=\n)))*")
+_IDENTITY_FIELDS = ("\napiVersion:", "\nkind:", "\nmetadata:")
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,12 @@ class Manifest:
 def _load_identity(text: str) -> Any:
     if STATEFUL_SET.kind in text and "volumeClaimTemplates" in text:
         return _load(text)
+    brief = _BULKY_FIELD.sub("", text)
+    # Quoted text and flow style may go on at the left margin. The cut then takes one of these, or uncovers a second.
+    if any(brief.count(field) != 1 for field in _IDENTITY_FIELDS):
+        return _load(text)
     try:
-        return load_yaml(_BULKY_FIELD.sub("", text))
+        return load_yaml(brief)
     except yaml.YAMLError:
         # The metadata may use an anchor from a field that was cut.
         return _load(text)

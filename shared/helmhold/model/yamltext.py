@@ -4,25 +4,38 @@ from typing import Any
 
 import yaml
 
-# Go's YAML keeps dates and a bare `=` as strings. PyYAML would convert the one and reject the other.
-_KEPT_AS_TEXT = ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value")
-
 
 class KubernetesLoader(yaml.CSafeLoader):
-    pass
+    def construct_as_written(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return self.construct_mapping(node)
+        return self.construct_sequence(node) if isinstance(node, yaml.SequenceNode) else node.value
 
 
-for _tag in _KEPT_AS_TEXT:
-    KubernetesLoader.add_constructor(_tag, lambda loader, node: node.value)
+# Go's YAML keeps dates as strings, and ignores the tags that it does not know. To PyYAML a bare
+# `=` or `<<` has such a tag.
+KubernetesLoader.add_constructor("tag:yaml.org,2002:timestamp", KubernetesLoader.construct_as_written)
+KubernetesLoader.add_constructor(None, KubernetesLoader.construct_as_written)
+
+
+class _UniqueKeyLoader(KubernetesLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
 
 
 def load_yaml(text: str | bytes) -> Any:
     return yaml.load(text, KubernetesLoader)
 
 
-def load_yaml_documents(text: str | bytes) -> list[Any]:
-    """Every document that is not empty."""
-    return [document for document in yaml.load_all(text, KubernetesLoader) if document is not None]
+def load_yaml_documents(text: str | bytes, *, unique_keys: bool = False) -> list[Any]:
+    """Every document that is not empty. Without `unique_keys`, the last of a repeated key wins."""
+    loader = _UniqueKeyLoader if unique_keys else KubernetesLoader
+    return [document for document in yaml.load_all(text, loader) if document is not None]
 
 
 def yaml_problem(error: yaml.YAMLError) -> str:
