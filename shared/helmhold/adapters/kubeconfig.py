@@ -1,6 +1,9 @@
 """Finds a cluster and the credentials for it."""
 
+import contextlib
+import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +30,12 @@ def connect(context: str | None = None, kubeconfig: str | None = None) -> Connec
     configuration = Configuration()
     try:
         if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
-            # Without persist_config=False, a refreshed token would be written to the user's file.
-            load_kube_config(paths, context, configuration, persist_config=False)  # type: ignore[no-untyped-call]
+            configuration.host = ""  # The library's default is http://localhost.
+            with _login_failures_raised():
+                # Without persist_config=False, a refreshed token would be written to the user's file.
+                load_kube_config(paths, context, configuration, persist_config=False)  # type: ignore[no-untyped-call]
+            if not configuration.host:
+                raise ConfigException("the context's cluster has no server")
             name = context or list_kube_config_contexts(paths)[1]["name"]  # type: ignore[no-untyped-call]
             return Connection(name, configuration)
         if kubeconfig or context or "KUBERNETES_SERVICE_HOST" not in os.environ:
@@ -39,3 +46,22 @@ def connect(context: str | None = None, kubeconfig: str | None = None) -> Connec
         raise BadInput(f"kubeconfig {paths} is not YAML: {yaml_problem(error)}") from None
     except (ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise BadInput(f"cannot use kubeconfig {paths}: {error}") from None
+
+
+@contextlib.contextmanager
+def _login_failures_raised() -> Iterator[None]:
+    """When a login plugin fails, the library tells the root logger and carries on as an anonymous user."""
+    failures: list[str] = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            failures.append(" ".join(record.getMessage().split()))
+        return record.levelno < logging.ERROR
+
+    logging.root.addFilter(intercept)
+    try:
+        yield
+    finally:
+        logging.root.removeFilter(intercept)
+    if failures:
+        raise ConfigException(f"its login plugin failed: {failures[0]}")
