@@ -31,7 +31,8 @@ def snapshots(
     output: Output = Format.TABLE,
 ) -> None:
     """List the snapshots in the store. It needs neither the key nor a cluster."""
-    names = parts.snapshot_reader(load_settings(store=store)).names(cluster or context)
+    settings = load_settings(store=store, cluster=cluster, context=context)
+    names = parts.snapshot_reader(settings).names(settings.cluster or settings.context)
     shown = [n for n in names if release in (None, n.release) and namespace in (None, n.namespace, n.storage_namespace)]
     if output == Format.JSON:
         print_json({"snapshots": [_name_json(name) for name in shown]})

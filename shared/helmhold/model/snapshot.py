@@ -42,8 +42,10 @@ class Snapshot(Model):
     def unpack(cls, packed: bytes, name: str) -> Self:
         try:
             content = json.loads(gzip.decompress(packed))
-            if dig(content, "format") != FORMAT_VERSION:
-                raise BadInput(f"snapshot {name} has format {dig(content, 'format')}; a newer helmhold reads it")
+            if not isinstance(version := dig(content, "format"), int):
+                raise DamagedSnapshot(f"snapshot {name} is damaged: it names no format")
+            if version != FORMAT_VERSION:
+                raise BadInput(f"snapshot {name} has format {version}; a newer helmhold reads it")
             return cls.model_validate(content)
         except ValidationError as error:
             raise DamagedSnapshot(f"snapshot {name} is damaged ({first_problem(error)})") from None
@@ -94,7 +96,10 @@ class SnapshotName:
         if not (match := _PATH.fullmatch(path)):
             return None
         cluster, storage, release, time, revision, namespace, state, checksum = map(segment_text, match.groups())
-        taken_at = datetime.strptime(time, _TIME).replace(tzinfo=UTC)
+        try:
+            taken_at = datetime.strptime(time, _TIME).replace(tzinfo=UTC)
+        except ValueError:
+            return None
         return cls(taken_at, cluster, storage, release, namespace, int(revision), state, checksum)
 
 
