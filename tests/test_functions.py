@@ -1,0 +1,88 @@
+"""The entry points in functions/, each served by functions-framework's own command."""
+
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from helmhold.model.cloudevent import CONTENT_TYPE, encode_event
+from helmhold.model.events import Event, RecordChanged
+from helmhold.model.record import RecordHead
+from helmhold.sandbox.processes import Process, free_port
+from tests.support import objects
+
+FUNCTIONS = Path(__file__).parents[1] / "functions"
+
+
+class Function:
+    def __init__(self, name, folder, env):
+        port = free_port()
+        flags = [f"--target={name}", f"--source={FUNCTIONS / name / 'main.py'}", "--host=127.0.0.1", f"--port={port}"]
+        self.url = f"http://127.0.0.1:{port}/"
+        self.process = Process([sys.executable, "-m", "functions_framework", *flags], folder / f"{name}.log", env)
+
+    def post(self, body, content_type=CONTENT_TYPE):
+        def answered():
+            with contextlib.suppress(urllib3.exceptions.NewConnectionError):
+                headers = {"Content-Type": content_type}
+                return urllib3.request("POST", self.url, body=body, headers=headers, retries=False, timeout=60)
+
+        return self.process.wait_until(answered, "the function")
+
+    def deliver(self, event):
+        """The events that it gives rise to."""
+        response = self.post(event)
+        assert response.status == 200, response.data
+        return [json.dumps(produced) for produced in response.json()]
+
+
+@pytest.fixture
+def serve(tmp_path):
+    with contextlib.ExitStack() as running:
+
+        def start(name, **settings):
+            bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "NO_GCE_CHECK": "true"}
+            function = Function(name, tmp_path, bare | settings)
+            running.callback(function.process.kill)
+            return function
+
+        yield start
+
+
+def test_a_failed_upgrade_goes_through_classify_remediate_and_notify(rig, serve, tmp_path):
+    store = str(tmp_path / "store")
+    # Only remediate is given the cluster and a key.
+    classify, notify = serve("classify"), serve("notify", HELMHOLD_STORE=store)
+    remediate = serve("remediate", HELMHOLD_STORE=store, **rig.env)
+    app = rig.app()
+    app.install()
+    app.fail_upgrade()
+    head = RecordHead.of(app.live(objects.obj("v1", "Secret", "sh.helm.release.v1.db.v2")))
+
+    (finding,) = classify.deliver(encode_event(Event(rig.sandbox.name, RecordChanged(record=head))))
+    (notice,) = remediate.deliver(finding)
+    assert notify.deliver(notice) == notify.deliver(notice) == []
+
+    (snapshot,) = rig.json("snapshots", "--store", store)["snapshots"]
+    assert notify.process.output().count(f"{app.namespace}/db: upgrade-failed") == 1
+    assert snapshot["id"] in notify.process.output()
+    assert [function.post(b"{}").status for function in (classify, remediate, notify)] == [400] * 3
+
+
+def test_the_gate_holds_the_deletion_of_a_claim(rig, serve):
+    gate, app = serve("gate", **rig.env), rig.app()
+    app.install()
+
+    def review(manifest):
+        request = {"uid": "1", "operation": "DELETE", "userInfo": {"username": "ci"}, "oldObject": app.live(manifest)}
+        return gate.post(json.dumps({"request": request}), "application/json").json()["response"]
+
+    assert review(objects.service())["allowed"]
+    refused = review(objects.claim())
+    assert (refused["uid"], refused["allowed"], refused["status"]["code"]) == ("1", False, 403)
+    assert app.hold("data-deleted")["id"] in refused["status"]["message"]
+    assert gate.post(b"{}", "application/json").status == 400

@@ -1,0 +1,89 @@
+"""The queue in front of each stage in embedded mode."""
+
+import queue
+import threading
+
+import pytest
+
+from helmhold.adapters import bus
+from helmhold.model.errors import BadInput, HelmholdError
+from helmhold.model.events import Event, Finding
+from tests.unit.table import situations
+
+PATIENCE = 20
+
+
+class Stage:
+    """A lane whose handler calls `act` with each message, and then passes the event on."""
+
+    def __init__(self, act=lambda message: None, workers=1, **options):
+        self._published = queue.Queue()
+        self.lane = bus.Lane("test", lambda e: act(e.payload.message) or [e], self._published.put, workers, **options)
+
+    def put(self, *messages):
+        """A message's first letter is its subject."""
+        for message in messages:
+            self.lane.put(Event("prod", Finding(hold=message[0], message=message)))
+
+    def published(self, count):
+        return [self._published.get(timeout=PATIENCE).payload.message for _ in range(count)]
+
+
+def test_each_subject_stays_in_order():
+    stage, messages = Stage(workers=4), [f"{subject}{number}" for number in range(50) for subject in "abc"]
+    stage.lane.start()
+    stage.put(*messages)
+    assert sorted(stage.published(150), key=lambda message: message[0]) == sorted(messages, key=lambda m: m[0])
+
+
+def test_a_slow_subject_holds_up_only_itself():
+    go_on = threading.Event()
+
+    def act(message):
+        if message == "a1":
+            go_on.wait(PATIENCE)
+
+    stage = Stage(act, workers=2)
+    stage.lane.start()
+    stage.put("a1", "a2", "b1")
+    assert stage.published(1) == ["b1"]
+    go_on.set()
+    assert stage.published(2) == ["a1", "a2"]
+
+
+def test_repeats_collapse_but_never_into_the_event_under_way():
+    stage = Stage()
+    stage.put("a1", "a1", "a1", "a1", "a2")
+    stage.lane.start()
+    assert stage.published(3) == ["a1", "a1", "a2"]
+
+
+@situations(
+    ("error", "tries"),
+    {"an outage": (HelmholdError("down"), 3), "a bug": (KeyError("x"), 3), "bad input": (BadInput("no"), 1)},
+)
+def test_a_failing_event_is_given_up_and_the_next_one_runs(monkeypatch, error, tries):
+    monkeypatch.setattr(bus, "_RETRY_DELAYS", (0, 0))
+    seen = []
+
+    def act(message):
+        seen.append(message)
+        if message == "a1":
+            raise error
+
+    stage = Stage(act)
+    stage.lane.start()
+    stage.put("a1", "a2")
+    assert stage.published(1) == ["a2"]
+    assert seen == ["a1"] * tries + ["a2"]
+
+
+@pytest.mark.parametrize("overflow", ["a3", "b1"])
+def test_a_full_lane_drops_with_a_warning_and_recovers(caplog, overflow):
+    stage = Stage(capacity=2)
+    stage.put("a1", "a2", overflow)
+    assert "too far behind" in caplog.text
+    stage.lane.start()
+    assert stage.published(2) == ["a1", "a2"]
+    stage.put("a4")
+    assert stage.published(1) == ["a4"]
