@@ -26,7 +26,8 @@ def demo(
     from helmhold.sandbox.story import Story
 
     # Leave through the `with` blocks, so that the folder goes too.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     programs = find_binaries(binaries)
     print("Starting etcd, kube-apiserver and kube-controller-manager on loopback.", flush=True)
     with (

@@ -57,7 +57,7 @@ def conda_prefix(name: str, specs: Sequence[str]) -> Path:
         import rattler
     except ImportError as error:
         raise HelmholdError(
-            "the sandbox needs the demo extra: install helmhold[demo], or set HELMHOLD_SANDBOX_BIN"
+            "the demo needs its extra: run pip install '.[demo]' in the clone, or name a folder with --binaries"
         ) from error
 
     async def install() -> None:

@@ -65,6 +65,8 @@ class Sandbox:
         return inherited | {
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self.folder / "kube-cache"),
+            # A program that is killed leaves its temporary files, and here they go with the rest.
+            "TMPDIR": str(self.folder),
             "HELM_CACHE_HOME": str(self.folder / "helm"),
             "HELM_CONFIG_HOME": str(self.folder / "helm"),
             "HELM_DATA_HOME": str(self.folder / "helm"),
