@@ -1,16 +1,17 @@
 import functions_framework
 from flask import Request, Response
 
-from helmhold.server.functions import handle_event
+from helmhold.model.events import Topic
+from helmhold.server.functions import StageFunction
 from helmhold.settings import load_settings
-from helmhold.wiring import parts
+from helmhold.wiring.fleet import remediate_handler
 from helmhold.wiring.logs import configure_logging
 
 _settings = load_settings()
 configure_logging(_settings)
-_stage = parts.remediator(_settings)
+_function = StageFunction(_settings, "remediate", [Topic.FINDINGS, Topic.DECISIONS], remediate_handler(_settings))
 
 
 @functions_framework.http
 def remediate(request: Request) -> Response:
-    return handle_event(_stage.handle, request)
+    return _function(request)

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from helmhold.adapters import metrics
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event
 
@@ -22,7 +23,12 @@ _RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
 class Lane:
     """A queue in front of one stage. What the stage returns goes to `publish`."""
 
-    def __init__(self, name: str, handler: Handler, publish: Publish, workers: int, capacity: int = 20_000) -> None:
+    def __init__(
+        self, name: str, handler: Handler, publish: Publish, workers: int, capacity: int = 20_000, patient: bool = False
+    ) -> None:
+        """A patient lane never gives up on an event, and sits out an outage with its queue full."""
+        self._patient = patient
+        self._has_losses = False
         self._name = name
         self._handler = handler
         self._publish = publish
@@ -36,8 +42,16 @@ class Lane:
         self._changed = threading.Condition()
 
     def start(self) -> None:
+        metrics.QUEUED.labels(self._name).set_function(lambda: self._size)
         for number in range(self._workers):
             threading.Thread(target=self._work, name=f"{self._name}-{number}", daemon=True).start()
+
+    def take_losses(self) -> bool:
+        """True once after events were dropped, as soon as there is room to send their like again."""
+        with self._changed:
+            due = self._has_losses and self._size <= self._capacity // 10
+            self._has_losses &= not due
+            return due
 
     def put(self, event: Event) -> None:
         key = event.ordering_key
@@ -47,7 +61,10 @@ class Lane:
             if queue and any(waiting.payload == event.payload for waiting in itertools.islice(queue, 1, None)):
                 return
             if self._size >= self._capacity:
-                log.warning("%s is too far behind; dropped an event about %s until the next resync", self._name, key)
+                if not self._has_losses:
+                    log.warning("%s is too far behind, and drops events until it can list everything again", self._name)
+                self._has_losses = True
+                metrics.EVENTS.labels(self._name, "dropped").inc()
                 return
             self._size += 1
             if queue is None:
@@ -69,11 +86,13 @@ class Lane:
                 queue = self._queues[key]
                 event = queue[0]
             settled = self._deliver(event)
+            metrics.EVENTS.labels(self._name, "handled" if settled else "retried").inc()
             with self._changed:
                 # An event is only a hint, so one that keeps failing is left to the next tick or resync.
-                if not settled and failures < len(_RETRY_DELAYS):
-                    self._schedule(key, _RETRY_DELAYS[failures], failures + 1)
+                if not settled and (self._patient or failures < len(_RETRY_DELAYS)):
+                    self._schedule(key, _RETRY_DELAYS[min(failures, len(_RETRY_DELAYS) - 1)], failures + 1)
                     continue
+                self._has_losses |= not settled
                 queue.popleft()
                 self._size -= 1
                 if queue:

@@ -11,7 +11,7 @@ import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.config.config_exception import ConfigException
 from kubernetes.config.incluster_config import load_incluster_config
-from kubernetes.config.kube_config import list_kube_config_contexts, load_kube_config
+from kubernetes.config.kube_config import KubeConfigMerger, list_kube_config_contexts, load_kube_config
 
 from helmhold.model.errors import BadInput
 from helmhold.model.yamltext import yaml_problem
@@ -24,9 +24,22 @@ class Connection:
     configuration: Configuration
 
 
+def _default_paths() -> str:
+    return os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+
+
+def context_names() -> list[str]:
+    try:
+        # The library's own listing fails on a kubeconfig that has no current context.
+        contexts = KubeConfigMerger(_default_paths()).config["contexts"]  # type: ignore[no-untyped-call]
+        return [context["name"] for context in contexts]
+    except (ConfigException, yaml.YAMLError, OSError, TypeError) as error:
+        raise BadInput(f"cannot read the contexts in {_default_paths()} ({type(error).__name__})") from None
+
+
 def connect(context: str | None = None, kubeconfig: str | None = None) -> Connection:
     """Look where kubectl looks: the named file, KUBECONFIG, ~/.kube/config, then the Pod's ServiceAccount."""
-    paths = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    paths = kubeconfig or _default_paths()
     configuration = Configuration()
     try:
         if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pyrage
 from pyrage.x25519 import Identity, Recipient
 
+from helmhold.adapters import metrics
 from helmhold.adapters.store import Store, StoreError
 from helmhold.model.base import digest
 from helmhold.model.errors import BadInput
@@ -43,10 +44,18 @@ class Snapshots:
             state=self._keyed(state),
             checksum=_checksum(content),
         )
-        self._store.create(name.path, content)
-        if not self.is_intact(name):
-            raise StoreError(f"snapshot {name.id} did not read back from {self._store.location} as it was written")
+        try:
+            self._store.create(name.path, content)
+            if not self.is_intact(name):
+                raise StoreError(f"snapshot {name.id} did not read back from {self._store.location} as it was written")
+        except StoreError:
+            metrics.SNAPSHOTS.labels("failed").inc()
+            raise
+        metrics.SNAPSHOTS.labels("verified").inc()
         return name
+
+    def delete(self, name: SnapshotName) -> None:
+        self._store.delete(name.path)
 
     def is_intact(self, name: SnapshotName) -> bool:
         return _checksum(self._store.get(name.path) or b"") == name.checksum

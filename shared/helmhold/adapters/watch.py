@@ -66,13 +66,17 @@ class Watcher:
             backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
 
     def _list(self) -> None:
-        watched, version = self._watched, None
         self._version = None
+        self._version, self._listed_at = self.announce_all(), time.monotonic()
+
+    def announce_all(self) -> str | None:
+        """Report every object as it is now, and return the list's resource version."""
+        watched, version = self._watched, None
         for page in self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields):
             version = dig(page, "metadata", "resourceVersion")
             for obj in page["items"]:
                 watched.changed(LISTED, obj)
-        self._version, self._listed_at = version, time.monotonic()
+        return version
 
     def _watch(self) -> None:
         watched = self._watched

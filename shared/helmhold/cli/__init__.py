@@ -5,13 +5,13 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from helmhold.cli import answers, demo, holds, install, requests, snapshots
+from helmhold.cli import answers, audit, demo, holds, install, requests, snapshots
 from helmhold.cli.options import Context, Format, Output
 from helmhold.cli.output import warn
 from helmhold.model.errors import HelmholdError
 
 _SECTIONS = {
-    "Set up": (demo.demo, install.run, install.doctor, install.teardown),
+    "Set up": (demo.demo, install.run, install.agent, install.doctor, install.teardown),
     "On call": (
         holds.holds,
         holds.show,
@@ -21,7 +21,7 @@ _SECTIONS = {
         requests.hand_over,
         requests.allow,
     ),
-    "Recover": (snapshots.snapshots, snapshots.restore),
+    "Recover": (snapshots.snapshots, snapshots.restore, audit.audit),
 }
 
 
@@ -53,7 +53,9 @@ for _section, _commands in _SECTIONS.items():
 def _root(ctx: typer.Context, context: Context = None, output: Output = Format.TABLE) -> None:
     """Holds accidental Helm uninstalls until the release is snapshotted and a person approves."""
     # As with kubectl, these two may come before the command too.
-    given = {"output": output.value} | ({"context": context} if context else {})
+    command = typer.main.get_group(app).commands[ctx.invoked_subcommand or ""]
+    takes_several = any(option.name == "context" and option.multiple for option in command.params)
+    given = {"output": output.value} | ({"context": [context] if takes_several else context} if context else {})
     ctx.default_map = {ctx.invoked_subcommand or "": given}
 
 

@@ -7,10 +7,11 @@ import typer
 
 from helmhold.adapters.console import render_alert
 from helmhold.adapters.holds import Holds
+from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, HoldId, Output
-from helmhold.cli.output import print_json, print_table, say
+from helmhold.cli.output import print_json, print_table, say, warn
 from helmhold.model.base import Json, utc_now
-from helmhold.model.errors import BadInput
+from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Hold
 from helmhold.model.text import listed, rough_duration
 from helmhold.rules.alert import hold_alert
@@ -18,25 +19,34 @@ from helmhold.rules.answers import available_answers
 from helmhold.settings import load_settings
 from helmhold.wiring import parts
 
+_COLUMNS = ["id", "state", "rule", "namespace", "release", "requester", "snapshot", "age"]
+
 
 def holds(
     everything: Annotated[bool, typer.Option("--all", "-a", help="Include the Holds that are settled.")] = False,
-    context: Context = None,
+    context: Contexts = None,
+    all_contexts: AllContexts = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """List the open Holds."""
-    now = utc_now()
-    found = parts.holds(parts.kube(load_settings(context=context))).all()
-    shown = sorted((hold for hold in found if everything or hold.is_open(now)), key=lambda hold: hold.created)
+    """List the open Holds, of one cluster or of many."""
+    now, contexts = utc_now(), chosen_contexts(context, all_contexts)
+    found, failures = across(contexts, lambda kube: parts.holds(kube).all())
+    shown = [(name, hold) for name, each in found.items() for hold in each if everything or hold.is_open(now)]
+    shown.sort(key=lambda pair: pair[1].created)
+    items = [
+        hold_json(hold, now) | {"context": name, "age": rough_duration(now - hold.created)} for name, hold in shown
+    ]
     if output == Format.JSON:
-        print_json({"holds": [hold_json(hold, now) for hold in shown]})
-    elif shown:
-        header = ("ID", "STATE", "RULE", "NAMESPACE", "RELEASE", "REQUESTER", "SNAPSHOT", "AGE")
-        fields = ("id", "state", "rule", "namespace", "release", "requester", "snapshot")
-        rows = [(*map(hold_json(hold, now).get, fields), rough_duration(now - hold.created)) for hold in shown]
-        print_table(header, rows)
-    else:
+        print_json({"holds": items} | ({"errors": failures} if failures else {}))
+    elif items:
+        columns = ["context"] * (len(contexts) > 1) + _COLUMNS
+        print_table([column.upper() for column in columns], [[item[column] for column in columns] for item in items])
+    elif not failures:
         say("No Holds." if everything else "No open Holds.")
+    for name, failure in failures.items():
+        warn(f"{name}: {failure}")
+    if failures:
+        raise HelmholdError(f"{len(failures)} of {len(contexts)} clusters could not be read, so this list is partial")
 
 
 def show(hold_id: HoldId, context: Context = None, output: Output = Format.TABLE) -> None:

@@ -1,5 +1,6 @@
 """`snapshots` and `restore`."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Annotated
 import typer
 import yaml
 
+from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Cluster, Context, Format, KeyFile, Output, StoreLocation, Yes
 from helmhold.cli.output import confirm, print_json, print_table, say, warn
 from helmhold.managers import MANAGERS
-from helmhold.model.base import Json, labels_of, utc_now
-from helmhold.model.errors import BadInput, Refused
+from helmhold.model.audit import Action, AuditEntry
+from helmhold.model.base import Json, digest, labels_of, utc_now
+from helmhold.model.errors import BadInput, HelmholdError, Refused
 from helmhold.model.keys import Kind
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
@@ -27,12 +30,20 @@ def snapshots(
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Only this namespace's.")] = None,
     cluster: Cluster = None,
     store: StoreLocation = None,
-    context: Context = None,
+    context: Contexts = None,
+    all_contexts: AllContexts = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """List the snapshots in the store. It needs neither the key nor a cluster."""
-    settings = load_settings(store=store, cluster=cluster, context=context)
-    names = parts.snapshot_reader(settings).names(settings.cluster or settings.context)
+    """List the snapshots in the store, of every cluster unless some are named. It needs no key."""
+    settings = load_settings(store=store, cluster=cluster)
+    clusters = {settings.cluster} if settings.cluster else set()
+    if context or all_contexts or (settings.context and not clusters):
+        contexts = chosen_contexts(context, all_contexts)
+        # A cluster that is gone still has snapshots, most likely under its context's name.
+        with contextlib.suppress(HelmholdError):
+            clusters |= set(across(contexts, parts.cluster_name)[0].values())
+        clusters |= {name for name in contexts if name}
+    names = [name for name in parts.snapshot_reader(settings).names() if not clusters or name.cluster in clusters]
     shown = [n for n in names if release in (None, n.release) and namespace in (None, n.namespace, n.storage_namespace)]
     if output == Format.JSON:
         print_json({"snapshots": [_name_json(name) for name in shown]})
@@ -64,23 +75,25 @@ def restore(
 ) -> None:
     """Put a release's Helm history back, so that `helm upgrade` works. Volume data is not restored."""
     settings = load_settings(context=context, cluster=cluster, store=store, key_file=key_file)
-    site = parts.site(settings)
-    name, snapshot = _open_snapshot(settings, site.name, release, namespace, snapshot_id)
-    restoration = prepare_restore(site.kube, snapshot)
+    kube = parts.kube(settings)
+    cluster = settings.cluster or parts.cluster_name(kube)
+    name, snapshot = _open_snapshot(settings, cluster, release, namespace, snapshot_id)
+    restoration = prepare_restore(kube, snapshot)
     plan = restoration.plan
     if plan.remove and not replace:
         raise Refused(f"a different release is installed as {name.ref}; --replace would overwrite its history")
     if output != Format.JSON:
         _print_plan(name, restoration)
     if not dry_run and not plan.changes_nothing:
-        confirm(f"Restore {name.ref} into cluster {site.name}?", yes)
+        confirm(f"Restore {name.ref} into cluster {cluster}?", yes)
         if plan.remove:
-            displaced = Snapshot(cluster=site.name, release=name.ref, taken_at=utc_now(), records=list(plan.remove))
+            displaced = Snapshot(cluster=cluster, release=name.ref, taken_at=utc_now(), records=list(plan.remove))
             kept = parts.snapshot_writer(settings).write(
                 displaced, name.namespace, max(_revisions(plan.remove)), ["replaced"]
             )
             warn(f"The release that was there is in snapshot {kept.id}.")
-        carry_out_restore(site.kube, restoration)
+        carry_out_restore(kube, restoration)
+        _record_in_audit_log(settings, cluster, name, kube.whoami(), replaced=bool(plan.remove))
     if save_manager and not dry_run:
         _save_managers(snapshot, save_manager)
     if output == Format.JSON:
@@ -109,6 +122,25 @@ def _open_snapshot(
     except DamagedSnapshot as error:
         intact = next((name for name in reversed(older) if reader.is_intact(name)), None)
         raise DamagedSnapshot(f"{error}; an older one is --snapshot {intact.id}" if intact else str(error)) from None
+
+
+def _record_in_audit_log(settings: Settings, cluster: str, name: SnapshotName, user: str, replaced: bool) -> None:
+    now = utc_now()
+    entry = AuditEntry(
+        id=digest(name.path, now),
+        at=now,
+        cluster=cluster,
+        action=Action.RESTORE,
+        message=f"restored snapshot {name.id}" + (" over a different release" if replaced else ""),
+        by=user,
+        namespace=name.namespace,
+        release=name.release,
+    )
+    try:
+        parts.audit_log(settings).append(entry)
+    except HelmholdError as error:
+        # A read-only copy of the store is enough to restore from.
+        warn(f"The restore is not in the audit log: {error}")
 
 
 def _print_plan(name: SnapshotName, restoration: Restoration) -> None:

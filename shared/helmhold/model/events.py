@@ -209,8 +209,9 @@ class SwitchChanged(Payload):
     about: ObjectKey
     switch: str
     on: bool
-    # Equal for repeats of one piece of news.
-    fingerprint: str
+    at: AwareDatetime
+    # The field manager. A watch does not say which user wrote.
+    writer: str = ""
 
     @property
     def subject(self) -> str:

@@ -5,6 +5,7 @@ import logging
 
 from flask import Request, Response
 
+from helmhold.adapters import metrics
 from helmhold.model.admission import MAX_REVIEW_BYTES, parse_review
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.stages.gate import Gate
@@ -19,9 +20,12 @@ def answer_admission(gate: Gate, request: Request) -> Response:
     except BadInput as error:
         return Response(f"{error}\n", 400, mimetype="text/plain")
     try:
-        reply = gate.answer(review)
+        with metrics.GATE_SECONDS.time():
+            reply = gate.answer(review)
     except HelmholdError as error:
+        metrics.GATE_REQUESTS.labels("failed").inc()
         # An HTTP error leaves it to the webhook's failure policy: open at lines 1 and 2, closed at line 3.
         log.warning("gate: %s", error)
         return Response(f"helmhold cannot decide: {error}", 500, mimetype="text/plain")
+    metrics.GATE_REQUESTS.labels("refused" if reply.refusal else "admitted").inc()
     return Response(json.dumps(reply.review(review.uid)), mimetype="application/json")

@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from helmhold.model.errors import BadInput
-from helmhold.model.policy import MAX_POLICY_BYTES, Mode, Policy, parse_policy
+from helmhold.model.policy import MAX_POLICY_BYTES, Duration, Mode, Policy, parse_policy
+from helmhold.rules.retention import Retention
 
 
 def _split(value: object) -> object:
@@ -37,6 +38,14 @@ class Settings(BaseSettings):
     gate_url: str | None = None
     listen: str | None = None
     tick_seconds: float = Field(10, gt=0)
+    keep_snapshots: int = Field(Retention.newest, ge=1)
+    keep_snapshots_for: Duration = Retention.age
+    pubsub_project: str | None = None
+    topic_prefix: str = "helmhold"
+    pull: bool = False
+    outbox_size: int = Field(10_000, ge=1)
+    clusters: str | None = None
+    log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property
@@ -46,6 +55,10 @@ class Settings(BaseSettings):
     @property
     def key_path(self) -> Path:
         return (self.key_file or self.state_dir / "key.txt").expanduser()
+
+    @property
+    def retention(self) -> Retention:
+        return Retention(self.keep_snapshots, self.keep_snapshots_for)
 
     def load_policy(self) -> Policy:
         policy = Policy()
@@ -61,7 +74,7 @@ class Settings(BaseSettings):
 def load_settings(**flags: Any) -> Settings:
     """A flag that was not given is None, and leaves the variable or the default in force."""
     try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
+        return Settings(**{name: value for name, value in flags.items() if value not in (None, [])})
     except ValidationError as error:
         problem = error.errors()[0]
         raise BadInput(f"HELMHOLD_{str(problem['loc'][0]).upper()}: {problem['msg']}") from None

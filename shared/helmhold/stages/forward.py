@@ -1,8 +1,13 @@
 """Turns a cluster's changes into events."""
 
+import contextlib
 import threading
+import time
+from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
+from helmhold.adapters import metrics
 from helmhold.adapters.bus import Publish
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.records import RECORD_SELECTOR
@@ -10,7 +15,7 @@ from helmhold.adapters.watch import DELETED, LISTED, Watched, Watcher
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Manager
 from helmhold.model.base import Json, dig, utc_now
-from helmhold.model.errors import BadInput
+from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import (
     Event,
     HoldChanged,
@@ -20,14 +25,21 @@ from helmhold.model.events import (
     Tick,
     WarningSeen,
 )
-from helmhold.model.hold import HOLD, Hold
-from helmhold.model.keys import EVENT, Kind, ObjectKey
+from helmhold.model.hold import HOLD, Hold, State
+from helmhold.model.keys import CRD, EVENT, NAMESPACE, VOLUME, Kind, ObjectKey
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status
 from helmhold.rules.steps import needs_attention
+from helmhold.stages.switches import Switches
+
+_TICKS_BETWEEN_RESYNCS = 6
 
 
 class Forwarder:
-    def __init__(self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float) -> None:
+    def __init__(
+        self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float, events_were_lost: Callable[[], bool]
+    ) -> None:
+        self._events_were_lost = events_were_lost
+        self._switches = Switches()
         self._cluster = cluster
         self._kube = kube
         self._publish = publish
@@ -41,13 +53,16 @@ class Forwarder:
             Watched(HOLD, self._hold_changed),
             *(Watched(kind, self._record_changed, RECORD_SELECTOR, metadata_only=True) for kind in RECORD_KINDS),
             *(Watched(kind, partial(self._manager_changed, manager)) for kind, manager in MANAGERS.items()),
+            *(Watched(kind, self._check_switches, metadata_only=True) for kind in (NAMESPACE, VOLUME, CRD)),
             *(Watched(EVENT, self._warning_seen, fields=_warnings_about(kind)) for kind in MANAGERS),
         ]
-        for each in watched:
-            threading.Thread(target=Watcher(self._kube, each, stop).run, name="watch", daemon=True).start()
-        threading.Thread(target=self._tick, args=(stop,), name="tick", daemon=True).start()
+        watchers = [Watcher(self._kube, each, stop) for each in watched]
+        for watcher in watchers:
+            threading.Thread(target=watcher.run, name="watch", daemon=True).start()
+        threading.Thread(target=self._tick, args=(stop, watchers), name="tick", daemon=True).start()
 
     def _manager_changed(self, manager: Manager, change: str, obj: Json) -> None:
+        self._check_switches(change, obj)
         key, view = ObjectKey.of(obj), manager.public_view(obj)
         previous = self._views.pop(key, None)
         if change != DELETED:
@@ -58,6 +73,8 @@ class Forwarder:
 
     def _record_changed(self, change: str, obj: Json) -> None:
         head = RecordHead.of(obj)
+        if head and head.status in (Status.DEPLOYED, Status.UNINSTALLING):
+            self._check_switches(change, obj, head.ref)
         if head and head.status != Status.SUPERSEDED:
             self._send(RecordChanged(record=head, deleted=change == DELETED))
 
@@ -77,12 +94,28 @@ class Forwarder:
             key = ObjectKey.at(Kind.of(about), about.get("name", ""), about.get("namespace", ""))
             self._send(WarningSeen(about=key, reason=str(dig(obj, "reason") or "")))
 
-    def _tick(self, stop: threading.Event) -> None:
+    def _check_switches(self, change: str, obj: Json, identity: object = None) -> None:
+        for payload in self._switches.changes(obj, change == DELETED, identity):
+            self._send(payload)
+
+    def _tick(self, stop: threading.Event, watchers: list[Watcher]) -> None:
+        next_resync = 0.0
         while not stop.wait(self._tick_seconds):
-            self._send(Tick(at=utc_now()))
+            now, unsettled = utc_now(), list(self._unsettled.values())
+            self._send(Tick(at=now))
             # Each under its own subject, so that the work stays in order with that release's other events.
-            for hold in list(self._unsettled.values()):
+            for hold in unsettled:
                 self._send(HoldChanged(hold=hold))
+            states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
+            for state in State:
+                metrics.OPEN_HOLDS.labels(state).set(states[state])
+            if time.monotonic() > next_resync and self._events_were_lost():
+                next_resync = time.monotonic() + _TICKS_BETWEEN_RESYNCS * self._tick_seconds
+                for watcher in watchers:
+                    # A list that fails now is made by the watcher itself when the cluster is back.
+                    with contextlib.suppress(HelmholdError):
+                        watcher.announce_all()
+        metrics.OPEN_HOLDS.clear()
 
     def _send(self, payload: Payload) -> None:
         self._publish(Event(self._cluster, payload))

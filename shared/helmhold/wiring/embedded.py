@@ -10,6 +10,7 @@ from helmhold.settings import Settings
 from helmhold.stages.classify import classify
 from helmhold.stages.forward import Forwarder
 from helmhold.wiring import alerts, parts
+from helmhold.wiring.notices import Notices
 from helmhold.wiring.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Embedded(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         remediate = Lane("remediate", parts.remediator(settings).handle, self.publish, _REMEDIATE_WORKERS)
-        notify = Lane("notify", alerts.notifier(settings).handle, self.publish, workers=1)
+        notify = Lane("notify", Notices(settings).handle, self.publish, workers=1)
         self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: remediate, Topic.NOTICES: notify}
 
     @classmethod
@@ -37,7 +38,8 @@ class Embedded(Pipeline):
 
     def lead(self, stop: threading.Event) -> None:
         site = parts.site(self.settings)
-        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds).start(stop)
+        has_losses = self._lanes[Topic.FINDINGS].take_losses
+        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, has_losses).start(stop)
         alerts.listen_for_answers(self.settings, self.publish, stop)
 
     def publish(self, event: Event) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pyrage.x25519 import Identity, Recipient
 
 from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
+from helmhold.adapters.auditlog import AuditLog
 from helmhold.adapters.bus import Publish
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubeconfig import connect
@@ -13,6 +14,7 @@ from helmhold.adapters.records import Records
 from helmhold.adapters.registration import registered_as
 from helmhold.adapters.snapshots import Snapshots
 from helmhold.adapters.store import Store
+from helmhold.model.errors import HelmholdError
 from helmhold.settings import Settings
 from helmhold.stages.gate import Gate
 from helmhold.stages.remediate import Remediator
@@ -42,6 +44,14 @@ def registered_site(client: Kube) -> Site:
     return Site(name, client, Records(client), policy)
 
 
+def cluster_name(client: Kube) -> str:
+    """As its gate calls it or, where there is none to ask, as the kubeconfig does."""
+    try:
+        return registered_as(client)[0]
+    except HelmholdError:
+        return client.context
+
+
 def gate(settings: Settings, publish: Publish) -> Gate:
     # Its own pool, so that no other stage can keep it waiting for a connection.
     client = Kube(connect(settings.context), _GATE_READ_SECONDS, GATE_THREADS)
@@ -49,7 +59,11 @@ def gate(settings: Settings, publish: Publish) -> Gate:
 
 
 def remediator(settings: Settings) -> Remediator:
-    return Remediator(site(settings), snapshot_writer(settings))
+    return Remediator(site(settings), snapshot_writer(settings), settings.retention)
+
+
+def audit_log(settings: Settings) -> AuditLog:
+    return AuditLog(Store(settings.store_location))
 
 
 def snapshot_reader(settings: Settings) -> Snapshots:

@@ -8,6 +8,7 @@ from helmhold.adapters.snapshots import Snapshots
 from helmhold.model.errors import Refused
 from helmhold.model.events import AnswerDeclined, Answered, Event, Finding, HoldReport, Payload
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.rules.retention import Retention
 from helmhold.stages.answering import relay_answer
 from helmhold.stages.remediate.hold_loop import HoldLoop
 from helmhold.stages.remediate.managers import settle_manager
@@ -19,10 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Remediator:
-    def __init__(self, site: Site, snapshots: Snapshots) -> None:
+    def __init__(self, site: Site, snapshots: Snapshots, retention: Retention) -> None:
         self._site = site
         self._holds = Holds(site.kube)
-        self._snapshotter = Snapshotter(site, snapshots)
+        self._snapshotter = Snapshotter(site, snapshots, retention)
 
     def handle(self, event: Event) -> Iterator[Event]:
         """Yields as it goes, so that an alert does not wait for, or fail with, the work after it."""

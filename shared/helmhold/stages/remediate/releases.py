@@ -46,7 +46,10 @@ def settle_release(site: Site, holds: Holds, snapshotter: Snapshotter, finding: 
         fix = "Fix the cause and upgrade again, or roll back."
         yield _notice(snapshotter, standing, Rule.UPGRADE_FAILED, message, fix)
     if needs_snapshot:
-        snapshotter.take(history, standing.managers)
+        taken = snapshotter.take(history, standing.managers)
+        # A newer revision may have begun between the two reads, and that one is not known to be good.
+        if taken.revision == history.newest.revision:
+            snapshotter.prune(taken, holds)
 
 
 def _hold_unseen_mark(survey: Survey, holds: Holds, history: History) -> Iterator[Passed]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from helmhold.adapters.holds import Holds
 from helmhold.adapters.snapshots import Snapshots
 from helmhold.managers.base import Managed
 from helmhold.model.base import digest, utc_now
@@ -9,6 +10,7 @@ from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History, histories
 from helmhold.model.record import RecordHead, decode_record
 from helmhold.model.snapshot import Snapshot, SnapshotName
+from helmhold.rules.retention import Retention, expired_snapshots
 from helmhold.stages.survey.releases import Site
 
 
@@ -18,7 +20,8 @@ def records_state(history: History) -> str:
 
 
 class Snapshotter:
-    def __init__(self, site: Site, snapshots: Snapshots) -> None:
+    def __init__(self, site: Site, snapshots: Snapshots, retention: Retention) -> None:
+        self._retention = retention
         self._site = site
         self._snapshots = snapshots
 
@@ -46,3 +49,13 @@ class Snapshotter:
         )
         state = [records_state(current), managers_state]
         return self._snapshots.write(snapshot, newest.namespace, current.newest.revision, state)
+
+    def prune(self, last_good: SnapshotName, holds: Holds) -> None:
+        """Only after a good revision's snapshot, so that a release which is failing or gone keeps all it has."""
+        names, now = self._snapshots.names(self._site.name, last_good.ref), utc_now()
+        if not expired_snapshots(names, last_good, (), self._retention, now):
+            return
+        statuses = (hold.status for hold in holds.about([last_good.ref]) if not hold.closed)
+        held = {each for status in statuses for each in (status.snapshot or "", *status.other_snapshots)}
+        for name in expired_snapshots(names, last_good, held, self._retention, now):
+            self._snapshots.delete(name)

@@ -1,0 +1,39 @@
+"""An entry of the audit log."""
+
+from enum import StrEnum
+
+from pydantic import AwareDatetime
+
+from helmhold.model.base import Model
+
+FORMAT_VERSION = 1
+
+
+class Action(StrEnum):
+    ATTEMPT = "attempt"
+    DECISION = "decision"
+    # A decision to go ahead without a snapshot.
+    OVERRIDE = "override"
+    DECLINED = "declined"
+    OUTCOME = "outcome"
+    ALLOWED = "allowed"
+    OBSERVED = "observed"
+    BYPASS = "bypass"
+    PROTECT_NEVER = "protect-never"
+    RESTORE = "restore"
+
+
+class AuditEntry(Model):
+    format: int = FORMAT_VERSION
+    # The same for every report of one happening.
+    id: str
+    at: AwareDatetime
+    cluster: str
+    # An Action. Kept as text, so that a log with later kinds of entry still opens.
+    action: str
+    message: str
+    by: str | None = None
+    rule: str | None = None
+    namespace: str | None = None
+    release: str | None = None
+    hold: str | None = None

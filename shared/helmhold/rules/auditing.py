@@ -1,0 +1,86 @@
+"""What an event adds to the audit log."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from helmhold.model.audit import Action, AuditEntry
+from helmhold.model.base import digest
+from helmhold.model.case import Case
+from helmhold.model.events import AnswerDeclined, Event, HoldReport, Passed, SwitchChanged
+from helmhold.model.hold import Hold
+from helmhold.model.keys import NAMESPACE
+from helmhold.model.names import BYPASS
+
+
+def audit_entries(event: Event) -> list[AuditEntry]:
+    match event.payload:
+        case HoldReport(hold=hold):
+            return list(_of_hold(hold))
+        case Passed(case=case, reason=reason, would_hold=would_hold):
+            action = Action.OBSERVED if would_hold else Action.ALLOWED
+            identity = (case.fingerprint, case.requester, reason, _hour(event.time))
+            return [_of_case(case, action, identity, event.time, case.requester, f"{case.message} Passed: {reason}.")]
+        case AnswerDeclined(answered=answered, reason=reason):
+            entry = AuditEntry(
+                id=digest(answered.to_json()),
+                at=answered.at,
+                cluster=event.cluster,
+                action=Action.DECLINED,
+                message=f"{answered.answer} changed nothing: {reason}",
+                by=answered.by,
+                hold=answered.hold,
+            )
+            return [entry]
+        case SwitchChanged() as change:
+            return [_of_switch(event.cluster, change)]
+    return []
+
+
+def _of_hold(hold: Hold) -> Iterator[AuditEntry]:
+    spec, ended = hold.spec, hold.status.outcome
+    if attempt := spec.last_refusal:
+        identity = (hold.uid, spec.round, attempt.by, _hour(attempt.at))
+        yield _of_case(spec, Action.ATTEMPT, identity, attempt.at, attempt.by, spec.message, hold.id)
+    if decision := spec.decision:
+        action = Action.OVERRIDE if decision.without_snapshot else Action.DECISION
+        message = f"{decision.answer} via {decision.via}" + (f": {decision.reason}" if decision.reason else "")
+        yield _of_case(spec, action, (hold.uid, decision.to_json()), decision.at, decision.by, message, hold.id)
+    if ended:
+        action, message = Action.BYPASS if ended.unapproved else Action.OUTCOME, f"{ended.state}: {ended.reason}"
+        yield _of_case(spec, action, (hold.uid, spec.round), ended.at, None, message, hold.id)
+
+
+def _of_case(
+    case: Case, action: Action, identity: object, at: datetime, by: str | None, message: str, hold: str | None = None
+) -> AuditEntry:
+    return AuditEntry(
+        id=digest(action, identity),
+        at=at,
+        cluster=case.cluster,
+        action=action,
+        message=message,
+        by=by,
+        rule=case.rule,
+        namespace=case.release.namespace if case.release else None,
+        release=case.release.name if case.release else None,
+        hold=hold,
+    )
+
+
+def _of_switch(cluster: str, change: SwitchChanged) -> AuditEntry:
+    about, is_bypass = change.about, change.switch == BYPASS
+    setting = f"{change.switch}={'true' if is_bypass else 'never'}"
+    return AuditEntry(
+        id=digest(change.to_json()),
+        at=change.at,
+        cluster=cluster,
+        action=Action.BYPASS if is_bypass else Action.PROTECT_NEVER,
+        message=f"{setting} was {'set on' if change.on else 'taken off'} {about}",
+        by=f"field manager {change.writer}" if change.writer else None,
+        namespace=about.name if about.group_kind == NAMESPACE else about.namespace or None,
+    )
+
+
+def _hour(time: datetime) -> str:
+    """A controller can retry every few seconds for days. Its attempts in one hour are one entry."""
+    return f"{time:%Y-%m-%dT%H}"

@@ -1,0 +1,58 @@
+"""The in-cluster half of a fleet: the gate and forward, and in pull mode remediate too."""
+
+import threading
+from collections.abc import Callable
+
+from helmhold.adapters.bus import Lane
+from helmhold.adapters.pubsub import pull
+from helmhold.model.errors import BadInput
+from helmhold.model.events import Event, Topic
+from helmhold.settings import Settings
+from helmhold.stages.forward import Forwarder
+from helmhold.wiring import parts
+from helmhold.wiring.pipeline import Pipeline
+from helmhold.wiring.topics import publisher, topic_names
+
+_PUBLISHERS = 8
+
+
+class Agent(Pipeline):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._publisher = publisher(settings)
+        self._outbox = Lane("publish", self._send, self.publish, _PUBLISHERS, settings.outbox_size, patient=True)
+
+    @classmethod
+    def prepare(cls, settings: Settings, say: Callable[[str], None]) -> str:
+        if not settings.cluster:
+            raise BadInput("give --cluster: in a fleet, a cluster's name selects its topics")
+        if settings.pull and not (settings.store and settings.recipients):
+            raise BadInput("--pull takes snapshots here, so it needs --store and --recipient")
+        if settings.pull:
+            parts.snapshot_writer(settings)
+        return f"Events go to {topic_names(settings).topic(Topic.EVENTS, settings.cluster)}"
+
+    def start(self) -> None:
+        self._outbox.start()
+
+    def lead(self, stop: threading.Event) -> None:
+        site = parts.site(self.settings)
+        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, self._outbox.take_losses).start(stop)
+        if not self.settings.pull:
+            return
+        remediator = parts.remediator(self.settings)
+
+        def remediate(event: Event) -> None:
+            for produced in remediator.handle(event):
+                self._publisher.send([produced])
+
+        for topic in (Topic.FINDINGS, Topic.DECISIONS):
+            arguments = (topic_names(self.settings), topic, site.name, remediate, stop)
+            threading.Thread(target=pull, args=arguments, name=f"pull-{topic}", daemon=True).start()
+
+    def publish(self, event: Event) -> None:
+        self._outbox.put(event)
+
+    def _send(self, event: Event) -> list[Event]:
+        self._publisher.send([event])
+        return []
