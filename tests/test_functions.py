@@ -2,42 +2,14 @@
 
 import contextlib
 import json
-import os
-import sys
-from pathlib import Path
 
 import pytest
-import urllib3
 
-from helmhold.model.cloudevent import CONTENT_TYPE, encode_event
+from helmhold.model.cloudevent import encode_event
 from helmhold.model.events import Event, RecordChanged
 from helmhold.model.record import RecordHead
-from helmhold.sandbox.processes import Process, free_port
 from tests.support import objects
-
-FUNCTIONS = Path(__file__).parents[1] / "functions"
-
-
-class Function:
-    def __init__(self, name, folder, env):
-        port = free_port()
-        flags = [f"--target={name}", f"--source={FUNCTIONS / name / 'main.py'}", "--host=127.0.0.1", f"--port={port}"]
-        self.url = f"http://127.0.0.1:{port}/"
-        self.process = Process([sys.executable, "-m", "functions_framework", *flags], folder / f"{name}.log", env)
-
-    def post(self, body, content_type=CONTENT_TYPE):
-        def answered():
-            with contextlib.suppress(urllib3.exceptions.NewConnectionError):
-                headers = {"Content-Type": content_type}
-                return urllib3.request("POST", self.url, body=body, headers=headers, retries=False, timeout=60)
-
-        return self.process.wait_until(answered, "the function")
-
-    def deliver(self, event):
-        """The events that it gives rise to."""
-        response = self.post(event)
-        assert response.status == 200, response.data
-        return [json.dumps(produced) for produced in response.json()]
+from tests.support.functions import Function
 
 
 @pytest.fixture
@@ -45,8 +17,7 @@ def serve(tmp_path):
     with contextlib.ExitStack() as running:
 
         def start(name, **settings):
-            bare = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "NO_GCE_CHECK": "true"}
-            function = Function(name, tmp_path, bare | settings)
+            function = Function(name, tmp_path, settings)
             running.callback(function.process.kill)
             return function
 

@@ -1,11 +1,17 @@
 """Builders for the objects that test charts render."""
 
+from helmhold.model.keys import Kind
+
 SECRET_VALUE = "s3cr3t-v4lue-that-must-not-leak"
 
 
 def obj(api_version, kind, name, annotations=None, **fields):
     metadata = {"name": name} | ({"annotations": annotations} if annotations else {})
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def within(namespace, manifest):
+    return manifest | {"metadata": manifest["metadata"] | {"namespace": namespace}}
 
 
 def claim_spec(**more):
@@ -81,6 +87,10 @@ def crd(group, kind="Widget", versions=("v1",), scope="Namespaced"):
     ]
     spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": served}
     return obj("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
+
+
+def kind_defined_by(definition):
+    return Kind(definition["spec"]["group"], definition["spec"]["names"]["kind"])
 
 
 def database():

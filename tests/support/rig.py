@@ -1,5 +1,6 @@
 """A sandbox with the real `helmhold run` in front of its API server."""
 
+import contextlib
 import json
 import re
 import sys
@@ -12,7 +13,7 @@ from helmhold.cli import app as cli_app
 from helmhold.cli.holds import hold_json
 from helmhold.model.base import utc_now
 from helmhold.model.hold import HOLD, Hold
-from helmhold.model.keys import Kind
+from helmhold.model.keys import ObjectKey
 from helmhold.sandbox.processes import free_port, wait_for
 from tests.support import objects
 from tests.support.app import App
@@ -47,7 +48,7 @@ class Rig:
     def install_crds(self, *crds):
         self.apply(*crds)
         for crd in crds:
-            self.await_kind(Kind(crd["spec"]["group"], crd["spec"]["names"]["kind"]))
+            self.await_kind(objects.kind_defined_by(crd))
 
     def await_kind(self, kind):
         def served():
@@ -58,9 +59,9 @@ class Rig:
 
         wait_for(served, f"the API server to serve {kind.kind}")
 
-    def start(self, *flags, env=None):
+    def start(self, *flags, env=None, command="run"):
         """Start helmhold, or restart it with other settings."""
-        command = [sys.executable, "-m", "helmhold", "run", "--gate-url", self.gate_url, *map(str, flags)]
+        command = [sys.executable, "-m", "helmhold", command, "--gate-url", self.gate_url, *map(str, flags)]
         starts = self.output().count("Guarding cluster")
         self.process = self.sandbox.spawn("helmhold", command, self.env | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {}))
         self._is_default = not flags and not env
@@ -88,6 +89,10 @@ class Rig:
         result = invoke(*args, env=self.env | (env or {}), stdin=stdin)
         assert exit_code in (None, result.exit_code), result.output
         return result
+
+    def run_cli(self, *args):
+        """In a process of its own, for use from a thread."""
+        return self.sandbox.run(sys.executable, "-m", "helmhold", *args, env=self.env, check=False)
 
     def json(self, *args, **options):
         return json.loads(self.cli(*args, "-o", "json", **options).stdout)
@@ -118,6 +123,32 @@ class Rig:
         marker = self.app(name="marker")
         marker.install([objects.config()])
         marker.await_snapshot(1)
+
+    @contextlib.contextmanager
+    def refusing_writes_to(self, plural):
+        """Make the API server itself refuse new objects of one of helmhold's kinds."""
+        api, name = "admissionregistration.k8s.io/v1", f"refuse-{plural}"
+        rule = {"apiGroups": ["helmhold.dev"], "apiVersions": ["*"], "resources": [plural], "operations": ["CREATE"]}
+        policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]}
+        made = self.apply(
+            objects.obj(api, "ValidatingAdmissionPolicy", name, spec=policy),
+            objects.obj(
+                api, "ValidatingAdmissionPolicyBinding", name, spec={"policyName": name, "validationActions": ["Deny"]}
+            ),
+        )
+        fields = dict.fromkeys(("cluster", "rule", "operation", "message", "requester", "fingerprint"), "")
+        probe = json.dumps(objects.obj("helmhold.dev/v1", "Hold", "probe", spec=fields))
+
+        def refused():
+            return self.sandbox.kubectl("create", "--dry-run=server", "-f", "-", stdin=probe, check=False).returncode
+
+        try:
+            wait_for(refused, "the policy to start")
+            yield
+        finally:
+            for obj in made:
+                self.kube.delete(ObjectKey.of(obj))
+            wait_for(lambda: not refused(), "the policy to end")
 
     def as_user(self, name, *rules):
         """The environment of a ServiceAccount with exactly these permissions."""

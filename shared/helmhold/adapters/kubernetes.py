@@ -167,10 +167,10 @@ class Kube:
         content_type = "application/merge-patch+json"
         return self._call("PATCH", key.group_kind, key.namespace, key.name, body=merge, content_type=content_type)
 
-    def apply(self, obj: Json) -> Json:
+    def apply(self, obj: Json, field_manager: str = FIELD_MANAGER) -> Json:
         key, content_type = ObjectKey.of(obj), "application/apply-patch+yaml"
         path = self.resource(key.group_kind).path(key.namespace, key.name)
-        return self.request("PATCH", path, {"force": "true"}, obj, content_type=content_type)
+        return self.request("PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type)
 
     def delete(self, key: ObjectKey, if_uid: str | None = None) -> bool:
         """False if it was already gone."""
@@ -231,7 +231,7 @@ class Kube:
             headers["Authorization"] = token
         parameters = {name: value for name, value in query.items() if value}
         if method in ("POST", "PUT", "PATCH"):
-            parameters["fieldManager"] = FIELD_MANAGER
+            parameters.setdefault("fieldManager", FIELD_MANAGER)
         try:
             response = self._pool.urlopen(
                 method,

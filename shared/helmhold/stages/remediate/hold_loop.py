@@ -131,7 +131,8 @@ class HoldLoop:
         repairs = []
         for body in record.manifest.bodies(UNGATED_KINDS):
             if not self._kube.get(ObjectKey.of(body)):
-                self._kube.create(merged(body, {"metadata": ownership}))
+                # Under any other field manager, Helm 4's next server-side apply would conflict with us.
+                self._kube.apply(merged(body, {"metadata": ownership}), field_manager="helm")
                 repairs.append(f"recreated {ObjectKey.of(body)} from the record")
         refusal = hold.spec.last_refusal
         if repairs or (refusal and survey.now >= refusal.at + steps.INSPECT_FOR):

@@ -1,0 +1,259 @@
+"""Each of these loses something, or stops harmless work, behind a gate that only refuses deletes."""
+
+import json
+
+import pytest
+
+from helmhold.model.base import created_at, utc_now
+from helmhold.model.keys import ObjectKey
+from helmhold.sandbox.processes import wait_for
+from tests.support import objects
+from tests.support.app import write_chart
+from tests.support.managers import HelmRelease
+
+ADMISSION = "admissionregistration.k8s.io/v1"
+
+
+def webhook_configuration(name):
+    return objects.obj(ADMISSION, "ValidatingWebhookConfiguration", name, webhooks=[])
+
+
+def admission_policy(name):
+    rule = {"apiGroups": ["none.example.com"], "apiVersions": ["v1"], "resources": ["x"], "operations": ["CREATE"]}
+    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]}
+    return objects.obj(ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec)
+
+
+def test_a_charts_webhook_configuration_is_guarded_and_its_admission_policy_put_back(app):
+    webhooks, policy = webhook_configuration(app.namespace), admission_policy(app.namespace)
+    # The API server starts a policy with a new parameter kind only at its next discovery, within 30 s.
+    primer = app.rig.app()
+    primer.install([objects.claim(), webhook_configuration(primer.namespace), objects.hook()])
+    primer.uninstall_is_refused()
+    probe = ("delete", "validatingwebhookconfiguration", primer.namespace, "--dry-run=server")
+    wait_for(lambda: primer.kubectl(*probe, check=False).returncode, "the guard to start")
+
+    app.install([objects.claim(), webhooks, policy])
+    app.remember_objects([objects.claim(), webhooks])
+    app.uninstall_is_refused()
+    app.assert_objects_intact()
+    wait_for(lambda: app.live(policy), "the policy to be put back")
+    app.upgrade([objects.claim(), webhooks, policy])
+
+    app.uninstall_is_refused()
+    app.rig.answer("approve", app.hold())
+    app.uninstall()
+    assert app.is_gone(webhooks)
+
+
+@pytest.mark.parametrize("place", ["templates", "crds", "a subchart's crds"])
+def test_deleting_a_crd_is_held_with_its_instances_counted(rig, place):
+    app = rig.app()
+    group = f"{app.namespace}.example.com"
+    crd = objects.crd(group)
+    if place != "templates":
+        folder = app.chart if place == "crds" else write_subchart(app)
+        (folder / "crds").mkdir()
+        (folder / "crds" / "widget.yaml").write_text(json.dumps(crd))
+    app.install([crd] if place == "templates" else [objects.config()])
+    rig.await_kind(objects.kind_defined_by(crd))
+    widgets = [objects.within(app.namespace, objects.obj(f"{group}/v1", "Widget", name)) for name in "abc"]
+    rig.apply(*widgets)
+
+    assert "helmhold: held" in app.kubectl("delete", "crd", crd["metadata"]["name"], check=False).stderr
+    hold = app.hold("crd-deleted")
+    assert hold["stakes"]["data"][0]["instances"] == 3
+    assert hold["release"] == (None if "subchart" in place else "db")
+    assert all(app.live(widget) for widget in widgets)
+    rig.answer("approve", hold)
+    assert app.is_gone(crd)
+    app.hold("crd-deleted", "done")
+
+
+def write_subchart(app):
+    return write_chart(app.chart / "charts" / "sub", "sub")
+
+
+def test_an_unused_crd_that_no_release_owns_can_be_deleted(rig):
+    crd = objects.crd("unused.example.com")
+    rig.install_crds(crd)
+    assert rig.kube.delete(ObjectKey.of(crd))
+
+
+def test_a_namespace_is_decided_once_for_every_release_in_it(rig):
+    app = rig.app()
+    app.install()
+    neighbour = rig.app(name="store", namespace=app.namespace, driver="configmap")
+    neighbour.install([objects.stateful_set()])
+    claim_of_set = objects.claim("disk-store-0")
+    wait_for(lambda: app.live(claim_of_set), "the StatefulSet's claim")
+
+    assert "2 Helm releases" in app.kubectl("delete", "namespace", app.namespace, check=False).stderr
+    hold = app.hold("namespace-deleted")
+    assert {item["key"]["name"] for item in hold["stakes"]["data"]} == {"data", "disk-store-0"}
+    assert app.snapshots()
+    assert neighbour.snapshots()
+    app.assert_intact()
+    rig.answer("approve", hold)
+    assert [app.hold(state="done")["id"]] == [each["id"] for each in app.holds()]
+
+
+def test_a_namespace_with_no_data_goes_unasked(rig):
+    app = rig.app()
+    app.install(objects.stateless())
+    app.kubectl("delete", "namespace", app.namespace, "--wait=false")
+    app.uninstall(check=False)
+    assert app.is_gone(objects.service())
+    assert app.holds() == []
+
+
+def test_a_failed_first_install_that_adopted_an_older_claim_is_held(app):
+    (claim,) = app.rig.apply(objects.within(app.namespace, objects.claim()))
+    wait_until_a_later_second(claim)
+    assert app.install([objects.claim(), objects.broken_service()], "--take-ownership", check=False).returncode
+    app.remember_objects([objects.claim()])
+    app.uninstall_is_refused()
+    app.assert_intact()
+
+
+def wait_until_a_later_second(obj):
+    """The API server's timestamps are in whole seconds."""
+    wait_for(lambda: (utc_now() - created_at(obj)).total_seconds() > 1, "the next second")
+
+
+def test_objects_are_matched_by_the_manifest_when_their_metadata_lies(app):
+    app.install()
+    app.kubectl("annotate", "--overwrite", "service/db", "meta.helm.sh/release-name=another")
+    app.kubectl("annotate", "pvc/data", "meta.helm.sh/release-name-", "meta.helm.sh/release-namespace-")
+    app.kubectl("label", "pvc/data", "app.kubernetes.io/managed-by-")
+    assert "helmhold: held" in app.kubectl("delete", "pvc/data", check=False).stderr
+    app.uninstall_is_refused()
+    app.assert_objects_intact()
+
+
+@pytest.mark.parametrize("flags", [(), ("--keep-history",)], ids=["purge", "keep-history"])
+def test_when_every_object_is_kept_the_history_and_hooks_are_still_refused(app, flags):
+    app.install([objects.kept(objects.claim()), objects.hook("post-delete")])
+    app.uninstall_is_refused(*flags)
+    assert app.history() == [(1, "deployed")]
+    app.assert_intact()
+
+
+def test_scaling_down_a_set_that_deletes_its_claims_drops_data(app):
+    app.install([objects.stateful_set(replicas=2, when_scaled="Delete")])
+    second = objects.claim("disk-store-1")
+    uid = wait_for(lambda: app.live(second), "the second claim")["metadata"]["uid"]
+    smaller = [objects.stateful_set(replicas=1, when_scaled="Delete")]
+    assert "helmhold: held" in app.upgrade(smaller, check=False).stderr
+    hold = app.hold("upgrade-drops-data")
+    assert [item["key"]["name"] for item in hold["stakes"]["data"]] == ["store", "disk-store-1"]
+    assert app.live(second)["metadata"]["uid"] == uid
+    app.rig.answer("approve", hold)
+    app.upgrade(smaller)
+    assert app.is_gone(second)
+
+
+def test_a_set_whose_claims_go_with_it_is_data(app):
+    app.install([objects.stateful_set(when_deleted="Delete")])
+    app.uninstall_is_refused()
+    app.assert_intact()
+
+
+def test_a_fix_forward_upgrade_deletes_and_prunes_during_a_refusal(app):
+    shared_hook = objects.hook("pre-upgrade,pre-delete")
+    app.install([*objects.database(), objects.config("old"), shared_hook])
+    app.upgrade()
+    app.uninstall_is_refused()
+    assert "helmhold: held" in app.kubectl("delete", "configmap/old", check=False).stderr
+    app.upgrade([*objects.database(), shared_hook], "--history-max", "2")
+    assert app.is_gone(objects.config("old"))
+    assert app.history() == [(2, "superseded"), (3, "deployed")]
+
+
+def test_keep_is_read_from_the_live_object_on_upgrade_and_the_manifest_on_uninstall(app):
+    app.install()
+    app.kubectl("annotate", "pvc/data", "helm.sh/resource-policy=keep")
+    app.uninstall_is_refused()
+    app.upgrade([objects.service()])
+    assert app.live(objects.claim())
+
+    app.upgrade([objects.service(), objects.kept(objects.claim("second"))])
+    app.kubectl("annotate", "pvc/second", "helm.sh/resource-policy-")
+    assert "helmhold: held" in app.upgrade([objects.service()], check=False).stderr
+    app.uninstall()
+    assert app.live(objects.claim("second"))
+
+
+def test_our_pause_is_lifted_before_an_approved_deletion(rig):
+    app = rig.app()
+    app.install(objects.stateless())
+    release = HelmRelease(app)
+    release.patch({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}})
+    release.apply(releaseName="other")
+    assert "helmhold: held" in release.delete(check=False).stderr
+    rig.answer("approve", app.hold("manager-deleted"))
+    terminating = wait_for(lambda: "deletionTimestamp" in (live := release.live())["metadata"] and live, "the delete")
+    assert not terminating["spec"].get("suspend")
+    app.uninstall()
+
+
+class TestWithTheGateDown:
+    def test_pods_rollouts_and_upgrades_that_delete_nothing_go_on(self, app):
+        hooks = [objects.hook("pre-upgrade", "migrate"), objects.hook("pre-upgrade,pre-delete")]
+
+        def web(image):
+            return objects.deployment(image=image, revisionHistoryLimit=0, strategy={"type": "Recreate"})
+
+        def names(kind):
+            return set(app.kubectl("get", kind, "-o", "name").stdout.split())
+
+        app.install([objects.claim(), web("web:1"), *hooks])
+        first = wait_for(lambda: names("pods"), "a Pod")
+        app.rig.kill()
+        for image in ("web:2", "web:3"):
+            app.upgrade([objects.claim(), web(image), *hooks], "--history-max", "2")
+        wait_for(lambda: (now := names("pods")) and not now & first, "the rollout")
+        app.kubectl("delete", "pods,replicasets", "--all")
+        assert app.history() == [(2, "superseded"), (3, "deployed")]
+
+    @pytest.mark.parametrize("driver", ["secret", "configmap"])
+    def test_nothing_is_lost_and_the_mark_is_repaired_afterwards(self, app, driver):
+        app.driver = driver
+        app.install([*objects.database(), objects.hook()])
+        app.rig.kill()
+        app.uninstall_is_refused()
+        app.uninstall_is_refused("--no-hooks")
+        assert app.history() == [(1, "uninstalling")]
+        app.rig.start()
+        assert app.hold("uninstall")["snapshot"]
+        assert app.history() == [(1, "deployed")]
+        app.assert_intact()
+
+    def test_the_bypass_finishes_an_uninstall(self, app):
+        volume = objects.volume(app.namespace)
+        app.install([*objects.database(), volume, objects.hook()])
+        app.rig.kill()
+        app.uninstall_is_refused()
+        app.kubectl("label", "namespace", app.namespace, "helmhold.dev/bypass=true")
+        app.kubectl("annotate", "pv", app.namespace, "helmhold.dev/bypass=true")
+        app.uninstall()
+        assert app.is_gone(objects.claim())
+        assert app.is_gone(volume)
+
+
+@pytest.mark.parametrize("driver", ["secret", "configmap"])
+def test_a_mark_that_the_gate_missed_is_found_in_another_namespace(rig, driver):
+    """As Flux does it: the records are in one namespace, and the objects and hooks in another."""
+    storage, target = rig.app(driver=driver), rig.app()
+    manifests = [objects.within(target.namespace, each) for each in (*objects.database(), objects.hook())]
+    storage.install(manifests)
+    # With the holds unwritable, the gate has to let the mark through and go by the record alone.
+    with rig.refusing_writes_to("holds"):
+        assert "no Hold could be written" in storage.uninstall_is_refused().stderr
+        storage.uninstall_is_refused("--no-hooks")
+        assert storage.history() == [(1, "uninstalling")]
+        storage.assert_objects_intact()
+    storage.uninstall_is_refused()
+    storage.hold()
+    wait_for(lambda: storage.history() == [(1, "deployed")], "the repair")
+    storage.assert_intact()

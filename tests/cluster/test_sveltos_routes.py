@@ -1,0 +1,69 @@
+"""The management cluster's side of Sveltos. To the managed cluster it is one more Helm client."""
+
+import pytest
+
+from tests.support import objects
+from tests.support.managers import ClusterSummary
+
+
+@pytest.fixture
+def summary(rig):
+    return ClusterSummary(rig.app())
+
+
+def test_the_failure_counter_pauses_the_summary_and_says_how_far_that_reaches(summary):
+    app = summary.app
+    summary.report(summary.entries, failures=1)
+    alert = app.alert("uninstall-on-failure (waiting)")
+    assert summary.paused
+    assert "(2 charts), and nothing on other clusters" in alert
+    assert f"The records are in managed cluster {app.namespace}/edge-1" in alert
+    assert objects.SECRET_VALUE not in app.rig.output()
+    # The profile's reconciler replaces a summary's annotations with its own.
+    summary.patch({"metadata": {"annotations": None}})
+    assert summary.paused
+    app.rig.answer("resume", app.hold())
+    assert not summary.paused
+    assert "projectsveltos.io/retrigger" in summary.live()["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize("change", ["removed", "renamed"])
+def test_a_removed_or_renamed_entry_is_stored_paused(summary, change):
+    app, (database, cache) = summary.app, summary.entries
+    edited = [cache] if change == "removed" else [database | {"releaseName": "db2"}, cache]
+    assert "no longer lists" in summary.list_charts(edited).stderr
+    assert summary.paused
+    assert app.hold("chart-removed")["release"] == "db"
+    summary.list_charts(summary.entries)
+    summary.await_paused(False)
+
+    summary.list_charts(edited)
+    app.rig.answer("approve", app.hold())
+    assert not summary.paused
+    summary.report(edited)
+    app.hold(state="done")
+
+
+def test_a_templated_name_is_no_removal(summary):
+    summary.list_charts([entry | {"releaseName": "{{ .Cluster.metadata.name }}"} for entry in summary.entries])
+    assert not summary.paused
+
+
+def test_a_cluster_that_stops_matching_is_held_and_can_be_handed_over(summary):
+    assert "stops matching" in summary.delete(check=False).stderr
+    hold = summary.app.hold("manager-deleted")
+    assert [release["name"] for release in hold["releases"]] == ["cache", "db"]
+    assert summary.app.rig.answer("hand-over", hold)["state"] == "handed-over"
+    assert summary.live() is None
+
+
+def test_hand_over_by_name(summary):
+    result = summary.app.rig.cli("hand-over", "db", "-n", summary.app.namespace, "--yes")
+    assert "all 2 charts" in result.stderr
+    assert summary.live() is None
+
+
+def test_leave_policies_needs_no_approval(rig):
+    summary = ClusterSummary(rig.app(), stopMatchingBehavior="LeavePolicies")
+    summary.delete()
+    assert summary.app.holds() == []

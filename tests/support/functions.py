@@ -1,0 +1,44 @@
+"""An entry point in functions/, served by functions-framework's own command."""
+
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+
+import urllib3
+
+from helmhold.model.cloudevent import CONTENT_TYPE
+from helmhold.sandbox.processes import Process, free_port
+
+FUNCTIONS = Path(__file__).parents[2] / "functions"
+
+
+class Function:
+    def __init__(self, name, folder, settings):
+        env = {"PATH": os.environ["PATH"], "HOME": str(folder), "NO_GCE_CHECK": "true", "THREADS": "16"} | settings
+        port = free_port()
+        flags = [f"--target={name}", f"--source={FUNCTIONS / name / 'main.py'}", "--host=127.0.0.1", f"--port={port}"]
+        self.url = f"http://127.0.0.1:{port}/"
+        self.process = Process([sys.executable, "-m", "functions_framework", *flags], folder / f"{name}.log", env)
+
+    def post(self, body, content_type=CONTENT_TYPE):
+        def answered():
+            with contextlib.suppress(urllib3.exceptions.NewConnectionError):
+                headers = {"Content-Type": content_type}
+                return urllib3.request("POST", self.url, body=body, headers=headers, retries=False, timeout=60)
+
+        return self.process.wait_until(answered, "the function")
+
+    def deliver(self, event):
+        """The events that it gives rise to."""
+        response = self.post(event)
+        assert response.status == 200, response.data
+        return [json.dumps(produced) for produced in response.json()]
+
+    def get(self, path):
+        def answered():
+            with contextlib.suppress(urllib3.exceptions.NewConnectionError):
+                return urllib3.request("GET", self.url + path, retries=False, timeout=60)
+
+        return self.process.wait_until(answered, "the function")
