@@ -26,6 +26,7 @@ class Rule(StrEnum):
     UPGRADE_DROPS_DATA = "upgrade-drops-data"
     UPGRADE_FAILED = "upgrade-failed"
     RELEASE_ORPHANED = "release-orphaned"
+    SUBCHART_TOGGLED = "subchart-toggled"
     PLANNED_WORK = "planned-work"
     HAND_OVER = "hand-over"
 
