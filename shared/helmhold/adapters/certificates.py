@@ -4,10 +4,12 @@ import ipaddress
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 _CLOCK_SKEW = timedelta(hours=1)
@@ -17,6 +19,31 @@ _CLOCK_SKEW = timedelta(hours=1)
 class Certificate:
     certificate_pem: bytes
     key_pem: bytes
+
+    @classmethod
+    def parse(cls, pem: bytes) -> Self | None:
+        """From a key and its certificate, in either order. None if they are damaged or no pair."""
+        try:
+            certificate = x509.load_pem_x509_certificate(pem)
+            key = serialization.load_pem_private_key(pem, None)
+            certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+        except (ValueError, TypeError, x509.ExtensionNotFound):
+            return None
+        return cls(*_as_pem(certificate, key)) if key.public_key() == certificate.public_key() else None
+
+    @property
+    def pem(self) -> bytes:
+        return self.key_pem + self.certificate_pem
+
+    @property
+    def expires(self) -> datetime:
+        return x509.load_pem_x509_certificate(self.certificate_pem).not_valid_after_utc
+
+    @property
+    def hosts(self) -> frozenset[str]:
+        extensions = x509.load_pem_x509_certificate(self.certificate_pem).extensions
+        names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        return frozenset(str(name.value) for name in names)
 
 
 def issue_certificate(hosts: Sequence[str], lifetime: timedelta = timedelta(days=3650)) -> Certificate:
@@ -31,7 +58,11 @@ def issue_certificate(hosts: Sequence[str], lifetime: timedelta = timedelta(days
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
         .sign(key, hashes.SHA256())
     )
-    return Certificate(
+    return Certificate(*_as_pem(certificate, key))
+
+
+def _as_pem(certificate: x509.Certificate, key: PrivateKeyTypes) -> tuple[bytes, bytes]:
+    return (
         certificate.public_bytes(serialization.Encoding.PEM),
         key.private_bytes(
             serialization.Encoding.PEM,

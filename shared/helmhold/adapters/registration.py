@@ -9,10 +9,10 @@ from importlib.resources import files
 
 from helmhold.adapters.kubernetes import Kube, NotServed
 from helmhold.managers import MANAGERS
-from helmhold.model.base import Json, annotations_of
+from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import HOLD
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import BYPASS, CLUSTER, POLICY
 from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Policy, parse_policy
@@ -20,6 +20,10 @@ from helmhold.model.yamltext import load_yaml_documents
 
 GATE_TIMEOUT_SECONDS = 10
 MINIMUM_KUBERNETES = (1, 30)
+
+# An empty role in the chart. It owns what the replicas create, so that the garbage collector
+# removes the webhooks with the chart, whether or not any replica is alive.
+ANCHOR = ObjectKey.at(Kind("rbac.authorization.k8s.io", "ClusterRole"), "helmhold-installation")
 
 _MANAGER_OPERATIONS = {"managers.helmhold.dev": "UPDATE", "manager-deletes.helmhold.dev": "DELETE"}
 _NOT_BYPASSED = {
@@ -77,15 +81,49 @@ def kubernetes_version(kube: Kube) -> tuple[int, int]:
     return int(version["major"]), int(version["minor"].rstrip("+"))
 
 
-def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy) -> None:
-    """Webhooks come last, so that the gate can write a Hold from its first request on."""
+def chart_owner(kube: Kube) -> Json:
+    """An owner reference to this installation. What is written with it after the chart has gone is collected too."""
+    anchor = kube.get(ANCHOR)
+    if not anchor or is_terminating(anchor):
+        raise HelmholdError(f"{ANCHOR} is missing: helmhold's chart is not installed, or is being removed")
+    return {
+        "apiVersion": anchor["apiVersion"],
+        "kind": ANCHOR.kind,
+        "name": ANCHOR.name,
+        "uid": anchor["metadata"]["uid"],
+    }
+
+
+def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, owner: Json | None = None) -> None:
+    """Webhooks come last, so that the gate can write a Hold from its first request on.
+
+    The CRD has no owner: the Holds are the record of what a removal leaves paused.
+    """
     if (version := kubernetes_version(kube)) < MINIMUM_KUBERNETES:
         raise HelmholdError("helmhold needs Kubernetes {}.{} or later, not {}.{}".format(*MINIMUM_KUBERNETES, *version))
     for obj in manifest("crd"):
         kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: json.dumps(policy.to_json())}}}))
     _await_hold_api(kube)
     for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode)):
-        kube.apply(obj)
+        kube.apply(merged(obj, {"metadata": {"ownerReferences": [owner]}}) if owner else obj)
+
+
+def owned_webhooks(kube: Kube, owner: Json) -> list[Json]:
+    """The live webhook configurations, unless they were removed or another helmhold has taken them over."""
+    live = (kube.get(ObjectKey.of(obj)) for obj in manifest("webhooks"))
+    return [obj for obj in live if obj and owner in (dig(obj, "metadata", "ownerReferences") or ())]
+
+
+def trusts(configuration: Json, ca_bundle: bytes) -> bool:
+    encoded = base64.b64encode(ca_bundle).decode()
+    return all(dig(webhook, "clientConfig", "caBundle") == encoded for webhook in configuration["webhooks"])
+
+
+def set_trust(kube: Kube, configuration: Json, ca_bundle: bytes) -> None:
+    """Never creates the configuration, and fails with Conflict if it has changed since it was read."""
+    change = {"clientConfig": {"caBundle": base64.b64encode(ca_bundle).decode()}}
+    webhooks = [merged(webhook, change) for webhook in configuration["webhooks"]]
+    kube.patch(ObjectKey.of(configuration), {"webhooks": webhooks}, configuration["metadata"]["resourceVersion"])
 
 
 def registered_as(kube: Kube) -> tuple[str, Policy]:

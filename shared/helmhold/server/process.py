@@ -2,16 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from flask import Flask, Response, request
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from helmhold.adapters.certificates import Certificate, issue_certificate
-from helmhold.adapters.registration import GateAddress, register
-from helmhold.model.errors import BadInput
-from helmhold.model.snapshot import path_segment
 from helmhold.server.admission import answer_admission
+from helmhold.server.placement import placement_of
 from helmhold.server.tls import listen, serve
 from helmhold.settings import Settings
 from helmhold.wiring import parts
@@ -20,25 +16,24 @@ from helmhold.wiring.pipeline import Pipeline
 
 def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str], None]) -> None:
     """Everything that can be wrong is found before the first webhook is registered."""
-    if not settings.gate_url:
-        raise BadInput("give --gate-url https://HOST:PORT, the address at which the API server reaches this process")
-    host, port = _host_and_port(settings.gate_url, "--gate-url")
+    placement = placement_of(settings)
     site = parts.site(settings)
     site.kube.request("GET", "/version")
     destination = pipeline.prepare(settings, say)
-    listener = listen(*(_host_and_port(f"https://{settings.listen}", "--listen") if settings.listen else (host, port)))
-    pem, certificate = _serving_certificate(settings.state_dir.expanduser(), host)
-    register(site.kube, site.name, GateAddress({"url": settings.gate_url}, certificate), site.policy)
-    say(
-        f"Guarding cluster {site.name} in {site.policy.mode} mode. {destination}\n"
-        "The webhooks stay registered when this process stops; `helmhold teardown` removes them."
-    )
-    serve(listener, pem, parts.GATE_THREADS, lambda: _application(pipeline(settings)))
+    listener = listen(*placement.listen_on)
+    placement.register(site)
+    say(f"Guarding cluster {site.name} in {site.policy.mode} mode. {destination}\n{placement.removal}")
+
+    def load(stopping: threading.Event) -> Flask:
+        running = pipeline(settings)
+        running.start()
+        placement.start(running.lead, stopping)
+        return _application(running, stopping)
+
+    serve(listener, placement.pem, parts.GATE_THREADS, load, placement.drain_seconds)
 
 
-def _application(pipeline: Pipeline) -> Flask:
-    pipeline.start()
-    pipeline.lead(threading.Event())
+def _application(pipeline: Pipeline, stopping: threading.Event) -> Flask:
     app = Flask("helmhold")
 
     @app.post("/", defaults={"_path": ""})
@@ -46,35 +41,17 @@ def _application(pipeline: Pipeline) -> Flask:
     def admit(_path: str) -> Response:
         return answer_admission(pipeline.gate, request)
 
+    @app.get("/healthz")
+    def alive() -> Response:
+        return Response("ok\n", mimetype="text/plain")
+
+    # It asks nothing of the API server, the store or Pub/Sub: an outage there would take every replica out at once.
+    @app.get("/readyz")
+    def ready() -> Response:
+        return Response("stopping\n", 503, mimetype="text/plain") if stopping.is_set() else alive()
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return Response(generate_latest(), content_type=CONTENT_TYPE_LATEST)
+
     return app
-
-
-def _host_and_port(url: str, flag: str) -> tuple[str, int]:
-    try:
-        address = urlsplit(url)
-        if address.scheme == "https" and address.hostname and address.hostname.isascii():
-            return address.hostname, address.port or 443
-    except ValueError:
-        pass
-    raise BadInput(f"{flag} must look like {'https://' if flag == '--gate-url' else ''}127.0.0.1:8443")
-
-
-def _serving_certificate(state_dir: Path, host: str) -> tuple[Path, bytes]:
-    """Kept between runs, so that the registered webhooks trust a restarted gate at once."""
-    pem = state_dir / f"gate-{path_segment(host)}.pem"
-    try:
-        if not pem.exists():
-            state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_pem(pem, issue_certificate([host]))
-        marker = b"-----BEGIN CERTIFICATE-----"
-        return pem, marker + pem.read_bytes().partition(marker)[2]
-    except OSError as error:
-        raise BadInput(f"cannot keep the gate's certificate in {state_dir}: {error.strerror}") from None
-
-
-def write_pem(path: Path, certificate: Certificate) -> None:
-    """Key and certificate in one file, replaced in one step, so that a reader never gets half of a pair."""
-    draft = path.with_suffix(".new")
-    draft.touch(mode=0o600)
-    draft.write_bytes(certificate.key_pem + certificate.certificate_pem)
-    draft.replace(path)

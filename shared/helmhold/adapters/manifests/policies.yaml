@@ -88,3 +88,36 @@ spec:
     selector:
       matchLabels: {helmhold.dev/refusing: "true"}
     parameterNotFoundAction: Allow
+---
+# Helm prints warnings, so removing the chart names the pauses that stay, with no hook and no Pod.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmhold-removal
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: helmhold.dev/v1, kind: Hold}
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [clusterroles]
+        resourceNames: [helmhold-installation]
+        operations: [DELETE]
+  validations:
+    - expression: params.?status.?pause.orValue('') != 'paused'
+      messageExpression: >-
+        'helmhold leaves the manager of release ' + params.spec.?release.?namespace.orValue('') + '/' +
+        params.spec.?release.?name.orValue('') + ' paused (Hold ' + params.metadata.name +
+        '). Lifting the pause can uninstall the release. helmhold teardown lists every pause and how to lift it'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmhold-removal
+spec:
+  policyName: helmhold-removal
+  validationActions: [Warn]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow
