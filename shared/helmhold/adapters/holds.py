@@ -35,15 +35,15 @@ class Holds:
             self._kube.resource(HOLD)
         except NotServed:
             raise HelmholdError(f"helmhold is not installed in cluster {self._kube.context}") from None
-        return self._list("")
+        return self.matching("")
 
     def refusing(self) -> list[Hold]:
-        return self._list(REFUSING)
+        return self.matching(REFUSING)
 
     def about(self, subjects: Iterable[ReleaseRef | ObjectKey]) -> list[Hold]:
         """Holds that name one of these releases, remote managers or objects, and perhaps others."""
         values = {digest(str(subject)) for subject in subjects}
-        return self._list(f"{SUBJECT} in ({','.join([_SEVERAL, *values])})" if len(values) < 50 else "")
+        return self.matching(f"{SUBJECT} in ({','.join([_SEVERAL, *values])})" if len(values) < 50 else "")
 
     def related_to(self, case: Case) -> list[Hold]:
         return self.about(_subjects(case))
@@ -73,8 +73,10 @@ class Holds:
         obj = {"apiVersion": HOLD_API_VERSION, "kind": HOLD.kind, "metadata": metadata}
         return Hold.of(self._kube.replace(obj | {"status": status.to_json()}, "status"))
 
-    def end_refusal(self, hold: Hold) -> None:
-        self._kube.patch(_key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version)
+    def end_refusal(self, hold: Hold, if_unchanged: bool = True) -> None:
+        self._kube.patch(
+            _key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version if if_unchanged else None
+        )
 
     def delete(self, hold: Hold) -> None:
         self._kube.delete(_key(hold.id), hold.uid)
@@ -93,7 +95,7 @@ class Holds:
         patch = {"metadata": {"labels": labels}, "spec": spec}
         return Hold.of(self._kube.patch(_key(hold.id), patch, hold.resource_version))
 
-    def _list(self, selector: str) -> list[Hold]:
+    def matching(self, selector: str) -> list[Hold]:
         holds = []
         for obj in self._kube.list(HOLD, labels=selector):
             try:

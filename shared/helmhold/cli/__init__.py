@@ -5,12 +5,13 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from helmhold.cli import answers, audit, demo, holds, install, requests, snapshots
+from helmhold.cli import answers, audit, demo, holds, install, requests, scan, snapshots
 from helmhold.cli.options import Context, Format, Output
 from helmhold.cli.output import warn
 from helmhold.model.errors import HelmholdError
 
 _SECTIONS = {
+    "Know beforehand": (scan.scan,),
     "Set up": (demo.demo, install.run, install.agent, install.doctor, install.teardown),
     "On call": (
         holds.holds,

@@ -1,7 +1,7 @@
 """Runs one read across many clusters at once."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Annotated, TypeVar
 
 import typer
@@ -28,7 +28,9 @@ def chosen_contexts(contexts: Sequence[str] | None, everywhere: bool) -> list[st
     return list(dict.fromkeys(named)) if named else [load_settings().context]
 
 
-def across(contexts: Sequence[str | None], read: Callable[[Kube], T]) -> tuple[dict[str, T], dict[str, str]]:
+def across(
+    contexts: Sequence[str | None], read: Callable[[Kube], T], progress: Callable[[str, int], None] = lambda *_: None
+) -> tuple[dict[str, T], dict[str, str]]:
     """Results and failures, by context. With only one context, its failure is the command's."""
 
     def attempt(context: str | None) -> tuple[str, T | HelmholdError]:
@@ -41,6 +43,9 @@ def across(contexts: Sequence[str | None], read: Callable[[Kube], T]) -> tuple[d
             return context or "", error
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        outcomes = dict(pool.map(attempt, contexts))
+        futures = [pool.submit(attempt, context) for context in contexts]
+        for done, future in enumerate(as_completed(futures), start=1):
+            progress(future.result()[0], done)
+    outcomes = dict(future.result() for future in futures)
     results = {name: outcome for name, outcome in outcomes.items() if not isinstance(outcome, HelmholdError)}
     return results, {name: str(outcome) for name, outcome in outcomes.items() if name not in results}

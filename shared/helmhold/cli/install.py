@@ -1,7 +1,5 @@
 """`run`, `doctor` and `teardown`."""
 
-import json
-import shlex
 import sys
 import time
 from dataclasses import asdict
@@ -15,7 +13,7 @@ from helmhold.model.errors import Refused
 from helmhold.model.policy import Mode
 from helmhold.settings import Settings, load_settings
 from helmhold.stages.checkup import check_up
-from helmhold.stages.teardown import LeftPause, pauses_left, remove_registration
+from helmhold.stages.teardown import pauses_left, remove_registration
 from helmhold.wiring import parts
 from helmhold.wiring.logs import configure_logging
 from helmhold.wiring.pipeline import Pipeline
@@ -115,7 +113,7 @@ def teardown(yes: Yes = False, context: Context = None, output: Output = Format.
     removed = remove_registration(kube)
     pauses = pauses_left(kube)
     if output == Format.JSON:
-        left = [{"manager": str(p.manager), "release": p.release, "lift": _lift_command(p)} for p in pauses]
+        left = [{"manager": str(p.manager), "release": p.release, "lift": p.lift_command} for p in pauses]
         print_json({"removed": list(map(str, removed)), "pauses": left})
         return
     for key in removed:
@@ -129,9 +127,4 @@ def teardown(yes: Yes = False, context: Context = None, output: Output = Format.
     )
     for pause in pauses:
         say(f"  {pause.manager} (release {pause.release})")
-        say(f"    {_lift_command(pause)}")
-
-
-def _lift_command(pause: LeftPause) -> str:
-    key, patch = pause.manager, json.dumps(pause.lift_patch, separators=(",", ":"))
-    return shlex.join(("kubectl", "-n", key.namespace, "patch", pause.plural, key.name, "--type=merge", "-p", patch))
+        say(f"    {pause.lift_command}")

@@ -1,7 +1,9 @@
 """What every manager module provides. A manager is whatever drives Helm from a Kubernetes object."""
 
+import json
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -11,6 +13,8 @@ from helmhold.model.history import History
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import FIELD_MANAGER, HELM_RELEASE_NAME, PAUSED, REQUESTED_BY
 from helmhold.model.patches import apply_merge_patch, merged
+from helmhold.model.record import RecordHead
+from helmhold.model.report import Severity
 
 # The objects that a manager asked for with `related`. One that does not exist is left out.
 Related = Mapping[ObjectKey, Json]
@@ -39,6 +43,18 @@ class Risk:
     target: str = ""
     # Only a hint: good enough to explain an uninstall that is under way, not to pause for.
     certain: bool = True
+
+
+@dataclass(frozen=True)
+class Weakness:
+    """Something for `scan` to report."""
+
+    rule: Rule
+    message: str
+    fix: str
+    severity: Severity = Severity.WARNING
+    # Which of a manager's releases, where it has several.
+    release: Installed | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +117,14 @@ class Manager(ABC):
         """Why the controller itself is uninstalling, when `risks` shows nothing."""
         return None
 
+    def weaknesses(self, obj: Json, related: Related) -> Iterable[Weakness]:
+        """Settings that turn a failure into an uninstall, or that do not do what they seem to."""
+        return ()
+
+    def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
+        """Whether a record was written by this kind of manager."""
+        return False
+
     def orphans(self, before: Json, after: Json | None) -> list[Orphan]:
         """The releases that a change, or with no `after` a deletion, leaves without a manager."""
         return []
@@ -162,6 +186,11 @@ class Manager(ABC):
 
     def lift_patch(self, obj: Json) -> Json:
         return merged(self.pause_fields(False, obj), disown_pause_patch())
+
+    def lift_command(self, obj: Json) -> str:
+        key, patch = ObjectKey.of(obj), json.dumps(self.lift_patch(obj), separators=(",", ":"))
+        resource = f"{self.plural}.{self.kind.group}"
+        return shlex.join(("kubectl", "-n", key.namespace, "patch", resource, key.name, "--type=merge", "-p", patch))
 
     def spec_hash(self, obj: Json) -> str:
         """Changes with any edit of the spec other than the pause."""

@@ -1,19 +1,31 @@
 """Flux's HelmRelease, from v2beta1 to v2."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from helmhold.managers.base import Installed, Manager, Orphan, Related, Risk
+from helmhold.managers.base import Installed, Manager, Orphan, Related, Risk, Weakness
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import PAUSED
+from helmhold.model.record import RecordHead
+from helmhold.model.report import Severity
 
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
 
 _MAX_RELEASE_NAME = 53
 _OCI_TITLE = "org.opencontainers.image.title"
+_CONTROLLER = "helm-controller"
+_KEEP = "To keep an object, have the chart annotate it helm.sh/resource-policy: keep."
+_MISLEADING = {
+    ("uninstall", "keepHistory", True): ("That keeps the records; every object is still deleted.", _KEEP),
+    ("uninstall", "deletionPropagation", "orphan"): ("That spares Pods; claims are still deleted.", _KEEP),
+    ("install", "skipCRDs", True): (
+        "Flux has ignored that since 2.2.",
+        "Set spec.install.crds and spec.upgrade.crds: Skip.",
+    ),
+}
 _IN_PLACE = (
     "On Flux 2.9 or later, set spec.upgrade.chartNameChangeStrategy: InPlaceUpdate to upgrade in place. "
     "Otherwise go back to the old chart name."
@@ -81,7 +93,7 @@ class Flux(Manager):
 
     def is_acting(self, obj: Json, user: str, record_writer: str) -> bool:
         # The user can be any ServiceAccount that the HelmRelease impersonates.
-        return record_writer == "helm-controller"
+        return record_writer == _CONTROLLER
 
     def related(self, obj: Json) -> list[ObjectKey]:
         return [key for key in (_chart_source(obj), _repository(obj)) if key]
@@ -108,6 +120,28 @@ class Flux(Manager):
         message = f"The chart of {ObjectKey.of(obj)} is no longer named {installed.chart}, so Flux reinstalls it."
         return Risk(Rule.CHART_NAME_CHANGED, installed, message, _IN_PLACE)
 
+    def weaknesses(self, obj: Json, related: Related) -> Iterator[Weakness]:
+        key = ObjectKey.of(obj)
+        if _remediates(obj, "upgrade") and dig(obj, "spec", "upgrade", "remediation", "strategy") == "uninstall":
+            message = f"{key} uninstalls the release after the first failed upgrade. Retries are no grace period."
+            yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, "Set spec.upgrade.remediation.strategy: rollback.")
+        # It applies again whenever Flux installs: when the records are lost, or tests are first turned on.
+        if _remediates(obj, "install"):
+            tested = (
+                dig(obj, "spec", "test", "enable") and dig(obj, "status", "lastAttemptedReleaseAction") != "upgrade"
+            )
+            trigger = "a Helm test fails" if tested else "its records are lost and the install over its objects fails"
+            fix = "Remove spec.install.remediation or, from Flux 2.7, set spec.install.strategy.name: RetryOnFailure."
+            message = f"{key} uninstalls the release if {trigger}."
+            yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, fix, Severity.WARNING if tested else Severity.INFO)
+        for (block, name, value), truth in _MISLEADING.items():
+            if dig(obj, "spec", block, name) == value:
+                yield Weakness(Rule.INEFFECTIVE_PROTECTION, f"{key} sets spec.{block}.{name}. {truth[0]}", truth[1])
+
+    def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
+        # Flux labels every object in the manifest.
+        return head.writer == _CONTROLLER or b" helm.toolkit.fluxcd.io/name: " in body
+
     def orphans(self, before: Json, after: Json | None) -> list[Orphan]:
         if after is not None or self.uninstalls_when_deleted(before, {}):
             return []
@@ -129,6 +163,13 @@ class Flux(Manager):
             and dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None
             for entry in dig(obj, "metadata", "managedFields") or ()
         )
+
+
+def _remediates(obj: Json, action: str) -> bool:
+    if dig(obj, "spec", action, "strategy", "name") == "RetryOnFailure":
+        return False
+    remediation = dig(obj, "spec", action, "remediation")
+    return bool(dig(remediation, "retries") or dig(remediation, "remediateLastFailure"))
 
 
 def _retarget(obj: Json, installed: Installed, related: Related) -> Risk | None:

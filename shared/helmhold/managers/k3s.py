@@ -1,5 +1,7 @@
 """The HelmChart of k3s and RKE2."""
 
+from collections.abc import Iterator
+
 from helmhold.managers.base import (
     AnnotationPaused,
     Delete,
@@ -9,13 +11,14 @@ from helmhold.managers.base import (
     Related,
     Risk,
     Wait,
+    Weakness,
     drop_finalizers,
 )
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
 from helmhold.model.history import History
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
-from helmhold.model.record import Status
+from helmhold.model.record import RecordHead, Status
 
 CONFIG = Kind("helm.cattle.io", "HelmChartConfig")
 
@@ -59,6 +62,21 @@ class K3s(AnnotationPaused):
             return None
         message = f"The release failed, and {source} has failurePolicy: reinstall, so its Job uninstalls it."
         return Risk(Rule.UNINSTALL_ON_FAILURE, installed, message, f"{_safer_policy(source)}, then resume.")
+
+    def weaknesses(self, obj: Json, related: Related) -> Iterator[Weakness]:
+        key, (policy, source) = ObjectKey.of(obj), failure_policy(obj, related)
+        if policy == "reinstall":
+            own = dig(obj, "spec", "failurePolicy")
+            message = f"{source} has failurePolicy: reinstall, so one failed upgrade uninstalls the release."
+            if own not in (None, policy):
+                message += f" That is a HelmChartConfig's default, and it overrides the HelmChart's {own}."
+            yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, f"{_safer_policy(source)}.")
+        if annotations_of(obj).get(self.pause_annotation) == "false":
+            message = f"{key} is unmanaged: the annotation counts by its presence, even when it says false."
+            yield Weakness(Rule.INEFFECTIVE_PROTECTION, message, f"Remove the annotation {self.pause_annotation}.")
+
+    def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
+        return "helmcharts.helm.cattle.io/configHash" in head.labels
 
     def orphans(self, before: Json, after: Json | None) -> list[Orphan]:
         (old,), (new,) = self.installed(before), self.installed(after or before)

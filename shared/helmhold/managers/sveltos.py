@@ -1,6 +1,6 @@
 """Sveltos's ClusterSummary: one profile's charts on one managed cluster, which is where the records are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from helmhold.managers.base import (
     AnnotationPaused,
@@ -10,6 +10,7 @@ from helmhold.managers.base import (
     Related,
     Risk,
     Wait,
+    Weakness,
     drop_finalizers,
 )
 from helmhold.model.base import Json, dig, is_terminating
@@ -56,6 +57,18 @@ class Sveltos(AnnotationPaused):
         if dig(obj, "spec", "clusterProfileSpec", "syncMode") == "DryRun":
             return []
         return [*_removed_entries(obj, installed), *_repeated_failure(obj, installed)]
+
+    def weaknesses(self, obj: Json, related: Related) -> Iterator[Weakness]:
+        profile = _profile_key(obj) or ObjectKey.of(obj)
+        for release in self.installed(obj):
+            chart = _entry_of(obj, release)
+            if chart and (threshold := uninstall_threshold(chart)):
+                message = (
+                    f"Before 1.14, Sveltos uninstalls this release in {release.remote} after "
+                    f"{counted(threshold, 'failure')} in a row (upgradeOptions.maxHistory in {profile})."
+                )
+                fix = "Upgrade Sveltos to 1.14 or later. Until then, run helmhold in the managed cluster."
+                yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, fix, release=release)
 
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         cluster, profile_spec = related.get(_cluster_key(obj)), dig(obj, "spec", "clusterProfileSpec") or {}
@@ -129,7 +142,7 @@ def _repeated_failure(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
     # The counter is shared by all the charts. Where a release has a message of its own, it is the one.
     failing = {_ref(entry) for entry in _summaries(obj) if entry.get("failureMessage")}
     for release in (release for release in installed if not failing or release.ref in failing):
-        chart = next((chart for chart in _charts(obj) if _may_be(_ref(chart), release.ref)), None)
+        chart = _entry_of(obj, release)
         threshold = uninstall_threshold(chart) if chart else None
         # The counter reaches the threshold as the uninstall starts, so we act one failure earlier.
         if threshold and failures >= max(1, threshold - 1):
@@ -147,6 +160,10 @@ def uninstall_threshold(chart: Json) -> int | None:
     if dig(chart, "options", "installOptions", "recoverAfterConsecutiveFailures") is not None:
         return None
     return max(1, int(dig(chart, "options", "upgradeOptions", "maxHistory") or _DEFAULT_MAX_HISTORY))
+
+
+def _entry_of(obj: Json, release: Installed) -> Json | None:
+    return next((chart for chart in _charts(obj) if _may_be(_ref(chart), release.ref)), None)
 
 
 def _may_be(entry: ReleaseRef, release: ReleaseRef) -> bool:

@@ -27,6 +27,9 @@ class Rule(StrEnum):
     UPGRADE_FAILED = "upgrade-failed"
     RELEASE_ORPHANED = "release-orphaned"
     SUBCHART_TOGGLED = "subchart-toggled"
+    RELEASE_STUCK = "release-stuck"
+    FORGOTTEN_PAUSE = "forgotten-pause"
+    INEFFECTIVE_PROTECTION = "ineffective-protection"
     PLANNED_WORK = "planned-work"
     HAND_OVER = "hand-over"
 

@@ -152,7 +152,7 @@ class _Body(BaseModel):
 
 def decode_record(obj: Json) -> Record:
     try:
-        body = _Body.model_validate_json(_unpack(obj))
+        body = _Body.model_validate_json(unpack_record(obj))
         crds = [
             base64.b64decode(file.data or "").decode("utf-8-sig", "replace")
             for file in body.chart.files or ()
@@ -179,7 +179,7 @@ def decode_record(obj: Json) -> Record:
 def record_body(obj: Json) -> Json:
     """The whole body, values included."""
     try:
-        body = json.loads(_unpack(obj))
+        body = json.loads(unpack_record(obj))
     except (ValueError, RecursionError):
         raise _unreadable(obj, "it is not JSON") from None
     if not isinstance(body, dict) or not isinstance(body.get("info"), dict):
@@ -209,7 +209,8 @@ def _status_writer(obj: Json) -> str:
     return next((entry.get("manager", "") for entry in owners), "")
 
 
-def _unpack(obj: Json) -> bytes:
+def unpack_record(obj: Json) -> bytes:
+    """The body's JSON text."""
     try:
         data = base64.b64decode(dig(obj, "data", "release"))
         # Helm encodes the body once; a Secret's data is encoded again.

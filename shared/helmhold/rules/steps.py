@@ -7,7 +7,7 @@ from helmhold.managers.base import Delete, Managed, Patch, Wait
 from helmhold.model.base import is_terminating
 from helmhold.model.case import ObjectRef, Operation
 from helmhold.model.history import History
-from helmhold.model.hold import REFUSAL_WINDOW, Answer, Hold, Pause, State
+from helmhold.model.hold import REFUSAL_WINDOW, Answer, Hold, Pause
 from helmhold.rules.answers import cause_persists, pauses_manager
 from helmhold.rules.outcomes import HoldFacts, outcome
 from helmhold.rules.verdict import LEADS_TO_UNINSTALL, approvals_for
@@ -84,7 +84,7 @@ def next_step(
         *_pause_steps(hold, facts, now),
         *_securing_steps(hold, facts, now),
         *_answer_steps(hold, facts, now),
-        *_tidying_steps(hold, now),
+        *_tidying_steps(hold, facts, now),
     ]
     if step := next((step for step in wanted if not isinstance(step, Wait) and type(step) not in tried), None):
         return step
@@ -189,12 +189,13 @@ def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wa
     return []
 
 
-def _tidying_steps(hold: Hold, now: datetime) -> list[Step]:
+def _tidying_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     refusal, ended = hold.spec.last_refusal, hold.status.outcome
     last_attempt = refusal.at if refusal else hold.created
     if hold.labelled_refusing:
-        over = now >= last_attempt + REFUSAL_WINDOW or (ended is not None and ended.state == State.DONE)
-        return [EndRefusal()] if over else []
+        # The policy that guards webhook configurations goes by the label alone.
+        same_record = facts.history and refusal and facts.history.newest.uid == refusal.record
+        return [] if same_record and now < last_attempt + REFUSAL_WINDOW else [EndRefusal()]
     last_activity = max(last_attempt, ended.at if ended else last_attempt)
     return [Forget()] if not needs_attention(hold, now) and now - last_activity > KEEP_SETTLED_HOLDS else []
 

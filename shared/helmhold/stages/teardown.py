@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.registration import unregister
 from helmhold.managers import MANAGERS
-from helmhold.model.base import Json, annotations_of
+from helmhold.model.base import annotations_of
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import PAUSED
 
@@ -13,9 +13,8 @@ from helmhold.model.names import PAUSED
 @dataclass(frozen=True)
 class LeftPause:
     manager: ObjectKey
-    plural: str
     release: str
-    lift_patch: Json
+    lift_command: str
 
 
 def remove_registration(kube: Kube) -> list[ObjectKey]:
@@ -28,9 +27,8 @@ def pauses_left(kube: Kube) -> list[LeftPause]:
     return [
         LeftPause(
             ObjectKey.of(obj),
-            f"{manager.plural}.{kind.group}",
             annotations_of(obj)[PAUSED],
-            manager.lift_patch(obj),
+            manager.lift_command(obj),
         )
         for kind, manager in MANAGERS.items()
         for obj in kube.list(kind)

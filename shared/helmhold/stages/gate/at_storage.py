@@ -3,6 +3,7 @@
 from helmhold.model.admission import ADMIT, Reply
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
+from helmhold.model.keys import WEBHOOK_KINDS
 from helmhold.model.names import ADMITTED, FIELD_MANAGER
 from helmhold.model.policy import Mode
 from helmhold.model.record import RecordHead, Status, decode_record
@@ -44,6 +45,8 @@ def _mark(review: Review, head: RecordHead, stored: RecordHead) -> Reply:
     found = review.judge(attempt)
     if found.action == Action.HOLD:
         return review.hold(attempt.case, history.newest.uid)
+    if attempt.case.stakes.webhook_configurations:
+        _release_webhook_configurations(review, head)
     reply = review.let_pass(attempt, found)
     # The mark overwrites the status that this verdict rests on, so line 3 could not reach it again.
     return reply if attempt.protection.mode == Mode.OBSERVE else review.patched(_NOTE_ADMISSION)
@@ -53,8 +56,22 @@ def _upgrade(review: Review, head: RecordHead) -> Reply:
     history = _history(review, head)
     if not history or not history.installed or head.revision <= history.newest.revision:
         return ADMIT
-    attempt = upgrade_attempt(review.survey, history, head, decode_record(review.request.obj), review.request.user)
-    return review.decide(attempt) if attempt else ADMIT
+    new = decode_record(review.request.obj)
+    attempt = upgrade_attempt(review.survey, history, head, new, review.request.user)
+    reply = review.decide(attempt) if attempt else ADMIT
+    old = review.survey.records.read(history.running)
+    if not reply.refusal and any(
+        not new.manifest.find(o.key) for o in old.manifest.of_kinds(WEBHOOK_KINDS, unless_in=new.manifest)
+    ):
+        _release_webhook_configurations(review, head)
+    return reply
+
+
+def _release_webhook_configurations(review: Review, head: RecordHead) -> None:
+    """The policy that guards them cannot see that an earlier refusal has been overtaken, and Helm will not wait."""
+    for hold in [] if review.request.dry_run else _holds_of_refused_marks(review, head):
+        if not hold.approves(review.survey.now):
+            review.holds.end_refusal(hold, if_unchanged=False)
 
 
 def _supersede(review: Review, head: RecordHead) -> Reply:

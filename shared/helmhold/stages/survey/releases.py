@@ -12,7 +12,7 @@ from helmhold.managers.base import Installed, Managed, Related
 from helmhold.model.base import Json, labels_of, utc_now
 from helmhold.model.case import ObjectRef
 from helmhold.model.history import History
-from helmhold.model.keys import NAMESPACE, Kind, ObjectKey
+from helmhold.model.keys import NAMESPACE, Kind, ObjectKey, ReleaseRef
 from helmhold.model.policy import Policy, Protection
 from helmhold.rules.standing import Standing, protection_in
 
@@ -64,6 +64,14 @@ class Survey:
     def manager_objects(self) -> list[Json]:
         return [obj for kind in MANAGERS for obj in self.all_of(kind)]
 
+    @cached_property
+    def claimants(self) -> dict[ReleaseRef, list[Json]]:
+        claimants: dict[ReleaseRef, list[Json]] = {}
+        for obj in self.manager_objects:
+            for ref in MANAGERS[Kind.of(obj)].claims(obj):
+                claimants.setdefault(ref, []).append(obj)
+        return claimants
+
     def managed(self, obj: Json, before: Json | None = None) -> Managed:
         """`before` is the stored object, when `obj` is a write to it that is being admitted."""
         manager = MANAGERS[Kind.of(obj)]
@@ -73,8 +81,8 @@ class Survey:
     def standing(self, history: History, known: Managed | None = None) -> Standing:
         """`known` stands in for the stored version of that manager."""
         managers = [known] if known else []
-        for obj in self.manager_objects:
-            if history.ref in MANAGERS[Kind.of(obj)].claims(obj) and not (known and known.ref.key == ObjectKey.of(obj)):
+        for obj in self.claimants.get(history.ref, ()):
+            if not (known and known.ref.key == ObjectKey.of(obj)):
                 managers.append(self.managed(obj))
         newest = self.records.read(history.newest)
         names = [
