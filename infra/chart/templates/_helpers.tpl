@@ -1,0 +1,81 @@
+{{/* Names are fixed: a cluster has one set of webhooks, so Helm should refuse a second release. */}}
+
+{{- define "helmhold.selector" -}}
+app.kubernetes.io/name: helmhold
+{{- end }}
+
+{{- define "helmhold.labels" -}}
+labels:
+  {{- include "helmhold.selector" . | nindent 2 }}
+  app.kubernetes.io/instance: {{ .Release.Name | quote }}
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "helmhold.metadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+{{ include "helmhold.labels" . }}
+{{- end }}
+
+{{/* The webhooks skip helmhold's namespace. Without this, a dead gate would refuse the removal of the rest. */}}
+{{- define "helmhold.clusterMetadata" -}}
+annotations:
+  helmhold.dev/bypass: "true"
+{{ include "helmhold.labels" . }}
+{{- end }}
+
+{{/* Not empty where remediate runs in the cluster. */}}
+{{- define "helmhold.remediates" -}}
+{{- if or (eq .Values.mode "embedded") .Values.agent.pull }}true{{ end }}
+{{- end }}
+
+{{- define "helmhold.checkValues" -}}
+{{- if has .Release.Namespace (list "default" "kube-system") }}
+  {{- fail (printf "give helmhold a namespace of its own: nothing else in %s would be protected" .Release.Namespace) }}
+{{- end }}
+{{- $_ := required "set cluster, this cluster's name in alerts and snapshots" .Values.cluster }}
+{{- $_ := required "set image.repository to an image built from infra/Dockerfile" .Values.image.repository }}
+{{- if eq .Values.mode "agent" }}
+  {{- $_ := required "set agent.project, the Google Cloud project that has the topics" .Values.agent.project }}
+{{- end }}
+{{- if include "helmhold.remediates" . }}
+  {{- $_ := required "set store to a bucket: snapshots must outlive the Pods and the cluster" .Values.store }}
+  {{- if not .Values.recipients }}
+    {{- fail "set recipients to age public keys: the secret key stays out of the cluster" }}
+  {{- end }}
+{{- end }}
+{{- /* Not in the schema, whose errors quote the value: the usual mistake is to give the secret key. */}}
+{{- range .Values.recipients }}
+  {{- if not (regexMatch "^age1[a-z0-9]{58}$" .) }}
+    {{- fail "a recipient is not an age public key (age1...)" }}
+  {{- end }}
+{{- end }}
+{{- if hasKey .Values.env "HELMHOLD_MODE" }}
+  {{- fail "set policy.mode instead of env.HELMHOLD_MODE" }}
+{{- end }}
+{{- end }}
+
+{{/* The variables, as a map. Those in .Values.env win. */}}
+{{- define "helmhold.env" -}}
+HELMHOLD_CLUSTER: {{ .Values.cluster | quote }}
+HELMHOLD_SERVICE: {{ printf "%s/helmhold:%d" .Release.Namespace (int .Values.port) | quote }}
+HELMHOLD_LISTEN: {{ printf "%s:%d" .Values.listenHost (int .Values.port) | quote }}
+HELMHOLD_POLICY: /etc/helmhold/policy.yaml
+HELMHOLD_STATE_DIR: /tmp/helmhold
+HELMHOLD_LOG_FORMAT: json
+HELMHOLD_CERTIFICATE_DAYS: {{ .Values.certificateDays | quote }}
+HELMHOLD_DRAIN_SECONDS: {{ .Values.drainSeconds | quote }}
+{{- if include "helmhold.remediates" . }}
+HELMHOLD_STORE: {{ .Values.store | quote }}
+HELMHOLD_RECIPIENTS: {{ join "," .Values.recipients | quote }}
+{{- end }}
+{{- if eq .Values.mode "agent" }}
+HELMHOLD_PUBSUB_PROJECT: {{ .Values.agent.project | quote }}
+HELMHOLD_TOPIC_PREFIX: {{ .Values.agent.topicPrefix | quote }}
+HELMHOLD_PULL: {{ .Values.agent.pull | quote }}
+{{- /* google-auth otherwise asks Resource Manager, which a federated identity may not do. */}}
+GOOGLE_CLOUD_PROJECT: {{ .Values.agent.project | quote }}
+{{- end }}
+{{- if .Values.google.workloadIdentityProvider }}
+GOOGLE_APPLICATION_CREDENTIALS: /etc/helmhold/google-credentials.json
+{{- end }}
+{{- end }}

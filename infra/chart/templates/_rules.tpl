@@ -1,0 +1,143 @@
+{{/* One rule for each of policy.dataKinds. Takes the values and the verbs. */}}
+{{- define "helmhold.rules.dataKinds" -}}
+{{- range $kind := .values.policy.dataKinds }}
+{{- $missing := printf "set rbac.dataResources[%q] to that kind's resource name, so that helmhold may read it" $kind }}
+- apiGroups: [{{ regexReplaceAll "/?[A-Z].*$" $kind "" | quote }}]
+  resources: [{{ required $missing (get $.values.rbac.dataResources $kind) | quote }}]
+  verbs: {{ toJson $.verbs }}
+{{- end }}
+{{- end }}
+
+{{/* What it takes to judge a request and open a Hold. */}}
+{{- define "helmhold.rules.survey" -}}
+# Helm's records. RBAC cannot select them by label.
+- apiGroups: [""]
+  resources: [secrets, configmaps]
+  verbs: [get, list]
+- apiGroups: [""]
+  resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+  verbs: [get, list]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
+{{ include "helmhold.rules.managers" (list "get" "list") }}
+# What a manager's next move depends on.
+- apiGroups: [source.toolkit.fluxcd.io]
+  resources: [helmcharts, helmrepositories, ocirepositories, externalartifacts]
+  verbs: [get]
+- apiGroups: [helm.cattle.io]
+  resources: [helmchartconfigs]
+  verbs: [get]
+- apiGroups: [lib.projectsveltos.io]
+  resources: [sveltosclusters]
+  verbs: [get]
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters]
+  verbs: [get]
+- apiGroups: [helmhold.dev]
+  resources: [holds]
+  verbs: [get, list, create, patch]
+{{- include "helmhold.rules.dataKinds" (dict "values" .Values "verbs" (list "get" "list")) }}
+{{- if .Values.rbac.countCustomResources }}
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: [list]
+{{- end }}
+{{- end }}
+
+{{/* Takes the verbs. */}}
+{{- define "helmhold.rules.managers" -}}
+- apiGroups: [helm.toolkit.fluxcd.io]
+  resources: [helmreleases]
+  verbs: {{ toJson . }}
+- apiGroups: [helm.cattle.io]
+  resources: [helmcharts]
+  verbs: {{ toJson . }}
+- apiGroups: [config.projectsveltos.io]
+  resources: [clustersummaries]
+  verbs: {{ toJson . }}
+{{- end }}
+
+{{- define "helmhold.rules.watch" -}}
+- apiGroups: [""]
+  resources: [secrets, configmaps, namespaces, persistentvolumes, events]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]
+{{ include "helmhold.rules.managers" (list "watch") }}
+- apiGroups: [helmhold.dev]
+  resources: [holds]
+  verbs: [watch]
+{{- end }}
+
+{{/* Registration uses server-side apply, for which even `create` can be limited by name. */}}
+{{- define "helmhold.rules.register" -}}
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles]
+  resourceNames: [helmhold-installation]
+  verbs: [get]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [holds.helmhold.dev]
+  verbs: [create, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [helmhold]
+  verbs: [get, create, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [helmhold-approvers, helmhold-webhook-configurations, helmhold-removal]
+  verbs: [get, create, patch]
+{{- end }}
+
+{{- define "helmhold.rules.remediate" -}}
+# `relay` lets it record an answer in the name of the person who gave it in Slack.
+- apiGroups: [helmhold.dev]
+  resources: [holds]
+  verbs: [delete, relay]
+- apiGroups: [helmhold.dev]
+  resources: [holds/status]
+  verbs: [update]
+# Pauses, hand-overs and approved deletes.
+{{ include "helmhold.rules.managers" (list "patch" "delete") }}
+- apiGroups: [helm.cattle.io]
+  resources: [helmchartconfigs]
+  verbs: [delete]
+- apiGroups: [config.projectsveltos.io]
+  resources: [clusterprofiles, profiles]
+  verbs: [get, delete]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+  verbs: [delete]
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [delete]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [delete]
+{{- include "helmhold.rules.dataKinds" (dict "values" .Values "verbs" (list "delete")) }}
+# Repairs a record that was marked while the gate was down, and carries out the approved delete of one.
+- apiGroups: [""]
+  resources: [secrets, configmaps]
+  verbs: [update, delete]
+# No webhook is called about these, so what a refused uninstall took is put back.
+- apiGroups: [admissionregistration.k8s.io]
+  resources:
+    - mutatingwebhookconfigurations
+    - validatingwebhookconfigurations
+    - mutatingadmissionpolicies
+    - mutatingadmissionpolicybindings
+    - validatingadmissionpolicies
+    - validatingadmissionpolicybindings
+  verbs: [get, create]
+{{- end }}
