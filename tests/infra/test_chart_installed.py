@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import ssl
 import threading
 
@@ -192,14 +193,28 @@ def test_removal_names_the_pause_that_it_leaves_and_no_replica_registers_again(c
     pod.process.kill()
 
 
-def test_a_gate_url_overrides_the_service_and_dead_pods_do_not_block_removal(chart):
+def test_a_plain_agent_at_a_gate_url_holds_with_its_fewer_rights(chart):
     rig, url = chart.rig, f"https://127.0.0.1:{chart.service.port}"
-    chart.install(major=4)
-    (pod,) = chart.start(env={"HELMHOLD_GATE_URL": url})
-    rig.cli("doctor", "--wait", 30, "--enforcing")
-    assert rig.kube.get(ObjectKey.of(manifest("webhooks")[0]))["webhooks"][0]["clientConfig"]["url"] == url
-    chart.drop(pod)
-    pod.process.kill()
+    chart.install(major=4, mode="agent", agent={"project": "central"})
+    # A Pub/Sub that never answers: the gate does not depend on it.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        pubsub = f"127.0.0.1:{silent.getsockname()[1]}"
+        (pod,) = chart.start(env={"HELMHOLD_GATE_URL": url, "PUBSUB_EMULATOR_HOST": pubsub})
+        rig.cli("doctor", "--wait", 30, "--enforcing")
+        assert rig.kube.get(ObjectKey.of(manifest("webhooks")[0]))["webhooks"][0]["clientConfig"]["url"] == url
+        app = rig.app()
+        app.install()
+        app.uninstall_is_refused()
+        app.hold("uninstall", "securing")
+        app.assert_intact()
+        assert chart.leader() is pod
+        assert not pod.said("missing permission")
+        chart.drop(pod)
+        pod.process.kill()
+
+
+def test_dead_pods_do_not_block_removal(chart):
+    rig = chart.rig
     assert "failed calling webhook" in rig.cli("doctor", exit_code=1).output
     chart.helm("uninstall", "helmhold", "--no-hooks", major=4)
     wait_for(lambda: not left_registered(rig), "the garbage collector")
