@@ -155,3 +155,13 @@ def test_with_a_kubeconfig_it_pauses_says_where_the_records_are_and_waits_for_no
     assert f"kubeconfig Secret {app.namespace}/edge" in app.alert("(waiting)")
     assert rig.answer("approve", app.hold())["snapshot"] is None
     release.await_paused(False)
+
+
+def test_an_approved_retarget_without_history_in_its_status_is_not_held_again(app):
+    release = HelmRelease(app, "v2beta1")
+    release.apply(releaseName="other")
+    app.rig.answer("approve", app.hold())
+    release.await_paused(False)
+    app.rig.settle()
+    app.uninstall()
+    assert [app.hold(state="done")["id"]] == [hold["id"] for hold in app.holds()]

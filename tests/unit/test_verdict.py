@@ -18,6 +18,7 @@ MANAGER_DELETED = deletion(Rule.MANAGER_DELETED, Flux.kind, "db")
 CLAIM_DELETED = deletion(Rule.DATA_DELETED, CLAIM, "data")
 PLANNED = case(rule=Rule.PLANNED_WORK, operation=Operation.PLANNED, stakes=Stakes())
 UPGRADED = release(records=("record-2",))
+REINSTALLED = release(records=("new-record",), installed_at=NOW + timedelta(days=1))
 
 
 @situations(
@@ -65,7 +66,10 @@ def test_with_an_earlier_hold(earlier, action):
         "a claim was added": (case(), case(stakes=claims("data", "logs")), False),
         "another release": (case(), case(release=release("cache")), False),
         "upgraded since": (case(), case(release=UPGRADED), False),
-        "reinstalled since": (case(), case(release=release(installed_at=NOW + timedelta(days=1))), False),
+        "reinstalled since": (case(), case(release=REINSTALLED), False),
+        "reinstalled since its manager went": (MANAGER_DELETED, case(release=REINSTALLED), False),
+        "a new claim of that name": (CLAIM_DELETED, deletion(Rule.DATA_DELETED, CLAIM, "data", uid="new"), False),
+        "retried as an install": (case(), case(release=release(installed_at=NOW + timedelta(days=1))), True),
         "one claim of the uninstall": (case(), CLAIM_DELETED, True),
         "an uninstall after one claim": (CLAIM_DELETED, case(), False),
         "the uninstall of a retarget": (RETARGET, case(), True),

@@ -38,7 +38,7 @@ class Holds:
         return self.matching("")
 
     def refusing(self) -> list[Hold]:
-        return self.matching(REFUSING)
+        return self._kube.shared.read(REFUSING, lambda: self.matching(REFUSING))
 
     def about(self, subjects: Iterable[ReleaseRef | ObjectKey]) -> list[Hold]:
         """Holds that name one of these releases, remote managers or objects, and perhaps others."""

@@ -6,7 +6,7 @@ damage a snapshot. The library still provides authentication and the connection 
 
 import copy
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,6 +15,7 @@ import urllib3
 from kubernetes.client.rest import RESTClientObject
 
 from helmhold.adapters.kubeconfig import Connection
+from helmhold.adapters.shared_reads import SharedReads
 from helmhold.model import keys
 from helmhold.model.base import Json, dig
 from helmhold.model.errors import HelmholdError
@@ -76,7 +77,7 @@ _BUILT_IN = {
 
 
 class Kube:
-    """Every read is live. Each instance has a connection pool and a deadline of its own."""
+    """Each instance has a connection pool and a deadline of its own."""
 
     def __init__(self, connection: Connection, timeout: float = 20, connections: int = 16) -> None:
         self.context = connection.context
@@ -85,6 +86,7 @@ class Kube:
         pooled.connection_pool_maxsize = connections
         self._pool = RESTClientObject(pooled).pool_manager
         self._timeout = timeout
+        self.shared = SharedReads()
         self._resources = dict(_BUILT_IN)
 
     def resource(self, kind: Kind) -> Resource:
@@ -104,6 +106,19 @@ class Kube:
             return [item for page in self.pages(kind, namespace, labels, metadata_only) for item in page["items"]]
         except NotServed:
             return []
+
+    def cached_metadata(self, kind: Kind, labels: str) -> Sequence[Json]:
+        """The one read that is not live: the API server answers from memory, a moment behind etcd."""
+        query = {"labelSelector": labels, "resourceVersion": "0"}
+        page = self._call("GET", kind, query=query, accept=_METADATA.format("List"))
+        return [self._typed(kind, item) for item in page.get("items") or ()]
+
+    def metadata(self, key: ObjectKey) -> Json | None:
+        try:
+            obj = self._call("GET", key.group_kind, key.namespace, key.name, accept=_METADATA.format(""))
+        except NotFound:
+            return None
+        return self._typed(key.group_kind, obj)
 
     def pages(
         self, kind: Kind, namespace: str = "", labels: str = "", metadata_only: bool = False, fields: str = ""
@@ -170,7 +185,9 @@ class Kube:
     def apply(self, obj: Json, field_manager: str = FIELD_MANAGER) -> Json:
         key, content_type = ObjectKey.of(obj), "application/apply-patch+yaml"
         path = self.resource(key.group_kind).path(key.namespace, key.name)
-        return self.request("PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type)
+        return self.request(
+            "PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type
+        )
 
     def delete(self, key: ObjectKey, if_uid: str | None = None) -> bool:
         """False if it was already gone."""

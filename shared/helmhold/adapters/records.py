@@ -14,6 +14,7 @@ from helmhold.model.record import RECORD_KINDS, Record, RecordHead, Status, deco
 
 RECORD_SELECTOR = "owner=helm"
 
+_MARKED = f"status={Status.UNINSTALLING}"
 _CACHE_BYTES = 16 * 2**20
 _ENTRY_OVERHEAD = 4096
 
@@ -23,7 +24,7 @@ class RecordGone(Conflict):
 
 
 class Records:
-    """Which records exist, and their statuses, is always read live. Only decoded bodies are remembered."""
+    """It remembers decoded bodies, never which records exist or what their statuses are."""
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
@@ -41,7 +42,31 @@ class Records:
         return histories(self._heads(namespace, f"name={name}" if name else "name", kinds))
 
     def marked(self) -> list[RecordHead]:
-        return self._heads("", f"status={Status.UNINSTALLING}", RECORD_KINDS)
+        """Every marked record in the cluster. This can make the API server read all Secrets from etcd."""
+        return self._kube.shared.read("marked", lambda: self._heads("", _MARKED, RECORD_KINDS))
+
+    def marked_near(self, name: str) -> list[RecordHead]:
+        """The same at a cost that does not grow with the cluster, but live only for releases of this name."""
+        live = (
+            self._kube.shared.read(("named", name), lambda: self._newest_named(name)) if _is_label_value(name) else []
+        )
+        cached = self._kube.shared.read("cached marks", lambda: self._cached(_MARKED))
+        return [
+            head
+            for head in {head.uid: head for head in (*cached, *live)}.values()
+            if head.status == Status.UNINSTALLING
+        ]
+
+    def _newest_named(self, name: str) -> list[RecordHead]:
+        # The cache only says where to look. A mark rewrites a record that has been there for some time.
+        newest = (history.newest.key for history in histories(self._cached(f"name={name},status!={Status.SUPERSEDED}")))
+        return [head for key in newest if (head := RecordHead.of(self._kube.metadata(key) or {}))]
+
+    def _cached(self, selector: str) -> list[RecordHead]:
+        objects = (
+            obj for kind in RECORD_KINDS for obj in self._kube.cached_metadata(kind, f"{RECORD_SELECTOR},{selector}")
+        )
+        return [head for obj in objects if (head := RecordHead.of(obj))]
 
     def read(self, head: RecordHead) -> Record:
         with self._lock:

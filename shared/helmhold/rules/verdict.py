@@ -75,8 +75,8 @@ def covers(approved: Case, case: Case) -> bool:
     # Stakes shrink as an operation goes on. If they have grown, nobody has agreed to the rest.
     if not case.stakes.keys <= approved.stakes.keys:
         return False
-    if approved.deleted and approved.deleted == case.deleted:
-        return all(_includes(approved, release) for release in case.releases)
+    if approved.deleted and case.deleted and approved.deleted.key == case.deleted.key:
+        return approved.deleted == case.deleted and all(_includes(approved, release) for release in case.releases)
     if case.deleted and any(item.key == case.deleted.key for item in approved.stakes.data):
         # One object of an approved uninstall or upgrade.
         return all(_includes(approved, release) for release in case.releases)
@@ -89,15 +89,13 @@ def covers(approved: Case, case: Case) -> bool:
 
 def _includes(approved: Case, release: Release) -> bool:
     for agreed in approved.releases:
-        if (agreed.ref, agreed.remote, agreed.installed_at) != (
-            release.ref,
-            release.remote,
-            release.installed_at,
-        ):
+        if (agreed.ref, agreed.remote) != (release.ref, release.remote):
             continue
         if release.remote:
             return agreed.manager == release.manager
-        # An approved uninstall or upgrade is of one revision.
+        if release.records[0] in agreed.records:
+            return True
+        # An approved uninstall or upgrade is of one revision. No approval reaches a later release of that name.
         pinned = approved.operation in (Operation.UNINSTALL, Operation.UPGRADE)
-        return not pinned or release.records[0] in agreed.records
+        return not pinned and agreed.installed_at == release.installed_at
     return False

@@ -20,7 +20,8 @@ from helmhold.stages.gate import Gate
 from helmhold.stages.remediate import Remediator
 from helmhold.stages.survey.releases import Site
 
-GATE_THREADS = 16
+# Mostly waiting on the API server, and on reads that they share.
+GATE_THREADS = 64
 
 # Short enough for a second try to fit in the webhook's timeout.
 _GATE_READ_SECONDS = 4

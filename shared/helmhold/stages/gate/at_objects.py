@@ -10,7 +10,7 @@ from helmhold.model.base import annotations_of, dig, is_terminating
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.record import Record, RecordHead
 from helmhold.rules.verdict import Action
@@ -26,7 +26,7 @@ def answer(review: Review) -> Reply:
         return ADMIT
     leaving: set[ReleaseRef] = set()
     # Marks first: remediate writes the Hold before it repairs a mark, so in this order one of the two is seen.
-    marks = review.survey.records.marked()
+    marks = _marked_records(review)
     reply = _part_of_refused_uninstall(review, leaving) or _part_of_marked_uninstall(review, marks, leaving)
     if reply:
         return ADMIT if _namespace_is_going(review) else reply
@@ -34,6 +34,14 @@ def answer(review: Review) -> Reply:
         return ADMIT
     attempt = deletion_attempt(review.survey, review.request.obj, review.request.user, leaving)
     return review.decide(attempt) if attempt and not _namespace_is_going(review) else ADMIT
+
+
+def _marked_records(review: Review) -> list[RecordHead]:
+    obj, survey = review.request.obj, review.survey
+    # Hooks name no release, and data must not depend on what its metadata says. Both are rare.
+    if review.request.operation != "DELETE" or Kind.of(obj) in (*survey.policy.all_data_kinds, STATEFUL_SET, *MANAGERS):
+        return survey.records.marked()
+    return survey.records.marked_near(annotations_of(obj).get(HELM_RELEASE_NAME, ""))
 
 
 def _part_of_refused_uninstall(review: Review, leaving: set[ReleaseRef]) -> Reply | None:

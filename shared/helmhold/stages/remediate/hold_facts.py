@@ -2,10 +2,12 @@
 
 from helmhold.adapters.holds import Holds
 from helmhold.managers.base import Managed
-from helmhold.model.base import digest, labels_of
+from helmhold.model.base import Json, digest, labels_of
 from helmhold.model.case import Release
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
+from helmhold.model.names import PAUSED
+from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Protect
 from helmhold.rules.outcomes import HoldFacts
 from helmhold.rules.standing import protection_in
@@ -18,7 +20,7 @@ def hold_facts(survey: Survey, holds: Holds, hold: Hold) -> HoldFacts:
     spec = hold.spec
     # Managers before records: a finished uninstall clears the manager's status last, and read
     # the other way round it would look like a revert.
-    managers = [survey.managed(obj) for ref in spec.managers if (obj := survey.incarnation(ref))]
+    managers = [_managed(survey, hold, obj) for ref in spec.managers if (obj := survey.incarnation(ref))]
     for managed in managers:
         # A second risky change must have its own Hold before this one's end lifts the pause.
         open_holds_for_risks(survey, holds, managed)
@@ -39,14 +41,20 @@ def hold_facts(survey: Survey, holds: Holds, hold: Hold) -> HoldFacts:
     )
 
 
+def _managed(survey: Survey, hold: Hold, obj: Json) -> Managed:
+    # Where only our pause remembers a manager's release, an open Hold must go on remembering once it is lifted.
+    reminder = {} if hold.closed else {"metadata": {"annotations": {PAUSED: hold.spec.subject}}}
+    return survey.managed(obj, before=merged(obj, reminder))
+
+
 def history_of(survey: Survey, release: Release) -> History | None:
     """None once the release is uninstalled, even if another has been installed under its name."""
     history = survey.records.history(release.ref)
     if not history or not history.installed:
         return None
-    if history.newest.uid in release.records:
+    if history.continues(release.records):
         return history
-    return history if survey.records.read(history.newest).first_deployed == release.installed_at else None
+    return history if survey.records.read(history.running).first_deployed == release.installed_at else None
 
 
 def _unprotected(survey: Survey, hold: Hold, history: History | None, managers: list[Managed]) -> str | None:

@@ -33,7 +33,7 @@ def settle_release(site: Site, holds: Holds, snapshotter: Snapshotter, finding: 
     needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history)
     if not (needs_snapshot or status == Status.FAILED or finding.rule == Rule.RELEASE_ORPHANED):
         return
-    standing = survey.standing(history)
+    standing = survey.standing(history) if finding.rule else survey.routine_standing(history)
     protection = standing.protection(site.policy, site.name)
     if protection.protect == Protect.NEVER:
         return

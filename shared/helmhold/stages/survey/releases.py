@@ -1,7 +1,7 @@
 """Finds releases and their managers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from helmhold.model.history import History
 from helmhold.model.keys import NAMESPACE, Kind, ObjectKey, ReleaseRef
 from helmhold.model.policy import Policy, Protection
 from helmhold.rules.standing import Standing, protection_in
+from helmhold.stages.survey.directory import ManagerDirectory
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Site:
     kube: Kube
     records: Records
     policy: Policy
+    directory: ManagerDirectory = field(default_factory=ManagerDirectory)
 
 
 class Survey:
@@ -84,6 +86,14 @@ class Survey:
         for obj in self.claimants.get(history.ref, ()):
             if not (known and known.ref.key == ObjectKey.of(obj)):
                 managers.append(self.managed(obj))
+        return self._standing(history, managers)
+
+    def routine_standing(self, history: History) -> Standing:
+        """Cheaper, and it can miss a manager that appeared in the last minute. Nothing is refused by it."""
+        keys = self.site.directory.claimants(self.kube, history.ref, history.newest.created)
+        return self._standing(history, [self.managed(obj) for obj in self.existing(keys).values()])
+
+    def _standing(self, history: History, managers: list[Managed]) -> Standing:
         newest = self.records.read(history.newest)
         names = [
             newest.namespace,

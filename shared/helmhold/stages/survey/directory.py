@@ -1,0 +1,35 @@
+"""Which managers claim which release, for routine work."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+
+from helmhold.adapters.kubernetes import Kube
+from helmhold.managers import MANAGERS
+from helmhold.model.base import utc_now
+from helmhold.model.keys import ObjectKey, ReleaseRef
+
+_GOOD_FOR = timedelta(minutes=1)
+# The API server's timestamps are in whole seconds, and its clock is not ours.
+_MARGIN = timedelta(seconds=2)
+
+
+class ManagerDirectory:
+    """A first start snapshots every release. Listing every manager for each would cost the square of their number."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._listed_at = datetime.min.replace(tzinfo=UTC)
+        self._claimants: dict[ReleaseRef, list[ObjectKey]] = {}
+
+    def claimants(self, kube: Kube, ref: ReleaseRef, since: datetime) -> list[ObjectKey]:
+        """As of some time after `since`. A manager exists before the record that it writes."""
+        asked_at = utc_now()
+        with self._lock:
+            if self._listed_at < max(min(since + _MARGIN, asked_at), asked_at - _GOOD_FOR):
+                listed_at, claimants = utc_now(), dict[ReleaseRef, list[ObjectKey]]()
+                for kind, manager in MANAGERS.items():
+                    for obj in kube.list(kind):
+                        for claimed in manager.claims(obj):
+                            claimants.setdefault(claimed, []).append(ObjectKey.of(obj))
+                self._listed_at, self._claimants = listed_at, claimants
+            return self._claimants.get(ref, [])
