@@ -19,7 +19,7 @@ locals {
   folders = merge(
     {
       "snapshots/" = { role = "roles/storage.objectUser", member = local.members.remediate }
-      "alerts/"    = { role = "roles/storage.objectUser", member = local.members.notify }
+      "notify/"    = { role = "roles/storage.objectUser", member = local.members.notify }
       # Overwriting an object takes the right to delete it, so this makes the log append-only.
       "audit/" = { role = "roles/storage.objectCreator", member = local.members.notify }
     },

@@ -11,6 +11,7 @@ from helmhold.sandbox.binaries import conda_prefix
 from helmhold.settings import Settings
 from helmhold.settings.fleet import parse_clusters
 from helmhold.settings.slack import SlackSettings
+from helmhold.stages.notify.state import ROOT as NOTIFY_STATE
 from tests.infra.chart import CHART, render
 
 MODULE = CHART.parent / "terraform"
@@ -87,3 +88,12 @@ def test_the_chart_takes_each_clusters_values_and_runs_as_the_identity_that_may_
             assert member == f"principal:{pool}/subject/system:serviceaccount:helmhold:{account}"
         else:
             assert member.endswith(f"/apps.svc.id.goog/subject/ns/helmhold/sa/{account}")
+
+
+def test_notify_may_write_where_it_keeps_its_state(state):
+    grants = resources(state, "google_storage_managed_folder_iam_member").values()
+    (grant,) = (each for each in grants if f"{NOTIFY_STATE}/".startswith(each["managed_folder"]))
+    assert (grant["role"], grant["member"].partition("@")[0]) == (
+        "roles/storage.objectUser",
+        "serviceAccount:helmhold-notify",
+    )

@@ -95,7 +95,7 @@ run "fleet" {
     condition = { for each in google_storage_managed_folder_iam_member.this : each.managed_folder => "${each.role} ${each.member}" } == {
       "snapshots/"      = "roles/storage.objectUser serviceAccount:helmhold-remediate@central.iam.gserviceaccount.com"
       "snapshots/shop/" = "roles/storage.objectUser ${local.agents.shop}"
-      "alerts/"         = "roles/storage.objectUser serviceAccount:helmhold-notify@central.iam.gserviceaccount.com"
+      "notify/"         = "roles/storage.objectUser serviceAccount:helmhold-notify@central.iam.gserviceaccount.com"
       "audit/"          = "roles/storage.objectCreator serviceAccount:helmhold-notify@central.iam.gserviceaccount.com"
     }
     error_message = "The audit log is append-only, notify reads no snapshot, and a cluster reaches only its own."
