@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # The default is to retry for three minutes, and an alert is waiting.
 _RETRY: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
+_TIMEOUT = timedelta(seconds=10)
 
 
 class StoreError(HelmholdError):
@@ -28,7 +29,7 @@ class Store:
         self._backend: ObjectStore
         with self._errors("open"):
             if "://" in location and not location.startswith("file://"):
-                self._backend = from_url(location, retry_config=_RETRY)
+                self._backend = from_url(location, retry_config=_RETRY, client_options={"timeout": _TIMEOUT})
                 return
             folder = Path(location.removeprefix("file://")).expanduser()
             if create:
@@ -56,6 +57,11 @@ class Store:
     def paths(self, prefix: str) -> list[str]:
         with self._errors("list"):
             return sorted(entry["path"] for batch in self._backend.list(prefix) for entry in batch)
+
+    def written_before(self, prefix: str, cutoff: datetime) -> list[str]:
+        with self._errors("list"):
+            entries = (entry for batch in self._backend.list(prefix) for entry in batch)
+            return [entry["path"] for entry in entries if entry["last_modified"] < cutoff]
 
     def delete(self, path: str) -> None:
         with self._errors("delete from"), contextlib.suppress(FileNotFoundError):

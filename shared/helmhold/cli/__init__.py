@@ -5,7 +5,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from helmhold.cli import answers, audit, demo, holds, install, requests, scan, snapshots
+from helmhold.cli import answers, audit, clusters, demo, holds, install, requests, scan, snapshots
 from helmhold.cli.options import Context, Format, Output
 from helmhold.cli.output import warn
 from helmhold.model.errors import HelmholdError
@@ -21,6 +21,7 @@ _SECTIONS = {
         answers.resume,
         requests.hand_over,
         requests.allow,
+        clusters.retire,
     ),
     "Recover": (snapshots.snapshots, snapshots.restore, audit.audit),
 }

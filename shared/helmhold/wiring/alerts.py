@@ -1,17 +1,76 @@
 """The stages that talk to people."""
 
+import logging
 import threading
+from typing import TYPE_CHECKING
 
 from helmhold.adapters.bus import Publish
 from helmhold.adapters.console import Console
 from helmhold.adapters.store import Store
+from helmhold.adapters.webhook import Webhook
+from helmhold.model.base import utc_now
+from helmhold.model.events import Event
 from helmhold.settings import Settings
-from helmhold.stages.notify import Notifier
+from helmhold.settings.slack import SlackSettings, load_slack_settings
+from helmhold.stages.notify import Notifier, Outlet
+from helmhold.stages.notify.heartbeats import Heartbeats
+from helmhold.stages.notify.once import Feed
+from helmhold.stages.notify.state import Clock
+
+if TYPE_CHECKING:
+    from helmhold.stages.notify.slack import SlackOutlet
+
+log = logging.getLogger(__name__)
 
 
-def notifier(settings: Settings) -> Notifier:
-    return Notifier(Store(settings.store_location, create=True), Console())
+def notifier(settings: Settings, clock: Clock = utc_now) -> Notifier:
+    config, store = load_slack_settings(), Store(settings.store_location, create=True)
+    slack = _slack_outlet(config, store, clock)
+    outlets: list[Outlet] = []
+    if config.webhook_url:
+        webhook = Webhook(config.webhook_url.get_secret_value())
+        outlets.append(Feed("webhook", store, webhook.send, clock, config.remind_after))
+    outlets.append(slack or Feed("console", store, lambda news, _: Console().send(news.alert), clock))
+    return Notifier(store, outlets, slack.decline if slack else None, config.silent_after, clock)
+
+
+def heartbeats(settings: Settings) -> Heartbeats:
+    return Heartbeats(Store(settings.store_location), load_slack_settings().silent_after)
 
 
 def listen_for_answers(settings: Settings, publish: Publish, stop: threading.Event) -> None:
     """In embedded mode, take answers from Slack until `stop` is set. Returns at once."""
+    config = load_slack_settings()
+    if not config.slack_app_token:
+        if config.slack_bot_token:
+            log.warning("Slack's buttons will not work without HELMHOLD_SLACK_APP_TOKEN; answer with the CLI")
+        return
+    from helmhold.adapters.slack_socket import listen
+    from helmhold.wiring.approving import approver
+
+    def publish_all(events: list[Event]) -> None:
+        for event in events:
+            publish(event)
+
+    args = (config.slack_app_token.get_secret_value(), config.slack_api_url, approver(config, publish_all).handle, stop)
+    threading.Thread(target=listen, args=args, name="slack", daemon=True).start()
+
+
+def _slack_outlet(config: SlackSettings, store: Store, clock: Clock) -> "SlackOutlet | None":
+    if not (config.slack_bot_token or config.slack_app_token):
+        if config.slack_channel:
+            log.warning("alerts go to the console, because HELMHOLD_SLACK_BOT_TOKEN is not set")
+        return None
+    if config.slack_app_token:
+        # Checked at the start, and not only when this replica comes to lead.
+        config.required("slack_team", "to the id of the workspace that may answer")
+    # Every command imports this module, and slack-sdk takes a tenth of a second to load.
+    from helmhold.adapters.slack import Slack
+    from helmhold.stages.notify.poster import Poster
+    from helmhold.stages.notify.slack import SlackOutlet
+
+    token = config.required("slack_bot_token", "to post alerts")
+    channel = config.required("slack_channel", "to the channel for alerts that no route matches")
+    slack = Slack(token, config.slack_api_url, lambda: clock().timestamp())
+    poster = Poster(slack, channel, config.slack_routes, config.remind_after)
+    return SlackOutlet(slack, poster, store, Store("memory:///"), clock)

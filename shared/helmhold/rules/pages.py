@@ -1,0 +1,128 @@
+"""Which news shares a Slack message. A page is one message; a group is the pages with one cause and channel."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from helmhold.rules.news import DAY, News, reminders_due
+from helmhold.rules.slack_blocks import clip
+from helmhold.rules.targets import MAX_CARRIERS, Target, pack
+
+# Up to this many rows, each is shown in full with its own buttons, and every change is shown at once.
+FEW = 5
+MAX_ROWS = 250
+# Slack refuses blocks with more than about 12,000 characters of text in all.
+_MAX_LIST_CHARACTERS = 8000
+# An edit notifies nobody, so a message takes new rows only while they keep coming.
+_FOLD_WINDOW = timedelta(minutes=10)
+_KEEP_SETTLED, _KEEP_ANSWERABLE = 2 * DAY, 30 * DAY
+_ASKED_AGAIN = "asked again"
+
+
+class Posted(NamedTuple):
+    channel: str
+    ts: str
+
+
+class Page(BaseModel):
+    rows: dict[str, News] = {}
+    started: datetime
+    joined: datetime
+    touched: datetime
+    posted: Posted | None = None
+    # A hash of the message that Slack has.
+    shown: str = ""
+    reminded: int = 0
+
+    @property
+    def waiting(self) -> list[News]:
+        return [row for row in self.rows.values() if row.needs_person and row.question]
+
+    def reminders(self, first_after: timedelta, now: datetime) -> tuple[int, datetime]:
+        """How many should have been sent by now, and when to look again."""
+        if not first_after:
+            return 0, now + DAY
+        count, wait = reminders_due(now - self.started, first_after)
+        return count, min(self.started + wait, now + DAY)
+
+
+class Group(BaseModel):
+    pages: list[Page] = []
+
+    def page_of(self, key: str) -> Page | None:
+        return next((page for page in reversed(self.pages) if key in page.rows), None)
+
+    def take(self, news: News, now: datetime) -> None:
+        """Put news in its row, unless the row has later news."""
+        if page := self.page_of(news.key):
+            page.touched, row = now, page.rows[news.key]
+            if news.rank <= row.rank:
+                return
+            if not (news.question and row.question and news.question.round > row.question.round):
+                page.rows[news.key] = news
+                return
+            page.rows[news.key] = _superseded(row)
+        elif news.old:
+            return
+        if not self.pages or why_not_on(self.pages[-1], news, now):
+            self.pages.append(Page(started=now, joined=now, touched=now))
+        page = self.pages[-1]
+        page.rows[news.key] = news
+        page.joined = page.touched = now
+
+    def forget_old_pages(self, now: datetime) -> None:
+        self.pages = [page for page in self.pages if now - page.touched < _keep_for(page)]
+
+    def rest(self, changed: Collection[Page]) -> timedelta:
+        """How long to gather news before the next edit. It grows with the group, so a second's work does not."""
+        if all(len(page.rows) <= FEW for page in changed):
+            return timedelta()
+        return timedelta(seconds=max(2, sum(len(page.rows) for page in self.pages) / 100))
+
+
+def why_not_on(page: Page, news: News, now: datetime) -> str | None:
+    if news.key in page.rows:
+        return "the question is being asked again"
+    if now - page.joined > _FOLD_WINDOW:
+        return "the message is too old for anyone to see an edit"
+    rows = [*page.rows.values(), news]
+    if news.needs_person and not any(row.needs_person for row in page.rows.values()):
+        return "everything in the message is answered, so nobody is watching it"
+    if len(rows) > MAX_ROWS or sum(len(name) + 2 for name in row_names(rows)) > _MAX_LIST_CHARACTERS:
+        return "the message is full"
+    # With room to spare, because the questions change and may compress less well.
+    if len(pack(targets_of(rows)).carriers) > MAX_CARRIERS - 4:
+        return "a click could not carry the list"
+    return None
+
+
+def row_names(rows: Sequence[News]) -> list[str]:
+    """What tells each row from the others."""
+    if len({row.subject for row in rows}) == 1:
+        return [clip(row.cluster, 120) for row in rows]
+    one_cluster = len({row.cluster for row in rows}) == 1
+    return [clip(row.subject, 120) if one_cluster else full_name(row) for row in rows]
+
+
+def full_name(row: News) -> str:
+    """Each part is cut by itself, so that a long cluster name cannot push out the release."""
+    return f"{clip(row.cluster, 50)} {clip(row.subject, 65)}".rstrip()
+
+
+def targets_of(rows: Sequence[News]) -> list[Target]:
+    return [Target(row.cluster, row.question.hold, row.question.id) for row in rows if row.question]
+
+
+def _superseded(row: News) -> News:
+    if not row.alert.choices:
+        return row
+    alert = replace(row.alert, headline="There was a new attempt; a newer message asks about it.", choices=())
+    return row.model_copy(update={"status": _ASKED_AGAIN, "alert": alert, "needs_person": False})
+
+
+def _keep_for(page: Page) -> timedelta:
+    unsettled = any(row.needs_person or row.alert.choices for row in page.rows.values())
+    return _KEEP_ANSWERABLE if unsettled else _KEEP_SETTLED

@@ -1,0 +1,38 @@
+"""Slack's interactivity requests over HTTP. This is the one address that anyone can reach."""
+
+import json
+import logging
+
+from flask import Request, Response
+from slack_sdk.signature import SignatureVerifier
+
+from helmhold.model.errors import BadInput, Refused
+from helmhold.stages.approve import Approver
+
+log = logging.getLogger(__name__)
+
+# A click carries its whole message, URL-encoded.
+_MAX_BYTES = 2**20
+
+
+def answer_click(verifier: SignatureVerifier, approver: Approver, request: Request) -> Response:
+    if (request.method, request.path) == ("GET", "/healthz"):
+        return _plain(200, "ok")
+    request.max_content_length = _MAX_BYTES
+    if not verifier.is_valid_request(request.get_data(), dict(request.headers)):
+        return _plain(401, "the signature is wrong, missing or more than five minutes old")
+    try:
+        # Slack's check of our certificate is a request with no payload.
+        if "payload" in request.form:
+            approver.handle(json.loads(request.form["payload"]))
+    except (BadInput, json.JSONDecodeError):
+        return _plain(400, "not a press of one of helmhold's buttons")
+    except Refused as refusal:
+        return _plain(403, str(refusal))
+    return Response(status=200)
+
+
+def _plain(status: int, text: str) -> Response:
+    if status != 200:
+        log.warning("approve: %s", text)
+    return Response(f"{text}\n", status, mimetype="text/plain")

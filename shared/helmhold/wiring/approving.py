@@ -1,0 +1,26 @@
+"""approve, from settings. Its function imports this, so it loads no Kubernetes client and no store."""
+
+import logging
+from functools import partial
+
+from slack_sdk.signature import SignatureVerifier
+
+from helmhold.adapters.slack import Slack, respond
+from helmhold.settings.slack import SlackSettings
+from helmhold.stages.approve import Approver, PublishAll
+
+log = logging.getLogger(__name__)
+
+
+def approver(config: SlackSettings, publish: PublishAll) -> Approver:
+    team, read_group = config.required("slack_team", "to the id of the workspace that may answer"), None
+    if group := config.slack_approver_group:
+        slack = Slack(config.required("slack_bot_token", "to read the group of approvers"), config.slack_api_url)
+        read_group = partial(slack.members, group)
+    elif not config.slack_approvers:
+        log.warning("nobody can answer from Slack: set HELMHOLD_SLACK_APPROVERS or HELMHOLD_SLACK_APPROVER_GROUP")
+    return Approver(team, config.slack_approvers, read_group, publish, partial(respond, config.slack_api_url))
+
+
+def verifier(config: SlackSettings) -> SignatureVerifier:
+    return SignatureVerifier(config.required("slack_signing_secret", "to tell Slack's requests from anyone else's"))
