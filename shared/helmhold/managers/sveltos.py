@@ -1,5 +1,6 @@
 """Sveltos's ClusterSummary: one profile's charts on one managed cluster, which is where the records are."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from helmhold.managers.base import (
@@ -24,6 +25,8 @@ _FINALIZER = "clustersummaryfinalizer.projectsveltos.io"
 _RETRIGGER = "projectsveltos.io/retrigger"
 _DEFAULT_MAX_HISTORY = 2
 _CHARTS = "spec.clusterProfileSpec.helmCharts"
+# Sveltos counts a write conflict on one of its own objects as a failure of Helm.
+_OWN_CONFLICT = re.compile(r"Operation cannot be fulfilled on \S+\.projectsveltos\.io ")
 
 
 class Sveltos(AnnotationPaused):
@@ -141,6 +144,8 @@ def _repeated_failure(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
     failures = helm.get("consecutiveFailures") or 0
     # The counter is shared by all the charts. Where a release has a message of its own, it is the one.
     failing = {_ref(entry) for entry in _summaries(obj) if entry.get("failureMessage")}
+    if not failing and _OWN_CONFLICT.search(helm.get("failureMessage") or ""):
+        return []
     for release in (release for release in installed if not failing or release.ref in failing):
         chart = _entry_of(obj, release)
         threshold = uninstall_threshold(chart) if chart else None

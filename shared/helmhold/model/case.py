@@ -68,7 +68,7 @@ class Release(Model):
     attempted_version: str | None = None
     # Tells a release from a later one of the same name.
     installed_at: AwareDatetime | None = None
-    # UIDs of the running record and, if it is another, the newest.
+    # UIDs of the history's anchor (nearly always the running record) and, if it is another, the newest.
     records: tuple[str, ...] = ()
     manager: ObjectRef | None = None
     # Set when the records are in another cluster: how the manager names that cluster.

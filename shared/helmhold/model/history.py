@@ -1,8 +1,9 @@
 """A release's records, and what their statuses say together."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from helmhold.model.keys import ReleaseRef
 from helmhold.model.record import RecordHead, Status
@@ -31,6 +32,26 @@ class History:
         A failed record describes what was attempted.
         """
         return self.deployed or self.newest
+
+    @property
+    def anchor(self) -> RecordHead:
+        """The record that a case is pinned to, because a retry that fails leaves it in place.
+
+        It is the running one or, with none deployed, the first of the attempts that have failed in a row.
+        """
+        if self.deployed or self.status_before_mark == Status.DEPLOYED:
+            return self.running
+        failed = takewhile(lambda head: head.status == Status.FAILED, reversed(self.heads[:-1]))
+        return [self.newest, *failed][-1]
+
+    def continues(self, records: Collection[str]) -> bool:
+        """Whether the records with these UIDs prove that no uninstall has come since they were seen.
+
+        Dates cannot: Sveltos retries a failed upgrade as `install --replace`, which starts them afresh
+        and leaves the running record `deployed`.
+        """
+        current = (self.newest, self.anchor, *(head for head in self.heads if head.status == Status.DEPLOYED))
+        return any(head.uid in records for head in current)
 
     @property
     def installed(self) -> bool:

@@ -82,7 +82,7 @@ def _overtaken(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str]
     if spec.deleted or not spec.release:
         return None
     approved = hold.answer == Answer.APPROVE
-    if history and history.running.uid not in spec.release.records:
+    if history and history.anchor.uid not in spec.release.records:
         upgraded = approved and spec.operation == Operation.UPGRADE
         return (
             State.DONE if upgraded else State.WITHDRAWN,

@@ -56,13 +56,13 @@ class Standing:
             chart_version=self.running.chart_version,
             attempted_version=self.newest.chart_version if attempted else None,
             installed_at=self.installed_at,
-            records=tuple(dict.fromkeys((history.running.uid, history.newest.uid))),
+            records=tuple(dict.fromkeys((history.anchor.uid, history.newest.uid))),
             manager=managed.ref if managed else None,
         )
 
     @property
     def installed_at(self) -> datetime | None:
-        return self.newest.first_deployed
+        return self.running.first_deployed
 
     def protection(self, policy: Policy, cluster: str) -> Protection:
         labels = [*(labels_of(managed.obj) for managed in self.managers), self.history.newest.labels]
