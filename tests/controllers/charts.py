@@ -3,8 +3,14 @@
 import gzip
 import io
 import tarfile
+from pathlib import Path
 
 import yaml
+
+# A claim, a Secret and a Service, each named after the release.
+CHART = Path(__file__).with_name("chart")
+# The API server rejects this Service, so an install or upgrade fails after its record is written.
+BROKEN = {"port": 99999}
 
 
 def chart_files(folder, **metadata):

@@ -37,7 +37,7 @@ class Flux:
         self._crds = folder.find("crds/flux")
 
     def __enter__(self):
-        cluster.install_crds(self.sandbox, self._crds)
+        self.install_crds()
         for name in CONTROLLERS:
             self.start(name)
         return self
@@ -45,6 +45,9 @@ class Flux:
     def __exit__(self, *_):
         for process in self.processes.values():
             process.kill()
+
+    def install_crds(self):
+        cluster.install_crds(self.sandbox, self._crds)
 
     def start(self, name):
         """Start one controller, or kill and restart it."""

@@ -45,9 +45,7 @@ class K3s:
             namespace=NAMESPACE,
             account="helm-controller",
         )
-        self.process.wait_until(
-            lambda: cluster.get(self.sandbox, "lease", _LEASE, NAMESPACE), "k3s's helm-controller"
-        )
+        self.process.wait_until(lambda: cluster.get(self.sandbox, "lease", _LEASE, NAMESPACE), "k3s's helm-controller")
 
     def waiting_pod(self, name, namespace=NAMESPACE, action="install"):
         """The unfinished Pod of a HelmChart's `install` or `delete` Job, or None."""
@@ -56,10 +54,7 @@ class K3s:
             return None
         selector = f"batch.kubernetes.io/controller-uid={job['metadata']['uid']}"
         for pod in cluster.select(self.sandbox, "pod", selector, namespace):
-            if (
-                pod["status"]["phase"] in ("Pending", "Running")
-                and "deletionTimestamp" not in pod["metadata"]
-            ):
+            if pod["status"]["phase"] in ("Pending", "Running") and "deletionTimestamp" not in pod["metadata"]:
                 return pod
         return None
 

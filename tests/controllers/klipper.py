@@ -64,9 +64,7 @@ class Klipper:
                 **{f"HELM_{part}_HOME": str(root / "helm") for part in ("CACHE", "CONFIG", "DATA")},
             }
             result = self.sandbox.run("bash", root / "entry", *container["args"], check=False, env=variables)
-            return Run(
-                result.returncode, result.stdout + result.stderr, (root / "dev/termination-log").read_text()
-            )
+            return Run(result.returncode, result.stdout + result.stderr, (root / "dev/termination-log").read_text())
 
     def _unpack_image(self, root):
         for name in ("bin", "dev", "tmp"):
@@ -91,9 +89,7 @@ class Klipper:
             volume = volumes[mount["name"]]
             for source in volume.get("projected", {}).get("sources", [volume]):
                 for kind in source.keys() & {"secret", "configMap"}:
-                    for path, content in self._files(
-                        kind, source[kind], pod["metadata"]["namespace"]
-                    ).items():
+                    for path, content in self._files(kind, source[kind], pod["metadata"]["namespace"]).items():
                         (target / path).write_bytes(content)
 
     def _files(self, kind, source, namespace):

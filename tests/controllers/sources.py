@@ -152,9 +152,7 @@ class GitRepository(_Server):
     def commit(self):
         """Commit the work tree as it stands, and return the commit's id."""
         self._git("add", "--all")
-        self._git(
-            "-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "--allow-empty", "-m", "Change"
-        )
+        self._git("-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "--allow-empty", "-m", "Change")
         return self._git("rev-parse", "HEAD").decode().strip()
 
     def _git(self, *args, stdin=b"", **env):

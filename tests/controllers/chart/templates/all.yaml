@@ -1,0 +1,27 @@
+{{- define "metadata" }}
+  name: {{ .Release.Name }}
+  {{- if .Values.namesNamespace }}
+  namespace: {{ .Release.Namespace }}
+  {{- end }}
+{{- end }}
+{{- if .Values.claim }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {{- include "metadata" . }}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 1Gi}
+{{- end }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{- include "metadata" . }}
+stringData: {password: example}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "metadata" . }}
+spec:
+  ports:
+    - {name: db, port: {{ .Values.port }}}
