@@ -3,9 +3,10 @@
 import base64
 import json
 from dataclasses import dataclass
-from typing import Literal, Self
+from datetime import datetime
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, dig, first_problem
 from helmhold.model.errors import BadInput
@@ -17,6 +18,17 @@ MAX_REVIEW_BYTES = 8 * 2**20
 
 class _User(Model):
     username: str = "unknown"
+
+
+class _Metadata(Model):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: Annotated[str, AfterValidator(datetime.fromisoformat)] | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+    managed_fields: list[Json] | None = None
 
 
 class AdmissionRequest(Model):
@@ -32,6 +44,8 @@ class AdmissionRequest(Model):
     def _has_an_object(self) -> Self:
         if not isinstance(dig(self.obj, "metadata"), dict):
             raise ValueError("the request carries no object")
+        for obj in filter(None, (self.new, self.old)):
+            _Metadata.model_validate(obj.get("metadata"))
         return self
 
     @property

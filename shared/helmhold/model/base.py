@@ -4,12 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Model(BaseModel):
@@ -30,12 +31,18 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
+def dig_as(kind: type[T], value: Any, *path: str) -> T | None:
+    """For text that no API server has validated: a value of another type counts as absent."""
+    found = dig(value, *path)
+    return found if isinstance(found, kind) else None
+
+
 def labels_of(obj: Json) -> dict[str, str]:
-    return dig(obj, "metadata", "labels") or {}
+    return dig_as(dict, obj, "metadata", "labels") or {}
 
 
 def annotations_of(obj: Json) -> dict[str, str]:
-    return dig(obj, "metadata", "annotations") or {}
+    return dig_as(dict, obj, "metadata", "annotations") or {}
 
 
 def is_terminating(obj: Json) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from helmhold.model.base import Json, annotations_of, dig
+from helmhold.model.base import Json, annotations_of, dig, dig_as
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey
 from helmhold.model.names import HELM_RESOURCE_POLICY
@@ -34,13 +34,15 @@ class ClaimPolicy:
 
     @classmethod
     def of(cls, stateful_set: Json) -> "ClaimPolicy":
-        spec = stateful_set.get("spec") or {}
-        retention = spec.get("persistentVolumeClaimRetentionPolicy") or {}
-        templates = tuple(str(dig(claim, "metadata", "name")) for claim in spec.get("volumeClaimTemplates") or ())
+        # A failed revision's record can hold what the API server rejected, such as a quoted number.
+        spec = stateful_set.get("spec")
+        retention = dig_as(dict, spec, "persistentVolumeClaimRetentionPolicy") or {}
+        claims = dig_as(list, spec, "volumeClaimTemplates") or ()
+        templates = tuple(str(dig(claim, "metadata", "name")) for claim in claims)
         return cls(
             templates=templates,
-            replicas=spec.get("replicas"),
-            first_ordinal=dig(spec, "ordinals", "start") or 0,
+            replicas=dig_as(int, spec, "replicas"),
+            first_ordinal=dig_as(int, spec, "ordinals", "start") or 0,
             deleted_with_set=bool(templates) and retention.get("whenDeleted") == "Delete",
             deleted_on_scale_down=bool(templates) and retention.get("whenScaled") == "Delete",
         )
@@ -138,5 +140,5 @@ def _flatten(document: Any) -> Iterator[Json]:
         for body in _flatten(item):
             # Helm reads the resource policy from the top of a document only.
             annotations = {k: v for k, v in annotations_of(body).items() if k != HELM_RESOURCE_POLICY}
-            metadata = (body.get("metadata") or {}) | {"annotations": annotations | annotations_of(document)}
+            metadata = (dig_as(dict, body, "metadata") or {}) | {"annotations": annotations | annotations_of(document)}
             yield body | {"metadata": metadata}

@@ -105,6 +105,12 @@ def wants_pause(hold: Hold, others: list[Hold], now: datetime) -> bool:
     return hold.answer is None or (hold.answer == Answer.REJECT and cause_persists(hold))
 
 
+def pause_is_forgotten(managed: Managed, holds: list[Hold], now: datetime) -> bool:
+    """A Hold that is not over lifts the pause itself, in the right order with its other steps."""
+    own = (hold for hold in holds if managed.ref in hold.spec.managers)
+    return not any(hold.is_open(now) or wants_pause(hold, holds, now) for hold in own)
+
+
 def needs_attention(hold: Hold, now: datetime) -> bool:
     """Whether time alone, or a change that nothing watches, can give the Hold a next step."""
     stale = hold.stored_status.state != hold.state(now)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from helmhold.managers import MANAGERS
 from helmhold.model.base import annotations_of
 from helmhold.model.case import Rule
+from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, WarningSeen
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import PAUSED
@@ -14,7 +15,11 @@ from helmhold.model.record import Status
 def classify(event: Event) -> list[Event]:
     match event.payload:
         case ManagerChanged() as change:
-            findings = list(_manager_findings(change))
+            try:
+                findings = list(_manager_findings(change))
+            except (TypeError, AttributeError, ValueError):
+                # The object is raw JSON. Delivering it again would not change its shape.
+                raise BadInput("the event's manager object does not fit its kind") from None
         case RecordChanged() as change:
             findings = list(_record_findings(change))
         case HoldChanged(hold=hold):

@@ -11,7 +11,7 @@ from helmhold.model.events import Passed
 from helmhold.model.hold import Hold, Refusal
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import PAUSED, REQUESTED_BY
-from helmhold.rules.steps import wants_pause
+from helmhold.rules.steps import pause_is_forgotten
 from helmhold.rules.verdict import Action, verdict
 from helmhold.stages.survey.attempts import UNKNOWN_REQUESTER, risk_attempts
 from helmhold.stages.survey.releases import Site, Survey
@@ -58,10 +58,7 @@ def holds_on(holds: Holds, managed: Managed) -> list[Hold]:
 
 def _is_forgotten(survey: Survey, managed: Managed, holds: list[Hold]) -> bool:
     """As when the change was reverted before its Hold existed, or the Hold was deleted."""
-    # A Hold that is not over lifts the pause itself, in the right order with its other steps.
-    if any(
-        managed.ref in h.spec.managers and (h.is_open(survey.now) or wants_pause(h, holds, survey.now)) for h in holds
-    ):
+    if not pause_is_forgotten(managed, holds, survey.now):
         return False
     # After a teardown the Holds are gone too, and the pause is all that still protects the release.
     if not is_registered(survey.kube, "webhooks"):
