@@ -33,6 +33,7 @@ def rig(shared_rig):
     yield shared_rig
     log = shared_rig.output()[logged_before:]
     print(log)
+    shared_rig.tidy()
     shared_rig.restore_defaults()
     assert "Traceback" not in log
 

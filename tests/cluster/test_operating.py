@@ -10,8 +10,8 @@ from google.auth.credentials import Credentials
 
 from helmhold.adapters.google_clusters import google_connection
 from helmhold.adapters.kubernetes import Kube
-from helmhold.adapters.watch import LISTED, Watched, Watcher
-from helmhold.model.keys import NAMESPACE
+from helmhold.adapters.watch import Watched, Watcher
+from helmhold.model.hold import HOLD
 from helmhold.sandbox.binaries import conda_prefix
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import Process, free_port, wait_for
@@ -155,13 +155,14 @@ def test_a_google_token_is_refreshed_when_it_goes_stale(rig):
 def test_a_watch_that_gets_410_lists_again(rig, caplog):
     class Forgetful(Watcher):
         def announce_all(self):
-            version = super().announce_all()
-            # Older than anything that the API server remembers.
-            return version if len(changes) > 1 else "1"
+            versions.append(super().announce_all())
+            # From before the API server knew this kind.
+            return versions[-1] if len(versions) > 1 else "1"
 
-    changes, stop = [], threading.Event()
-    watched = Watched(NAMESPACE, lambda change, _: changes.append(change), fields="metadata.name=default")
-    threading.Thread(target=Forgetful(rig.kube, watched, stop).run, daemon=True).start()
-    wait_for(lambda: changes == [LISTED, LISTED], "the second list")
-    stop.set()
+    versions, stop = [], threading.Event()
+    threading.Thread(target=Forgetful(rig.kube, Watched(HOLD, lambda *_: None), stop).run, daemon=True).start()
+    try:
+        wait_for(lambda: len(versions) == 2, "the second list")
+    finally:
+        stop.set()
     assert "too old resource version" in caplog.text

@@ -115,7 +115,9 @@ class App:
 
     def _deploy(self, verb, manifests, flags, check):
         values = json.dumps({"objects": manifests, "password": objects.SECRET_VALUE})
-        result = self.helm(verb, self.name, self.chart, "-f", "-", *flags, check=check, stdin=values)
+        # Downloading and parsing the API's schema is most of the time that a command takes.
+        flags = ("-f", "-", "--disable-openapi-validation", *flags)
+        result = self.helm(verb, self.name, self.chart, *flags, check=check, stdin=values)
         if result.returncode == 0:
             self.remember_objects(manifests)
         return result

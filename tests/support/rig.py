@@ -8,12 +8,15 @@ import sys
 from typer.testing import CliRunner
 
 from helmhold.adapters.kubeconfig import connect
-from helmhold.adapters.kubernetes import Kube, NotServed
+from helmhold.adapters.kubernetes import Kube, NotFound, NotServed
 from helmhold.cli import app as cli_app
 from helmhold.cli.holds import hold_json
+from helmhold.managers import MANAGERS
 from helmhold.model.base import utc_now
 from helmhold.model.hold import HOLD, Hold
 from helmhold.model.keys import ObjectKey
+from helmhold.model.names import BYPASS
+from helmhold.model.record import RECORD_KINDS
 from helmhold.sandbox.processes import free_port, wait_for
 from tests.support import objects
 from tests.support.app import App
@@ -40,6 +43,7 @@ class Rig:
         self.env = {"KUBECONFIG": str(sandbox.kubeconfig), "HELMHOLD_STATE_DIR": str(self.state_dir)}
         self.gate_url = f"https://127.0.0.1:{free_port()}"
         self.process = None
+        self._namespaces = set()
         self._is_default = False
 
     def install_minimal_crds(self):
@@ -80,7 +84,21 @@ class Rig:
         return self.process.output() if self.process else ""
 
     def app(self, **options):
-        return App(self, **options)
+        app = App(self, **options)
+        self._namespaces.add(app.namespace)
+        return app
+
+    def tidy(self):
+        """Remove the releases, managers and Holds of a test, so that helmhold has nothing to go on tending."""
+        bypass = {"metadata": {"annotations": {BYPASS: "true"}, "finalizers": None}}
+        while self._namespaces:
+            namespace = self._namespaces.pop()
+            records = [obj for kind in RECORD_KINDS for obj in self.kube.list(kind, namespace, "owner=helm", True)]
+            for obj in (*records, *(obj for kind in MANAGERS for obj in self.kube.list(kind, namespace))):
+                with contextlib.suppress(NotFound):
+                    self.kube.delete(ObjectKey.of(self.kube.patch(ObjectKey.of(obj), bypass)))
+        for obj in self.kube.list(HOLD, metadata_only=True):
+            self.kube.delete(ObjectKey.of(obj))
 
     def apply(self, *manifests):
         return [self.kube.apply(manifest) for manifest in manifests]

@@ -8,6 +8,7 @@ import pytest
 from helmhold.adapters import bus
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Finding
+from helmhold.model.keys import ReleaseRef
 from tests.unit.table import situations
 
 PATIENCE = 20
@@ -87,3 +88,13 @@ def test_a_full_lane_drops_with_a_warning_and_recovers(caplog, overflow):
     assert stage.published(2) == ["a1", "a2"]
     stage.put("a4")
     assert stage.published(1) == ["a4"]
+
+
+def test_a_hold_does_not_wait_behind_routine_work():
+    stage, releases = Stage(), [ReleaseRef(storage_namespace="shop", name=name) for name in "abc"]
+    for release in releases:
+        stage.lane.put(Event("prod", Finding(release=release, message=f"snapshot {release.name}")))
+    stage.lane.put(Event("prod", Finding(release=releases[2], hold="c", message="hold c")))
+    stage.put("x")
+    stage.lane.start()
+    assert stage.published(5)[-2:] == ["snapshot a", "snapshot b"]

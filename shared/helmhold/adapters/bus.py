@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 Handler = Callable[[Event], Iterable[Event]]
 Publish = Callable[[Event], object]
 
+_AT_ONCE = 0.0
 _RETRY_DELAYS = (0.1, 0.5, 2.0, 5.0)
 
 
@@ -72,9 +73,19 @@ class Lane:
                 self._schedule(key, 0, 0)
             else:
                 queue.append(event)
+                if not event.payload.can_wait:
+                    self._hurry(key)
+
+    def _hurry(self, key: str) -> None:
+        for index, (_, order, waiting, failures) in enumerate(self._due):
+            if waiting == key and not failures:
+                self._due[index] = (_AT_ONCE, order, key, 0)
+                heapq.heapify(self._due)
+                return
 
     def _schedule(self, key: str, delay: float, failures: int) -> None:
-        heapq.heappush(self._due, (time.monotonic() + delay, next(self._order), key, failures))
+        urgent = not delay and not all(event.payload.can_wait for event in self._queues[key])
+        heapq.heappush(self._due, (_AT_ONCE if urgent else time.monotonic() + delay, next(self._order), key, failures))
         self._changed.notify()
 
     def _work(self) -> None:

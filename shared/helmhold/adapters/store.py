@@ -1,10 +1,11 @@
 """The store: a folder or a bucket, through one interface."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, from_url
@@ -16,11 +17,21 @@ if TYPE_CHECKING:
 
 # The default is to retry for three minutes, and an alert is waiting.
 _RETRY: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
-_TIMEOUT = timedelta(seconds=10)
 
 
 class StoreError(HelmholdError):
     pass
+
+
+def _credentials(location: str) -> dict[str, Any]:
+    """obstore cannot read the credentials file of workload identity federation. Google's library can."""
+    if not (location.startswith("gs://") and os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")):
+        return {}
+    from obstore.auth.google import GoogleCredentialProvider
+
+    from helmhold.adapters.google_clusters import default_credentials
+
+    return {"credential_provider": GoogleCredentialProvider(default_credentials())}
 
 
 class Store:
@@ -29,7 +40,7 @@ class Store:
         self._backend: ObjectStore
         with self._errors("open"):
             if "://" in location and not location.startswith("file://"):
-                self._backend = from_url(location, retry_config=_RETRY, client_options={"timeout": _TIMEOUT})
+                self._backend = from_url(location, retry_config=_RETRY, **_credentials(location))
                 return
             folder = Path(location.removeprefix("file://")).expanduser()
             if create:

@@ -13,7 +13,7 @@ from helmhold.model.base import Json, Model, utc_now
 from helmhold.model.case import Case, Release, Rule
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.keys import ObjectKey, ReleaseRef
-from helmhold.model.record import RecordHead
+from helmhold.model.record import RecordHead, Status
 
 
 class Topic(StrEnum):
@@ -33,6 +33,11 @@ class Payload(Model):
     def subject(self) -> str:
         """Events with one subject are handled in order."""
         raise NotImplementedError
+
+    @property
+    def can_wait(self) -> bool:
+        """A start brings an event for every release, and an alert must not queue behind those."""
+        return False
 
 
 class ManagerChanged(Payload):
@@ -59,6 +64,10 @@ class RecordChanged(Payload):
     @property
     def subject(self) -> str:
         return str(self.record.ref)
+
+    @property
+    def can_wait(self) -> bool:
+        return self.record.status == Status.DEPLOYED
 
 
 class HoldChanged(Payload):
@@ -102,6 +111,10 @@ class Finding(Payload):
     @property
     def subject(self) -> str:
         return str(self.release or self.manager or self.hold)
+
+    @property
+    def can_wait(self) -> bool:
+        return not (self.rule or self.hold or self.manager)
 
 
 class Tick(Payload):
