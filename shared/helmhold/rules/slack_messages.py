@@ -41,8 +41,13 @@ def reminder_message(waiting: Sequence[News], waited: timedelta) -> Message:
     )
 
 
-def without_blocks(message: Message) -> Message:
-    return Message(f"{message.text} Slack refused the full alert: see `helmhold holds`."[-4000:], [])
+def smaller(message: Message) -> Message | None:
+    """What to try when Slack refuses a message's blocks: first without buttons, then one line."""
+    note = "Slack refused the full alert: answer with the CLI, starting from `helmhold holds`."
+    if any(block["type"] == "actions" for block in message.blocks):
+        kept = ({k: v for k, v in b.items() if k != "block_id"} for b in message.blocks if b["type"] != "actions")
+        return Message(message.text, [*kept, blocks.footer([note])])
+    return Message(f"{message.text} {note}", []) if message.blocks else None
 
 
 def _reading_order(row: News) -> tuple[bool, bool, str, str, str]:

@@ -10,7 +10,7 @@ from helmhold.rules.news import News
 from helmhold.rules.pages import Page, Posted
 from helmhold.rules.routes import Route, channel_for
 from helmhold.rules.slack_blocks import Message
-from helmhold.rules.slack_messages import page_message, reminder_message, without_blocks
+from helmhold.rules.slack_messages import page_message, reminder_message, smaller
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +34,7 @@ class Poster:
         message, before = page_message(list(page.rows.values())), page.posted
         if page.shown == (shown := digest(message)):
             return False
-        try:
-            self._put(page, message)
-        except SlackRefused as refusal:
-            if refusal.code not in _BLOCKS_REFUSED:
-                raise
-            log.warning("%s; sending the alert as one line", refusal)
-            self._put(page, without_blocks(message))
+        self._put_what_fits(page, message)
         page.shown = shown
         return page.posted != before
 
@@ -57,6 +51,16 @@ class Poster:
 
     def next_look(self, page: Page, now: datetime) -> datetime:
         return page.reminders(self._remind_after, now)[1]
+
+    def _put_what_fits(self, page: Page, message: Message) -> None:
+        # Slack does not say how it measures a message's total size.
+        try:
+            self._put(page, message)
+        except SlackRefused as refusal:
+            if refusal.code not in _BLOCKS_REFUSED or not (less := smaller(message)):
+                raise
+            log.warning("%s; sending a smaller message", refusal)
+            self._put_what_fits(page, less)
 
     def _put(self, page: Page, message: Message) -> None:
         if page.posted:
