@@ -6,6 +6,8 @@ from helmhold.managers.sveltos import Sveltos
 from helmhold.model.history import History
 from helmhold.model.record import RecordHead, Status
 
+CONFLICT = 'Operation cannot be fulfilled on clustersummaries.config.projectsveltos.io "apps": it was modified'
+
 
 def history(statuses):
     """Each record's UID is its revision."""
@@ -42,13 +44,22 @@ def test_install_with_replace_is_a_new_release_only_after_an_uninstall(statuses,
     assert history(statuses).continues({"1", "2"}) == continues
 
 
-@pytest.mark.parametrize(("own_message", "at_risk"), [(None, False), ("the Service is invalid", True)])
-def test_a_write_conflict_of_sveltos_is_no_failed_release(own_message, at_risk):
-    conflict = 'Operation cannot be fulfilled on clustersummaries.config.projectsveltos.io "apps": it was modified'
+@pytest.mark.parametrize(
+    ("message", "reported", "at_risk"),
+    [
+        (CONFLICT, {}, False),
+        (CONFLICT, {"failureMessage": "the Service is invalid"}, True),
+        ("failed to delete release: cache", {}, False),
+        ("the cluster is unreachable", {"chartName": "charts/db"}, False),
+        # Before 1.7, nothing says which release failed.
+        ("the Service is invalid", {}, True),
+    ],
+)
+def test_sveltos_counts_failures_that_put_no_release_at_risk(message, reported, at_risk):
     entry = {"releaseName": "db", "releaseNamespace": "shop"}
     status = {
-        "featureSummaries": [{"featureID": "Helm", "consecutiveFailures": 1, "failureMessage": conflict}],
-        "helmReleaseSummaries": [entry | {"status": "Managing", "valuesHash": "aA==", "failureMessage": own_message}],
+        "featureSummaries": [{"featureID": "Helm", "consecutiveFailures": 1, "failureMessage": message}],
+        "helmReleaseSummaries": [entry | {"status": "Managing", "valuesHash": "aA=="} | reported],
     }
     summary = {"spec": {"clusterProfileSpec": {"helmCharts": [entry]}}, "status": status}
     assert bool(Sveltos().risks(summary, Sveltos().installed(summary), {})) == at_risk

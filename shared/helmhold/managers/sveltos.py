@@ -25,8 +25,8 @@ _FINALIZER = "clustersummaryfinalizer.projectsveltos.io"
 _RETRIGGER = "projectsveltos.io/retrigger"
 _DEFAULT_MAX_HISTORY = 2
 _CHARTS = "spec.clusterProfileSpec.helmCharts"
-# Sveltos counts a write conflict on one of its own objects as a failure of Helm.
-_OWN_CONFLICT = re.compile(r"Operation cannot be fulfilled on \S+\.projectsveltos\.io ")
+# The counter also takes in a write conflict on Sveltos's own objects, and the refused uninstall of a removed entry.
+_NO_FAILED_UPGRADE = re.compile(r"Operation cannot be fulfilled on \S+\.projectsveltos\.io |^failed to delete release")
 
 
 class Sveltos(AnnotationPaused):
@@ -142,11 +142,8 @@ def _removed_entries(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
 def _repeated_failure(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
     helm: Json = next((f for f in dig(obj, "status", "featureSummaries") or () if f.get("featureID") == "Helm"), {})
     failures = helm.get("consecutiveFailures") or 0
-    # The counter is shared by all the charts. Where a release has a message of its own, it is the one.
-    failing = {_ref(entry) for entry in _summaries(obj) if entry.get("failureMessage")}
-    if not failing and _OWN_CONFLICT.search(helm.get("failureMessage") or ""):
-        return []
-    for release in (release for release in installed if not failing or release.ref in failing):
+    suspects = _suspects(obj, helm.get("failureMessage") or "")
+    for release in (release for release in installed if release.ref in suspects):
         chart = _entry_of(obj, release)
         threshold = uninstall_threshold(chart) if chart else None
         # The counter reaches the threshold as the uninstall starts, so we act one failure earlier.
@@ -158,6 +155,16 @@ def _repeated_failure(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
             fix = "Roll the release back in the managed cluster and correct the profile, then resume."
             return [Risk(Rule.UNINSTALL_ON_FAILURE, release, message, fix, target="repeated failures")]
     return []
+
+
+def _suspects(obj: Json, message: str) -> set[ReleaseRef]:
+    """The releases whose upgrade may be what failed. The counter is shared by all the charts."""
+    entries = _summaries(obj)
+    failing = {_ref(entry) for entry in entries if entry.get("failureMessage")}
+    # From 1.7 a release that fails has a message of its own, but only from 1.13 does chartName show the version.
+    if failing or any(entry.get("chartName") for entry in entries) or _NO_FAILED_UPGRADE.search(message):
+        return failing
+    return set(map(_ref, entries))
 
 
 def uninstall_threshold(chart: Json) -> int | None:
