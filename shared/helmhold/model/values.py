@@ -1,0 +1,110 @@
+"""Helm values, parts of which may be unknown."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from helmhold.model.documents import Malformed, PastLimit, parse_document, split_documents
+from helmhold.model.errors import BadInput
+from helmhold.model.yamltext import KubernetesLoader
+
+Table = dict[Any, Any]
+
+# The key of the Unknown that stands for every key that a table does not list.
+REST = ...
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Stands where anything could be, or nothing."""
+
+    # A phrase that completes "it depends on". It quotes no value.
+    reason: str
+    # Equal on both sides of a change when the thing that cannot be read is itself unchanged.
+    identity: str = ""
+
+
+@dataclass(frozen=True)
+class Values:
+    """The values given to a release. `Values(table)` will do for plain ones."""
+
+    table: Table = field(repr=False)
+    # What is left if the sources that cannot be read set nothing. None when all were read.
+    readable: Table | None = field(default=None, repr=False)
+    # Only where earlier values are carried over: these values without them.
+    fresh: "Values | None" = None
+    # Files of the chart that take the place of its values.yaml.
+    files: tuple[str, ...] = ()
+
+
+def entry(table: Any, *path: str) -> Any:
+    """The value at a path: Unknown if anything on the way is, and None if the path ends early."""
+    for key in path:
+        if not isinstance(table, dict):
+            return table if isinstance(table, Unknown) else None
+        table = table.get(key, table.get(REST))
+    return table
+
+
+def opened(value: Any) -> Any:
+    """An Unknown as a table, for when something is known to be below it."""
+    return {REST: value} if isinstance(value, Unknown) else value
+
+
+def overlaid(under: Table, over: Table) -> Table:
+    """Tables merge, and all else is replaced. As in Go, a table that only one side has is shared, not copied."""
+    result = {} if REST in over else dict(under)
+    for key, value in over.items():
+        below = opened(entry(under, key))
+        result[key] = overlaid(below, value) if isinstance(value, dict) and isinstance(below, dict) else value
+    return result
+
+
+class _GoLoader(KubernetesLoader):
+    bool_values = KubernetesLoader.bool_values | {"y": True, "n": False}
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # Helm goes through JSON, where keys are strings.
+        items = super().construct_mapping(node, deep).items()
+        return {key if isinstance(key, str) else str(key).lower(): value for key, value in items}
+
+
+class _TextLoader(_GoLoader):
+    pass
+
+
+# PyYAML leaves these two out of YAML 1.1's booleans, and Go does not.
+_GoLoader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yYnN]$"), list("yYnN"))
+for _tag in ("bool", "int", "float"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", KubernetesLoader.construct_as_written)
+
+
+def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]:
+    """The documents of a values file. With `as_text` scalars stay as written, so that version 1.10 is not 1.1."""
+    tables = []
+    for offset, piece in split_documents(text):
+        try:
+            _refuse_past_limits(piece)
+            table = yaml.load(piece, _TextLoader if as_text else _GoLoader)
+        except PastLimit as error:
+            raise BadInput(f"{origin}, line {offset + error.line}: {error.problem}") from None
+        except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+            # The parser's own words can quote a value.
+            mark = getattr(error, "problem_mark", None)
+            raise BadInput(f"{origin}, line {offset + (mark.line if mark else 0) + 1}: it is not YAML") from None
+        if isinstance(table, dict):
+            tables.append(table)
+        elif table is not None:
+            raise BadInput(f"{origin}, line {offset + 1}: the document must be a mapping")
+    return tables
+
+
+def _refuse_past_limits(text: str) -> None:
+    # Only the limits count here: Helm accepts a repeated key, which a manifest may not have.
+    try:
+        parse_document(text)
+    except Malformed as error:
+        if isinstance(error, PastLimit):
+            raise
