@@ -1,0 +1,166 @@
+"""Trees of files: a folder on disk, a Git commit, and a Git working tree. Nothing is written or checked out."""
+
+import contextlib
+import os
+import stat
+import subprocess
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from helmhold.model.errors import BadInput
+from helmhold.model.tree import MAX_FILE_BYTES, Tree, joined, parent
+
+_MAX_LINKS = 40
+
+
+class DiskTree(Tree):
+    """`streams` are files that were read already because they can be read only once, such as standard input."""
+
+    def __init__(self, base: Path, streams: Mapping[str, bytes] | None = None) -> None:
+        self._base = base
+        self._streams = streams or {}
+        self._entries: dict[str, Mapping[str, bool] | None] = {}
+
+    def entries(self, folder: str) -> Mapping[str, bool] | None:
+        if folder not in self._entries:
+            # Most paths that are asked about are files that we have seen listed.
+            if (self._entries.get(parent(folder)) or {}).get(folder.rpartition("/")[2]) is False:
+                return None
+            try:
+                with os.scandir(self._base / folder) as found:
+                    self._entries[folder] = {entry.name: os.path.isdir(entry) for entry in found}  # noqa: PTH112
+            except PermissionError as error:
+                raise BadInput(f"cannot read {self.shown(folder)}: {error.strerror}") from None
+            except (OSError, ValueError):
+                self._entries[folder] = None
+        return self._entries[folder]
+
+    def read(self, path: str) -> bytes | None:
+        if path in self._streams:
+            return self._streams[path]
+        try:
+            found = (file := self._base / path).stat()
+            # A link can lead to a pipe or a device, which would never end.
+            if not stat.S_ISREG(found.st_mode):
+                return None
+            if found.st_size > MAX_FILE_BYTES:
+                raise self.too_large(path)
+            return file.read_bytes()
+        except PermissionError as error:
+            raise BadInput(f"cannot read {self.shown(path)}: {error.strerror}") from None
+        except (OSError, ValueError):
+            return None
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(self._base / path)
+
+    def shown(self, path: str) -> str:
+        return path if path in self._streams else joined(self._base.as_posix(), path)
+
+    def folder_named(self, path: str) -> str | None:
+        # The folder that we were given may be some way down the repository.
+        parts = joined(".", path.lstrip("/")).split("/")
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        found = next((folder for tail in tails if (folder := Tree.folder_named(self, tail))), None)
+        return found or ("." if Path(self.real(".")).parts[-len(parts) :] == tuple(parts) else None)
+
+
+class ListedTree(Tree):
+    """The files that Git lists. Links are followed within the repository only, the same on both sides."""
+
+    def __init__(
+        self, sizes: Mapping[str, int], links: Mapping[str, str], content: Callable[[str], bytes], side: str = ""
+    ) -> None:
+        self._sizes, self._links, self._content, self._side = sizes, links, content, side
+        self._folders: dict[str, dict[str, bool]] = defaultdict(dict, {".": {}})
+        for path in (*sizes, *links):
+            is_folder = False
+            while path != "." and (name := path.rpartition("/")[2]) not in self._folders[parent(path)]:
+                self._folders[parent(path)][name] = is_folder
+                path, is_folder = parent(path), True
+        for path in links:
+            self._folders[parent(path)][path.rpartition("/")[2]] = self.real(path) in self._folders
+
+    def entries(self, folder: str) -> Mapping[str, bool] | None:
+        return self._folders.get(self.real(folder))
+
+    def read(self, path: str) -> bytes | None:
+        real = self.real(path)
+        if self._sizes.get(real, 0) > MAX_FILE_BYTES:
+            raise self.too_large(path)
+        return self._content(real) if real in self._sizes else None
+
+    def real(self, path: str) -> str:
+        for _ in range(_MAX_LINKS if self._links else 0):
+            parts = path.split("/")
+            heads = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
+            if not (link := next((head for head in heads if head in self._links), None)):
+                break
+            path = joined(parent(link), self._links[link] + path[len(link) :])
+        return path
+
+    def described(self, path: str) -> str:
+        return f"{self._side}:{path}" if self._side else path
+
+
+class Repository:
+    """The Git repository that a folder is in."""
+
+    def __init__(self, folder: Path) -> None:
+        self.top = folder
+        self.top = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel")).removesuffix("\n"))
+
+    @contextlib.contextmanager
+    def commit(self, ref: str) -> Iterator[Tree]:
+        try:
+            # Only the id that comes back goes on to other commands.
+            found = self._git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        except BadInput:
+            found = b""
+        if not found.strip().isalnum():
+            raise BadInput(f"{ref!r} is not a commit here. In a shallow clone, fetch it first")
+        command = ("git", "cat-file", "--batch")
+        with subprocess.Popen(command, cwd=self.top, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+            ids, sizes, links = {}, {}, {}
+            for entry in self._git("ls-tree", "-r", "-l", "-z", found.decode().strip()).split(b"\0")[:-1]:
+                facts, _, path = os.fsdecode(entry).partition("\t")
+                mode, kind, ids[path], size = facts.split()
+                if mode == "120000":
+                    links[path] = os.fsdecode(_blob(reader, ids[path], path))
+                elif kind == "blob":
+                    sizes[path] = int(size) if size.isdecimal() else 0
+            yield ListedTree(sizes, links, lambda path: _blob(reader, ids[path], path), ref)
+
+    def working_tree(self) -> Tree:
+        """What `git add -A` would commit."""
+        sizes, links = {}, {}
+        listing = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        for path in map(os.fsdecode, listing.split(b"\0")[:-1]):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                found = (self.top / path).lstat()
+                if stat.S_ISLNK(found.st_mode):
+                    links[path] = str((self.top / path).readlink())
+                elif stat.S_ISREG(found.st_mode):
+                    sizes[path] = found.st_size
+        disk = DiskTree(self.top)
+        return ListedTree(sizes, links, lambda path: disk.read(path) or b"")
+
+    def _git(self, *args: str) -> bytes:
+        try:
+            done = subprocess.run(("git", *args), cwd=self.top, capture_output=True, check=False)
+        except (OSError, ValueError) as error:
+            raise BadInput(f"cannot run git: {error}") from None
+        if done.returncode:
+            raise BadInput("git: " + done.stderr.decode(errors="replace").strip().partition("\n")[0])
+        return done.stdout
+
+
+def _blob(reader: "subprocess.Popen[bytes]", blob_id: str, path: str) -> bytes:
+    assert reader.stdin and reader.stdout
+    reader.stdin.write(f"{blob_id}\n".encode())
+    reader.stdin.flush()
+    header = reader.stdout.readline().split()
+    if len(header) != 3:
+        raise BadInput(f"this clone does not have the content of {path}; fetch it first")
+    return reader.stdout.read(int(header[2]) + 1)[:-1]

@@ -1,0 +1,107 @@
+"""`check`'s report for a terminal, a pull request comment and GitHub's annotations.
+
+Names and paths come from a pull request, so each medium escapes all of its own syntax in them.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from helmhold.cli.output import print_table, say
+from helmhold.model.forecast import CheckFinding, Forecast, ReleaseForecast, Verdict
+from helmhold.model.report import Severity
+from helmhold.model.text import counted, printable
+
+# GitHub refuses a comment of more than 65,536 characters.
+MAX_COMMENT = 60_000
+
+_MAX_CELL = 1000
+_LEVELS = {Severity.CRITICAL: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_{}\[\]<>&|~$!#@]|(?<=www)\.|:(?=\S)", re.IGNORECASE)
+
+
+def print_terminal(result: Forecast) -> None:
+    if changed := _changed(result):
+        scoped = len({each.scope for each in result.releases}) > 1
+        rows = [(each.verdict, _name(each, scoped), _place(each), _brief(each, result)) for each in changed]
+        print_table(("VERDICT", "RELEASE", "WHERE", "REASON"), [[_inert(str(cell)) for cell in row] for row in rows])
+        say()
+    for finding in result.findings:
+        say(_inert(f"{finding.severity}: {finding.rule}: {_name(finding)} ({_place(finding) or 'in the cluster'})"))
+        say(_inert(f"  {finding.message}"))
+        say(_inert(f"  Fix: {finding.fix}"))
+        say()
+    say(summary(result))
+
+
+def markdown_lines(result: Forecast) -> Iterator[str]:
+    yield from ("### helmhold check", "", summary(result))
+    scoped = len({each.scope for each in result.releases}) > 1
+    findings = [(f.severity, f.rule, _name(f, scoped), _place(f), f.message, f.fix) for f in result.findings]
+    releases = [(r.verdict, _name(r, scoped), _place(r), _brief(r, result)) for r in _changed(result)]
+    room = MAX_COMMENT
+    for header, rows in (
+        (("Severity", "Rule", "Release", "Where", "What happens", "Fix"), findings),
+        (("Verdict", "Release", "Where", "Reason"), releases),
+    ):
+        if rows:
+            yield from ("", f"| {' | '.join(header)} |", "|---" * len(header) + "|")
+        for index, row in enumerate(rows):
+            line = f"| {' | '.join(map(_cell, row))} |"
+            if (room := room - len(line) - 1) < 0:
+                yield from ("", f"{counted(len(rows) - index, 'more row')} did not fit; `-o json` has them all.")
+                break
+            yield line
+
+
+def annotation_lines(result: Forecast) -> Iterator[str]:
+    for finding in result.findings:
+        properties = {"file": finding.file, "line": finding.line, "title": f"{finding.rule}: {_name(finding)}"}
+        listed = ",".join(
+            f"{name}={_data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+            for name, value in properties.items()
+            if value
+        )
+        yield f"::{_LEVELS[finding.severity]} {listed}::{_data(finding.message)}%0AFix: {_data(finding.fix)}"
+    yield summary(result)
+
+
+def summary(result: Forecast) -> str:
+    counts = Counter(each.verdict for each in result.releases)
+    parts = [f"{counts[verdict]} {verdict.replace('-', ' ')}" for verdict in Verdict if counts[verdict]]
+    return f"{counted(len(result.releases), 'release')}: {', '.join(parts)}." if parts else "No releases were found."
+
+
+def _changed(result: Forecast) -> list[ReleaseForecast]:
+    return [each for each in result.releases if each.verdict != Verdict.NO_CHANGE]
+
+
+def _brief(release: ReleaseForecast, result: Forecast) -> str:
+    """A reason that a finding spells out is not said twice."""
+    rules = (finding.rule for finding in result.findings if finding.message == release.reason)
+    return release.reason if release.verdict in (Verdict.UPGRADE, Verdict.INSTALL) else next(rules, release.reason)
+
+
+def _name(each: CheckFinding | ReleaseForecast, scoped: bool = False) -> str:
+    name = "/".join(part for part in (each.namespace, each.release) if part) or "any release"
+    return f"{name} in {each.scope}" if scoped and each.scope else name
+
+
+def _place(each: CheckFinding | ReleaseForecast) -> str:
+    return f"{each.file}:{each.line}" if each.file else ""
+
+
+def _inert(text: str) -> str:
+    """A GitHub runner obeys its older commands wherever they are in a line."""
+    return text.replace("##[", "## [")
+
+
+def _data(text: str) -> str:
+    return _inert(printable(text)).replace("%", "%25")
+
+
+def _cell(text: str) -> str:
+    # GitHub finds mentions and issue numbers after it has decoded entities. A zero-width space stops it.
+    return _MARKDOWN_SYNTAX.sub(
+        lambda match: f"&#{ord(match[0])};" + ("&#8203;" if match[0] in "@#" else ""), printable(text[:_MAX_CELL])
+    )

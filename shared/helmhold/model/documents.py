@@ -1,0 +1,183 @@
+"""The YAML documents of a file that anyone may have written, each with its lines."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import yaml
+from yaml.resolver import Resolver
+
+from helmhold.model.yamltext import KubernetesLoader
+
+MAX_DEPTH = 100
+# With aliases expanded.
+MAX_NODES = 250_000
+
+FieldPath = tuple[str | int, ...]
+
+# YAML allows these at the left margin nowhere but between documents, so a file can be cut without parsing it.
+_BOUNDARY = re.compile(r"^\ufeff?(?:---|\.\.\.)(?=\s|$)|^\ufeff", re.MULTILINE)
+_TEMPLATE = re.compile(r"\{[{%]|<%|#\{")
+_TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{[{%#]|<%|%\{)", re.MULTILINE)
+_STRING = Resolver.DEFAULT_SCALAR_TAG
+_QUOTED = re.compile(r"'.*'")
+
+
+class Malformed(Exception):
+    def __init__(self, line: int, problem: str, templated: bool = False) -> None:
+        super().__init__(problem)
+        self.line = line
+        self.problem = problem
+        # What is wrong with it is a template's syntax.
+        self.templated = templated
+
+
+class PastLimit(Malformed):
+    pass
+
+
+class _Loader(KubernetesLoader):
+    """PyYAML builds values in Python, and most of a check's time would go there."""
+
+    # Which type a scalar has depends on nothing but its text, and manifests repeat themselves.
+    resolve = staticmethod(lru_cache(4096)(Resolver().resolve))
+
+    def value_of(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.tag == _STRING else self.construct_object(node, deep=True)
+        if not isinstance(node, yaml.MappingNode):
+            return [self.value_of(item) for item in node.value]
+        self.flatten_mapping(node)
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be a string", problem_mark=key.start_mark)
+        return {key.value: self.value_of(value) for key, value in node.value}
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    body: Any = field(repr=False)
+    node: yaml.Node | None = field(repr=False)
+    # How many lines of the file come before the text that the node's marks count in.
+    offset: int = 0
+
+    def locate(self, path: FieldPath = ()) -> tuple[int, bool]:
+        """The line of a field or, with False, of as much of its path as there is."""
+        node = self.node
+        line = node.start_mark.line if node else 0
+        for part in path:
+            if not (step := _child(node, part)):
+                return self.offset + line + 1, False
+            line, node = step[0].start_mark.line, step[1]
+        return self.offset + line + 1, True
+
+    def items(self) -> Iterator["Document"]:
+        """Itself or, of a `kind: List` or a bare array, what it holds."""
+        is_list = isinstance(self.body, dict) and str(self.body.get("kind")).endswith("List")
+        bodies = self.body.get("items") if is_list else self.body
+        if not isinstance(bodies, list):
+            yield self
+            return
+        holder = step[1] if (step := _child(self.node, "items")) else self.node
+        for index, body in enumerate(bodies):
+            step = _child(holder, index)
+            yield from Document(body, step[1] if step else self.node, self.offset).items()
+
+
+def split_documents(text: str) -> Iterator[tuple[int, str]]:
+    """Each document's text, after the number of lines that precede it."""
+    offset = 0
+    for piece in _BOUNDARY.split(text):
+        yield offset, piece
+        offset += piece.count("\n")
+
+
+def parse_document(text: str) -> Document:
+    """Raises Malformed, with a line within the text and a problem that quotes no value."""
+    loader = _Loader(text)
+    try:
+        # Each level of nesting takes one of these signs, and each alias a star.
+        if "*" in text or sum(map(text.count, ":-?[{")) > MAX_DEPTH or len(text) > MAX_NODES:
+            _check_limits(text)
+        node = loader.get_single_node()
+        _check_keys(node)
+        return Document(loader.value_of(node) if node else None, node)
+    except yaml.MarkedYAMLError as error:
+        lines = text.split("\n")
+        marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+        templated = _TEMPLATE_LINE.search("\n".join(lines[: marks[0] + 1])) or any(
+            _TEMPLATE.search(lines[line]) for line in marks
+        )
+        # An unclosed quote or bracket is noticed only at the end, which is not where to look.
+        line = marks[-1] if not "".join(lines[marks[0] :]).strip() else marks[0]
+        problem = error.problem or "it is not YAML"
+        problem = _QUOTED.sub("value", problem) if isinstance(error, yaml.constructor.ConstructorError) else problem
+        raise Malformed(line + 1, problem, bool(templated)) from None
+    except yaml.reader.ReaderError as error:
+        raise Malformed(text.encode()[: error.position].count(b"\n") + 1, error.reason) from None
+    except (yaml.YAMLError, ValueError, KeyError, IndexError, AttributeError):
+        raise Malformed(1, "a value in the document that starts here does not fit its type or tag") from None
+    finally:
+        loader.dispose()
+
+
+def _check_limits(text: str) -> None:
+    """Before the C loader, which recurses, and before anything walks what aliases expand to."""
+    count = 0
+    # For each open collection: its anchor, the count at its start, and the height of its tallest child.
+    opened: list[list[Any]] = [[None, 0, 0]]
+    anchors: dict[str, tuple[int, int]] = {}
+    for event in iter(KubernetesLoader(text).get_event, None):
+        height = 0
+        if isinstance(event, yaml.ScalarEvent):
+            # A long string weighs more, or aliases of it would expand without limit.
+            count += (size := 1 + len(event.value) // 256)
+            if event.anchor:
+                anchors[event.anchor] = (size, 0)
+            elif count <= MAX_NODES:
+                continue
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append([event.anchor, count, 0])
+            count += 1
+            if event.anchor:
+                # An alias inside its own anchor expands for ever.
+                anchors[event.anchor] = (MAX_NODES, 0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start, tallest = opened.pop()
+            height = tallest + 1
+            if anchor:
+                anchors[anchor] = (count - start, height)
+        elif isinstance(event, yaml.AliasEvent):
+            size, height = anchors.get(event.anchor or "", (1, 0))
+            count += size
+        opened[-1][2] = max(opened[-1][2], height)
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if len(opened) - 1 + height > MAX_DEPTH:
+            raise PastLimit(line, f"it is nested more than {MAX_DEPTH} levels deep")
+        if count > MAX_NODES:
+            raise PastLimit(line, f"the document has more than {MAX_NODES:,} values, with aliases expanded")
+
+
+def _check_keys(node: yaml.Node | None, levels: int = 2) -> None:
+    """A missing `---` would otherwise read as one object deleted. Deeper down, the last key wins, as in Helm."""
+    if not isinstance(node, yaml.MappingNode):
+        return
+    seen = set()
+    for key, value in node.value:
+        if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value[:80]} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+            if levels > 1 and key.value in ("metadata", "spec"):
+                _check_keys(value, levels - 1)
+
+
+def _child(node: yaml.Node | None, part: str | int) -> tuple[yaml.Node, yaml.Node] | None:
+    """The node that marks the child's line, and the child."""
+    if isinstance(node, yaml.MappingNode):
+        return next(((key, value) for key, value in reversed(node.value) if key.value == part), None)
+    if isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
+        return node.value[part], node.value[part]
+    return None

@@ -1,0 +1,43 @@
+"""What `check` says that a change will do."""
+
+from enum import StrEnum
+
+from helmhold.model.base import Model
+from helmhold.model.report import ReportFinding
+
+# The rule of a finding that says what could not be resolved.
+UNKNOWN_RULE = "unknown"
+
+
+class Verdict(StrEnum):
+    """Gravest first."""
+
+    UNINSTALL = "uninstall"
+    REINSTALL = "reinstall"
+    UNKNOWN = "unknown"
+    UPGRADE = "upgrade"
+    INSTALL = "install"
+    NO_CHANGE = "no-change"
+
+
+class CheckFinding(ReportFinding):
+    file: str | None = None
+    line: int | None = None
+    scope: str | None = None
+
+
+class ReleaseForecast(Model):
+    # None for a file that could not be read, which may hold any release.
+    namespace: str | None
+    release: str | None
+    verdict: Verdict
+    reason: str
+    manager: str | None = None
+    scope: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class Forecast(Model):
+    findings: tuple[CheckFinding, ...]
+    releases: tuple[ReleaseForecast, ...]

@@ -1,0 +1,104 @@
+"""Kustomize's patches. Without a schema, as for any custom resource, a strategic merge replaces lists whole."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import jsonpatch
+
+from helmhold.model.base import Json, annotations_of, dig, digest, labels_of
+from helmhold.model.keys import Kind
+from helmhold.model.placed import Edit, Location, Placed
+from helmhold.model.shapes import READ_KINDS, shape_problem
+from helmhold.rules.rendering.selectors import selects
+
+FAILED_PATCH = "a patch that does not apply"
+
+
+def patched(objects: list[Placed], patch: Any, target: Json | None, path: str, at: Location) -> list[Placed]:
+    if not target and isinstance(patch, dict):
+        target = {"kind": patch.get("kind"), "name": re.escape(str(dig(patch, "metadata", "name")))}
+        target["namespace"] = re.escape(str(dig(patch, "metadata", "namespace") or ""))
+        target["group"] = re.escape(Kind.of(patch).group)
+    result = []
+    for placed in objects:
+        if not target or not _is_target(placed, target):
+            result.append(placed)
+        elif dig(patch, "$patch") != "delete":
+            result.append(_applied(placed, patch, path, at))
+    return result
+
+
+def edited(placed: Placed, fields: Json, path: str, at: Location) -> Placed:
+    return replace(placed, obj=_merged(placed.obj, fields), edits=(*placed.edits, Edit(path, at, fields)))
+
+
+def _applied(placed: Placed, patch: Any, path: str, at: Location) -> Placed:
+    try:
+        if isinstance(patch, dict):
+            # These say what the patch is for. They are not changes.
+            metadata = {k: v for k, v in (patch.get("metadata") or {}).items() if k not in ("name", "namespace")}
+            fields = {k: v for k, v in patch.items() if k not in ("apiVersion", "kind")} | {"metadata": metadata}
+            result = edited(placed, fields, path, at)
+        else:
+            obj, fields = placed.obj, {}
+            for operation in patch:
+                obj = _operated(obj, operation)
+                fields = _merged(fields, _nested(operation["path"].split("/")[1:]))
+            result = replace(placed, obj=obj, edits=(*placed.edits, Edit(path, at, fields)))
+        if Kind.of(result.obj) in READ_KINDS and not shape_problem(result.obj):
+            return result
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, KeyError, AttributeError):
+        pass
+    hidden = {**placed.hidden, FAILED_PATCH: digest(placed.hidden.get(FAILED_PATCH), str(patch))}
+    return replace(placed, hidden=hidden, edits=(*placed.edits, Edit(path, at, {})))
+
+
+def _operated(obj: Json, operation: Json) -> Json:
+    # Repeated, these could grow or deepen an object past every limit.
+    if operation["op"] in ("copy", "move") and operation["path"].count("/") > operation["from"].count("/"):
+        raise jsonpatch.InvalidJsonPatch
+    try:
+        return dict(jsonpatch.apply_patch(obj, [operation]))
+    except jsonpatch.JsonPatchConflict:
+        if operation["op"] != "replace":
+            raise
+        # Kustomize lets `replace` set a field that is not there.
+        return dict(jsonpatch.apply_patch(obj, [operation | {"op": "add"}]))
+
+
+def _nested(parts: list[str]) -> Any:
+    return {parts[0]: _nested(parts[1:])} if parts else True
+
+
+def _merged(obj: Any, patch: Json) -> Json:
+    result = dict(obj) if isinstance(obj, dict) and patch.get("$patch") != "replace" else {}
+    for key, value in patch.items():
+        if value is None or key == "$patch" or dig(value, "$patch") == "delete":
+            result.pop(key, None)
+        else:
+            result[key] = _merged(result.get(key), value) if isinstance(value, dict) else value
+    return result
+
+
+def _is_target(placed: Placed, target: Json) -> bool:
+    if not (_fits(target.get("kind"), placed.key.kind) and _fits(target.get("group"), placed.key.group)):
+        return False
+    # A patch may use the name that an object had before an overlay changed it.
+    original = placed.origin.document.body if placed.origin else None
+    return (
+        all(
+            any(_fits(target.get(part), dig(obj, "metadata", part) or default) for obj in (placed.obj, original))
+            for part, default in (("name", ""), ("namespace", "default"))
+        )
+        and _fits(target.get("version"), str(placed.obj.get("apiVersion")).rpartition("/")[2])
+        and selects(target.get("labelSelector"), labels_of(placed.obj))
+        and selects(target.get("annotationSelector"), annotations_of(placed.obj))
+    )
+
+
+def _fits(pattern: object, text: str) -> bool:
+    try:
+        return not pattern or pattern == text or re.fullmatch(str(pattern), text) is not None
+    except re.error:
+        return False

@@ -1,0 +1,89 @@
+"""`check`: reads the two sides of a change, and asks the rules what it does."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from helmhold.model.forecast import Forecast
+from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.patches import merged
+from helmhold.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.model.shapes import CLUSTERS, HELM_RELEASE, K3S_CHART, PROFILES, SUMMARY
+from helmhold.rules.changes import forecast
+from helmhold.rules.changes.sides import Cluster, Comparison, Pair, Side, paired
+from helmhold.rules.rendering.files import Files, Parsed, Unread
+from helmhold.rules.rendering.layout import Layout
+from helmhold.rules.rendering.variables import unresolved
+from helmhold.stages.check.charts import ChartShelf, GivenCharts
+from helmhold.stages.check.sources import Source
+
+
+@dataclass(frozen=True)
+class Options:
+    charts: GivenCharts = field(default_factory=GivenCharts)
+    flux_version: tuple[int, int] | None = None
+
+
+def check_files(before: Source, after: Source, options: Options, within: Collection[str] = ()) -> Forecast:
+    """With `within`, everything is read, and only what those paths have a say in is reported."""
+    parsed: Parsed = {}
+    old, new = (Layout(Files(source.tree, source.starts, within, parsed)) for source in (before, after))
+    old_objects, new_objects = old.objects(), new.objects(dropped=old.included)
+    shelf = ChartShelf(options.charts, new_objects)
+    sides = Side(old_objects, shelf.finder(before.tree, is_before=True)), Side(new_objects, shelf.finder(after.tree))
+    dark = {each.path for each in new.files.unread.values() if each.hides_all}
+    result = forecast(Comparison(*sides, paired(*sides), options.flux_version, dark), _changed(old, new), within)
+    shelf.require_used()
+    return result
+
+
+def check_live(cluster: Cluster, after: Source, options: Options) -> Forecast:
+    layout = Layout(Files(after.tree, after.starts))
+    objects = layout.objects()
+    live = {ObjectKey.of(obj): Placed(obj) for kind in _kinds_to_list(objects) for obj in cluster.all_of(kind)}
+    objects = [_located(placed, live) for placed in objects]
+    shelf = ChartShelf(options.charts, objects)
+    before = Side(list(live.values()), shelf.finder(None, is_before=True), cluster)
+    pairs = [_with_live(placed, live) for placed in objects]
+    change = Comparison(before, Side(objects, shelf.finder(after.tree), cluster), pairs, options.flux_version)
+    # A release that is not in the manifests can still be changed by them, through its source or its values.
+    bystanders = [Pair(placed, replace(placed)) for placed in live.values() if change.successor(placed) is placed]
+    result = forecast(replace(change, pairs=[*pairs, *bystanders]), layout.files.unread.values())
+    shelf.require_used()
+    return result
+
+
+def _kinds_to_list(objects: list[Placed]) -> list[Kind]:
+    """Only the managers that the manifests can reach, so that no permission is needed for the others."""
+    groups = {placed.key.group for placed in objects}
+    wanted = [HELM_RELEASE] if any(group == "" or group.endswith(".fluxcd.io") for group in groups) else []
+    wanted += [K3S_CHART] if K3S_CHART.group in groups else []
+    wanted += [SUMMARY] if any(placed.key.group_kind == SUMMARY for placed in objects) else []
+    return [*wanted, *(kind for kind in (*PROFILES, *CLUSTERS) if groups & {k.group for k in (SUMMARY, *CLUSTERS)})]
+
+
+def _changed(old: Layout, new: Layout) -> Iterator[Unread]:
+    """What we could not read, unless it is the same on the other side, in whichever file."""
+    before, after = (list(layout.files.unread.values()) for layout in (old, new))
+    had, has = ({each.content for each in side} for side in (before, after))
+    changed = {(each.path, each.why): each for each in before if each.content not in has}
+    changed |= {(each.path, each.why): each for each in after if each.content not in had}
+    return iter(changed.values())
+
+
+def _located(placed: Placed, live: dict[ObjectKey, Placed]) -> Placed:
+    """With no namespace of its own, an object is taken for the only live one of its name."""
+    if placed.key.namespace != UNSET_NAMESPACE:
+        return placed
+    found = _namesakes(placed, live)
+    if len(found) != 1:
+        return placed
+    return replace(placed, obj=merged(placed.obj, {"metadata": {"namespace": found[0].key.namespace}}))
+
+
+def _with_live(placed: Placed, live: dict[ObjectKey, Placed]) -> Pair:
+    candidates = _namesakes(placed, live) if unresolved(placed.key.namespace) else []
+    return Pair(live.get(placed.key) or next(iter(candidates), None), placed)
+
+
+def _namesakes(placed: Placed, live: dict[ObjectKey, Placed]) -> list[Placed]:
+    return [each for key, each in live.items() if (key.name, key.kind) == (placed.key.name, placed.key.kind)]

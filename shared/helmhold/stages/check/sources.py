@@ -1,0 +1,63 @@
+"""Turns the paths that were given into trees."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from helmhold.adapters.trees import DiskTree, Repository
+from helmhold.model.errors import BadInput
+from helmhold.model.tree import MAX_FILE_BYTES, Tree
+
+STDIN = "-"
+
+
+@dataclass(frozen=True)
+class Source:
+    tree: Tree
+    # The files and folders in it to check.
+    starts: tuple[str, ...] = (".",)
+
+
+def from_paths(paths: Sequence[str]) -> Source:
+    streams, on_disk = {}, []
+    for path in paths:
+        if path == STDIN:
+            streams["<stdin>"] = _drained(sys.stdin.buffer, "standard input")
+        elif path and (Path(path).is_file() or Path(path).is_dir()):
+            on_disk.append(Path(os.path.abspath(path)))  # noqa: PTH100 - resolving links would rename the file
+        elif path and Path(path).is_fifo():
+            # As from `<(kustomize build .)`.
+            with Path(path).open("rb") as pipe:
+                streams[path] = _drained(pipe, path)
+        else:
+            raise BadInput(f"there is no file or folder {path!r}")
+    # Paths are relative to this on each side, which is how a file is known on the other.
+    base = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in on_disk] or [Path.cwd()]))
+    starts = (*(path.relative_to(base).as_posix() for path in on_disk), *streams)
+    return Source(DiskTree(base.relative_to(Path.cwd()) if base.is_relative_to(Path.cwd()) else base, streams), starts)
+
+
+@contextlib.contextmanager
+def from_git(ref: str, paths: Sequence[str]) -> Iterator[tuple[Source, Source, list[str]]]:
+    """A commit, the working tree, and the paths as the repository names them."""
+    repository = Repository(Path.cwd())
+    with repository.commit(ref) as before:
+        after, within = repository.working_tree(), []
+        for path in paths:
+            whole = Path(os.path.realpath(Path(path).parent)) / Path(path).name
+            inside = Path(os.path.relpath(whole, repository.top)).as_posix()
+            if all(tree.entries(inside) is None and tree.read(inside) is None for tree in (before, after)):
+                raise BadInput(f"{path!r} is neither in {ref} nor in the working tree")
+            within.append(inside)
+        yield Source(before), Source(after), within
+
+
+def _drained(stream: BinaryIO, name: str) -> bytes:
+    content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise BadInput(f"{name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return content
