@@ -61,7 +61,7 @@ class Release:
     def await_deployed(self, port=5432):
         def deployed():
             ports = dig(self.live(SERVICE), "spec", "ports") or [{}]
-            return ports[0].get("port") == port and self.statuses()[-1:] == ["deployed"]
+            return ports[0].get("targetPort") == port and self.statuses()[-1:] == ["deployed"]
 
         wait_for(deployed, f"{self.name} to be deployed with port {port}", PATIENCE)
 

@@ -4,6 +4,7 @@ Each loss is shown without helmhold, then with one in each cluster. Sveltos retr
 """
 
 import json
+import time
 
 import pytest
 
@@ -55,7 +56,16 @@ class Profile:
     def interrupt_an_upgrade(self):
         """Kill Helm while it waits for a claim that never binds. Returns the UID of the record that it leaves."""
         sandbox = self.release.rig.sandbox
-        command = [sandbox.binaries.helm(4), "upgrade", "db", CHART, "-n", self.namespace, "--wait"]
+        command = [
+            sandbox.binaries.helm(4),
+            "upgrade",
+            "db",
+            CHART,
+            "-n",
+            self.namespace,
+            "--wait",
+            "--force-conflicts",
+        ]
         helm = sandbox.spawn("helm", command)
         helm.wait_until(lambda: self.release.statuses()[-1] == "pending-upgrade", "the upgrade to begin")
         helm.kill()
@@ -63,6 +73,12 @@ class Profile:
 
     def await_record_gone(self, uid):
         wait_for(lambda: uid not in [r["uid"] for r in self.release.records()], "the record to go", SEVERAL_RETRIES)
+
+    def await_quiet(self):
+        """The pause does not cancel a Helm call that is already queued, and nothing shows that one is."""
+        seen = None
+        while seen != (seen := self.release.statuses()):
+            time.sleep(15)
 
     def summary(self):
         return self.sveltos.summary(self.name, "edge")
@@ -153,7 +169,8 @@ class TestWithHelmhold:
         assert "(2 charts), and nothing on other" in " ".join(profile.home.cli("show", hold["id"]).stdout.split())
         profile.release.assert_intact()
 
-        profile.release.helm("rollback", "db", "1")
+        profile.await_quiet()
+        profile.release.helm("rollback", "db", "1", "--force-conflicts")
         profile.apply(NEW_PORT)
         wait_for(lambda: "6000" in json.dumps(dig(profile.summary(), "spec")), "the summary to follow", PATIENCE)
         assert profile.paused

@@ -24,4 +24,4 @@ kind: Service
 metadata: {{- include "metadata" . }}
 spec:
   ports:
-    - {name: db, port: {{ .Values.port }}}
+    - {name: db, port: 5432, targetPort: {{ .Values.port }}}
