@@ -4,13 +4,19 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint requirements clean
+.PHONY: demo test bench soak lint requirements clean
 
 demo: .venv/.synced
 	$(BIN)/helmhold demo
 
 test: .venv/.synced
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+bench: .venv/.synced
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.synced
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

@@ -153,8 +153,10 @@ def test_allow_lifts_the_pause_of_a_waiting_hold(rig):
     app.install()
     release = HelmRelease(app)
     release.apply(releaseName="other")
-    app.hold()
-    allow(app)
+    hold = app.hold()
+    assert hold["id"] in rig.cli("allow", "db", "-n", app.namespace, "--reason", "x", stdin="n\n", exit_code=1).stderr
+    assert release.paused
+    allow(app, "--yes")
     release.await_paused(False)
 
 

@@ -24,15 +24,30 @@ def admission_policy(name):
     return objects.obj(ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec)
 
 
-def test_a_charts_webhook_configuration_is_guarded_and_its_admission_policy_put_back(app):
-    webhooks, policy = webhook_configuration(app.namespace), admission_policy(app.namespace)
-    # The API server starts a policy with a new parameter kind only at its next discovery, within 30 s.
-    primer = app.rig.app()
+@pytest.fixture(scope="module")
+def policy_guard(shared_rig):
+    """The API server starts a policy with a new parameter kind only at its next discovery, within 30 s."""
+    primer = shared_rig.app()
     primer.install([objects.claim(), webhook_configuration(primer.namespace), objects.hook()])
     primer.uninstall_is_refused()
     probe = ("delete", "validatingwebhookconfiguration", primer.namespace, "--dry-run=server")
     wait_for(lambda: primer.kubectl(*probe, check=False).returncode, "the guard to start")
 
+
+def test_a_replaced_secret_and_a_hook_that_the_release_depends_on_survive(app, policy_guard):
+    shared = objects.obj("v1", "Secret", "bootstrap", {"helm.sh/hook": "pre-install,pre-delete"})
+    app.install([*objects.database(), shared])
+    app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.password()))
+    app.uninstall_is_refused()
+    app.assert_objects_intact()
+    assert app.live(shared)
+    app.rig.answer("approve", app.hold())
+    app.uninstall()
+    assert app.is_gone(objects.password())
+
+
+def test_a_charts_webhook_configuration_is_guarded_and_its_admission_policy_put_back(app, policy_guard):
+    webhooks, policy = webhook_configuration(app.namespace), admission_policy(app.namespace)
     app.install([objects.claim(), webhooks, policy])
     app.remember_objects([objects.claim(), webhooks])
     app.uninstall_is_refused()
@@ -134,16 +149,20 @@ def test_objects_are_matched_by_the_manifest_when_their_metadata_lies(app):
 @pytest.mark.parametrize("flags", [(), ("--keep-history",)], ids=["purge", "keep-history"])
 def test_when_every_object_is_kept_the_history_and_hooks_are_still_refused(app, flags):
     app.install([objects.kept(objects.claim()), objects.hook("post-delete")])
+    app.upgrade()
     app.uninstall_is_refused(*flags)
-    assert app.history() == [(1, "deployed")]
+    assert app.history() == [(1, "superseded"), (2, "deployed")]
     app.assert_intact()
 
 
-def test_scaling_down_a_set_that_deletes_its_claims_drops_data(app):
+@pytest.mark.parametrize("how", ["fewer replicas", "no replicas field"])
+def test_scaling_down_a_set_that_deletes_its_claims_drops_data(app, how):
     app.install([objects.stateful_set(replicas=2, when_scaled="Delete")])
     second = objects.claim("disk-store-1")
     uid = wait_for(lambda: app.live(second), "the second claim")["metadata"]["uid"]
     smaller = [objects.stateful_set(replicas=1, when_scaled="Delete")]
+    if how == "no replicas field":
+        del smaller[0]["spec"]["replicas"]
     assert "helmhold: held" in app.upgrade(smaller, check=False).stderr
     hold = app.hold("upgrade-drops-data")
     assert [item["key"]["name"] for item in hold["stakes"]["data"]] == ["store", "disk-store-1"]

@@ -27,10 +27,11 @@ def test_the_failure_counter_pauses_the_summary_and_says_how_far_that_reaches(su
     assert "projectsveltos.io/retrigger" in summary.live()["metadata"]["annotations"]
 
 
-@pytest.mark.parametrize("change", ["removed", "renamed"])
+@pytest.mark.parametrize("change", ["removed", "renamed", "uninstalled"])
 def test_a_removed_or_renamed_entry_is_stored_paused(summary, change):
     app, (database, cache) = summary.app, summary.entries
-    edited = [cache] if change == "removed" else [database | {"releaseName": "db2"}, cache]
+    edits = {"renamed": {"releaseName": "db2"}, "uninstalled": {"helmChartAction": "Uninstall"}}
+    edited = [cache] if change == "removed" else [database | edits[change], cache]
     assert "no longer lists" in summary.list_charts(edited).stderr
     assert summary.paused
     assert app.hold("chart-removed")["release"] == "db"
@@ -40,7 +41,7 @@ def test_a_removed_or_renamed_entry_is_stored_paused(summary, change):
     summary.list_charts(edited)
     app.rig.answer("approve", app.hold())
     assert not summary.paused
-    summary.report(edited)
+    summary.report([cache])
     app.hold(state="done")
 
 
@@ -59,7 +60,7 @@ def test_a_cluster_that_stops_matching_is_held_and_can_be_handed_over(summary):
 
 def test_hand_over_by_name(summary):
     result = summary.app.rig.cli("hand-over", "db", "-n", summary.app.namespace, "--yes")
-    assert "all 2 charts" in result.stderr
+    assert "(2 charts)" in result.stderr
     assert summary.live() is None
 
 
@@ -67,3 +68,15 @@ def test_leave_policies_needs_no_approval(rig):
     summary = ClusterSummary(rig.app(), stopMatchingBehavior="LeavePolicies")
     summary.delete()
     assert summary.app.holds() == []
+
+
+def test_from_1_14_on_a_failure_pauses_nothing(summary):
+    rig = summary.app.rig
+    controller = objects.deployment("addon-controller", 0, "projectsveltos/addon-controller:v1.14.0")
+    rig.apply(objects.obj("v1", "Namespace", "projectsveltos"), objects.within("projectsveltos", controller))
+    try:
+        summary.report(summary.entries, failures=3)
+        rig.settle()
+        assert not summary.paused
+    finally:
+        rig.sandbox.kubectl("-n", "projectsveltos", "delete", "deployment", "addon-controller")

@@ -28,8 +28,9 @@ def crashing(binaries, tmp_path_factory):
 def release(crashing):
     app = crashing.app()
     app.install([*objects.database(), objects.hook()])
-    release = HelmRelease(app)
+    # Made after the routine snapshot, so that a Hold has to take one of its own.
     app.await_snapshot(1)
+    release = HelmRelease(app)
     await_gate(crashing)
     return release
 
@@ -86,7 +87,8 @@ def test_a_retarget_that_is_reverted_leaves_no_pause(release):
 
 def test_an_approved_delete_is_carried_out_once(release):
     app, rig = release.app, release.app.rig
-    assert release.delete(check=False).returncode
+    # A delete that finds the gate in mid-restart fails closed, and opens no Hold.
+    wait_for(lambda: release.delete(check=False).returncode and app.holds(), "a Hold")
     rig.answer("approve", rig.await_hold(app.namespace, timeout=90))
     release.await_gone()
     rig.await_hold(app.namespace, state="done", timeout=90)

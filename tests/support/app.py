@@ -80,10 +80,13 @@ class App:
         self._uids = self._live_uids()
         assert all(self._uids.values())
 
+    def lost_objects(self):
+        """The objects that are no longer the ones that were installed, and the delete hooks that ran."""
+        changed = [key for key, uid in self._live_uids().items() if uid != self._uids[key]]
+        return changed + [str(ObjectKey.of(m)) for m in self.objects if _is_delete_hook(m) and self.live(m)]
+
     def assert_objects_intact(self):
-        """Every object is the one that was installed, and no hook object exists."""
-        assert self._live_uids() == self._uids
-        assert not [manifest for manifest in self.objects if _is_delete_hook(manifest) and self.live(manifest)]
+        assert self.lost_objects() == []
 
     def assert_intact(self):
         """That, and the release still upgrades."""

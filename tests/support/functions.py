@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import urllib3
@@ -22,13 +23,11 @@ class Function:
         self.url = f"http://127.0.0.1:{port}/"
         self.process = Process([sys.executable, "-m", "functions_framework", *flags], folder / f"{name}.log", env)
 
-    def post(self, body, content_type=CONTENT_TYPE):
-        def answered():
-            with contextlib.suppress(urllib3.exceptions.NewConnectionError):
-                headers = {"Content-Type": content_type}
-                return urllib3.request("POST", self.url, body=body, headers=headers, retries=False, timeout=60)
+    def post(self, body, content_type=CONTENT_TYPE, path="", headers=None):
+        return self._request("POST", path, body=body, headers={"Content-Type": content_type} | (headers or {}))
 
-        return self.process.wait_until(answered, "the function")
+    def get(self, path):
+        return self._request("GET", path)
 
     def deliver(self, event):
         """The events that it gives rise to."""
@@ -36,9 +35,10 @@ class Function:
         assert response.status == 200, response.data
         return [json.dumps(produced) for produced in response.json()]
 
-    def get(self, path):
-        def answered():
+    def _request(self, method, path, **options):
+        """Sent as soon as the port is open."""
+        while self.process.running:
             with contextlib.suppress(urllib3.exceptions.NewConnectionError):
-                return urllib3.request("GET", self.url + path, retries=False, timeout=60)
-
-        return self.process.wait_until(answered, "the function")
+                return urllib3.request(method, self.url + path, retries=False, timeout=60, **options)
+            time.sleep(0.01)
+        raise AssertionError(self.process.output())

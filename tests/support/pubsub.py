@@ -54,9 +54,11 @@ class Emulator:
     def add_cluster(self, cluster, push=None):
         """`push` maps topics to endpoints. The other topics get pull subscriptions."""
         for topic in Topic:
-            self._call("PUT", NAMES.topic(topic, cluster), {})
-            endpoint = (push or {}).get(topic)
-            self.subscribe(topic, cluster, NAMES.subscription(topic, cluster), endpoint)
+            self.add_topic(topic, cluster, (push or {}).get(topic))
+
+    def add_topic(self, topic, cluster, endpoint=None):
+        self._call("PUT", NAMES.topic(topic, cluster), {})
+        self.subscribe(topic, cluster, NAMES.subscription(topic, cluster), endpoint)
 
     def subscribe(self, topic, cluster, subscription, endpoint=None):
         settings = {"topic": NAMES.topic(topic, cluster), "enableMessageOrdering": True, "ackDeadlineSeconds": 30}

@@ -72,7 +72,7 @@ def test_a_charts_crds(path, content, shipped):
         "no data": (record() | {"data": None}, "not base64 of gzip"),
         "not base64": (record() | {"data": {"release": "a"}}, "not base64 of gzip"),
         "cut short": (stored(gzip.compress(HELM_3)[:-20]), "cut short"),
-        "not JSON": (stored(SECRET_VALUE.encode()), "JSON"),
+        "not JSON": (stored(b"{" + SECRET_VALUE.encode()), "JSON"),
         "JSON of something else": (stored(json.dumps({"password": SECRET_VALUE}).encode()), "info|not a release"),
         "too large": (stored(gzip.compress(bytes(MAX_RECORD_BYTES + 1), 1)), "more than 32 MiB"),
     },

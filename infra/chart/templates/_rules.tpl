@@ -34,6 +34,10 @@
 - apiGroups: [lib.projectsveltos.io]
   resources: [sveltosclusters]
   verbs: [get]
+- apiGroups: [apps]
+  resources: [deployments]
+  resourceNames: [addon-controller]
+  verbs: [get]
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters]
   verbs: [get]
@@ -90,7 +94,7 @@
   verbs: [get, create, patch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  resourceNames: [helmhold-approvers, helmhold-webhook-configurations, helmhold-removal]
+  resourceNames: [helmhold-approvers, helmhold-held-objects, helmhold-removal]
   verbs: [get, create, patch]
 {{- end }}
 
@@ -139,5 +143,5 @@
     - mutatingadmissionpolicybindings
     - validatingadmissionpolicies
     - validatingadmissionpolicybindings
-  verbs: [get, create]
+  verbs: [get, create, patch]
 {{- end }}

@@ -54,6 +54,11 @@ class Lane:
             self._has_losses &= not due
             return due
 
+    def await_room(self) -> None:
+        """For a producer that can wait, as a list can. It leaves half of the queue to those that cannot."""
+        while self._size > self._capacity // 2:
+            time.sleep(0.02)
+
     def put(self, event: Event) -> None:
         key = event.ordering_key
         with self._changed:

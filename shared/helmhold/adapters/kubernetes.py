@@ -189,10 +189,11 @@ class Kube:
             "PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type
         )
 
-    def delete(self, key: ObjectKey, if_uid: str | None = None) -> bool:
+    def delete(self, key: ObjectKey, if_uid: str | None = None, orphan: bool = False) -> bool:
         """False if it was already gone."""
+        propagation = "Orphan" if orphan else "Background"
         options: Json = {
-            "propagationPolicy": "Background",
+            "propagationPolicy": propagation,
             "preconditions": {"uid": if_uid} if if_uid else {},
         }
         try:

@@ -35,7 +35,11 @@ class Watched:
 class Watcher:
     """Lists, then watches. Whatever was missed, the next list finds."""
 
-    def __init__(self, kube: Kube, watched: Watched, stop: threading.Event) -> None:
+    def __init__(
+        self, kube: Kube, watched: Watched, stop: threading.Event, pace: Callable[[], None] = lambda: None
+    ) -> None:
+        """`pace` is called before each listed object, and may wait."""
+        self._pace = pace
         self._kube = kube
         self._watched = watched
         self._stop = stop
@@ -75,6 +79,7 @@ class Watcher:
         for page in self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields):
             version = dig(page, "metadata", "resourceVersion")
             for obj in page["items"]:
+                self._pace()
                 watched.changed(LISTED, obj)
         return version
 

@@ -10,10 +10,12 @@ import typer
 from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer
 from helmhold.cli.holds import find_hold
 from helmhold.cli.options import Context, Format, Output, Reason, Yes
+from helmhold.cli.output import confirm
 from helmhold.model.case import Case
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Answer, Refusal
 from helmhold.model.text import parse_duration
+from helmhold.rules.steps import wants_pause
 from helmhold.settings import load_settings
 from helmhold.stages.survey.releases import Survey
 from helmhold.stages.survey.requests import hand_over_case, planned_work_case
@@ -57,7 +59,7 @@ def allow(
     context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Approve planned work ahead of time, after a snapshot. It asks no question.
+    """Approve planned work ahead of time, after a snapshot. It asks only if that would lift a pause.
 
     The approval ends when it expires, when the release is uninstalled, or with `helmhold reject`.
     """
@@ -67,7 +69,15 @@ def allow(
     if not reason.strip():
         raise BadInput("--reason must say why")
     reply = Reply(Answer.APPROVE, reason, True, output, without_snapshot, lasts)
-    _request(context, reply, lambda survey, user: planned_work_case(survey, release, namespace, user, manager))
+
+    def describe(survey: Survey, user: str) -> Case:
+        case = planned_work_case(survey, release, namespace, user, manager)
+        for hold in parts.holds(survey.kube).related_to(case):
+            if hold.answer is None and wants_pause(hold, [], survey.now) and hold.spec.subject == case.subject:
+                confirm(f"This also lets Hold {hold.id} go ahead now: {hold.spec.message} Go on?", yes)
+        return case
+
+    _request(context, reply, describe)
 
 
 def _request(context: str | None, reply: Reply, describe: Callable[[Survey, str], Case]) -> None:

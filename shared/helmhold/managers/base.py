@@ -216,6 +216,10 @@ class AnnotationPaused(Manager):
     def pause_fields(self, paused: bool, obj: Json) -> Json:
         return {"metadata": {"annotations": {self.pause_annotation: FIELD_MANAGER if paused else None}}}
 
+    def resume_blocker(self, obj: Json, related: Related, history: History | None) -> str | None:
+        waiting = f"{ObjectKey.of(obj)} is being deleted, and would uninstall at once. Approve or hand over."
+        return waiting if is_terminating(obj) else None
+
     def owner_claims_pause(self, obj: Json, field_manager: str) -> bool:
         return annotations_of(obj).get(self.pause_annotation, FIELD_MANAGER) != FIELD_MANAGER
 

@@ -97,8 +97,8 @@ class K3s(AnnotationPaused):
         return "That removes its Job. Lifting the pause runs a new one, which makes a new revision."
 
     def resume_blocker(self, obj: Json, related: Related, history: History | None) -> str | None:
-        if is_terminating(obj):
-            return f"{ObjectKey.of(obj)} is being deleted, and would uninstall at once. Approve or hand over."
+        if blocker := super().resume_blocker(obj, related, history):
+            return blocker
         policy, source = failure_policy(obj, related)
         if history and history.newest.status != Status.DEPLOYED and policy == "reinstall":
             state = f"The release is {history.newest.status}, so the next Job would uninstall it."

@@ -14,9 +14,10 @@ from helmhold.managers.base import (
     Weakness,
     drop_finalizers,
 )
-from helmhold.model.base import Json, dig, is_terminating
+from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
 from helmhold.model.keys import CRD, Kind, ObjectKey, ReleaseRef
+from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
 from helmhold.model.text import counted
 
@@ -24,6 +25,8 @@ _GROUP = "config.projectsveltos.io"
 _FINALIZER = "clustersummaryfinalizer.projectsveltos.io"
 _RETRIGGER = "projectsveltos.io/retrigger"
 _DEFAULT_MAX_HISTORY = 2
+_CONTROLLER = ObjectKey.at(Kind("apps", "Deployment"), "addon-controller", "projectsveltos")
+_IMAGE_VERSION = re.compile(r"addon-controller[^:/]*:v?(\d+)\.(\d+)")
 _CHARTS = "spec.clusterProfileSpec.helmCharts"
 # The counter also takes in a write conflict on Sveltos's own objects, and the refused uninstall of a removed entry.
 _NO_FAILED_UPGRADE = re.compile(r"Operation cannot be fulfilled on \S+\.projectsveltos\.io |^failed to delete release")
@@ -43,8 +46,9 @@ class Sveltos(AnnotationPaused):
     )
 
     def installed(self, obj: Json) -> list[Installed]:
-        # An entry with this action stays in the status after its release has gone.
-        removed = {_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") == "Uninstall"}
+        # An entry with this action stays in the status after its release has gone. Our pause shows that it has not.
+        uninstalled = (_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") == "Uninstall")
+        removed = {ref for ref in uninstalled if str(ref) != annotations_of(obj).get(PAUSED)}
         remote = f"managed cluster {_cluster_key(obj).path}"
         return [
             Installed(_ref(entry), entry.get("releaseNamespace"), remote=remote)
@@ -54,16 +58,17 @@ class Sveltos(AnnotationPaused):
         ]
 
     def related(self, obj: Json) -> list[ObjectKey]:
-        return [_cluster_key(obj), _cluster_crd(obj)]
+        return [_cluster_key(obj), _cluster_crd(obj), _CONTROLLER]
 
     def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
         if dig(obj, "spec", "clusterProfileSpec", "syncMode") == "DryRun":
             return []
-        return [*_removed_entries(obj, installed), *_repeated_failure(obj, installed)]
+        failures = [] if _spares_failed_upgrades(related) else _repeated_failure(obj, installed)
+        return [*_removed_entries(obj, installed), *failures]
 
     def weaknesses(self, obj: Json, related: Related) -> Iterator[Weakness]:
         profile = _profile_key(obj) or ObjectKey.of(obj)
-        for release in self.installed(obj):
+        for release in [] if _spares_failed_upgrades(related) else self.installed(obj):
             chart = _entry_of(obj, release)
             if chart and (threshold := uninstall_threshold(chart)):
                 message = (
@@ -117,20 +122,20 @@ class Sveltos(AnnotationPaused):
 
     def hand_over_note(self, obj: Json) -> str:
         return (
-            f"This gives up all {counted(len(_charts(obj)), 'chart')} on the cluster. If "
+            f"This gives up all that the profile deploys to the cluster ({counted(len(_charts(obj)), 'chart')}). If "
             f"{_profile_key(obj) or 'the profile'} matches no other cluster it is deleted too. "
             "Remove it from Git as well."
         )
 
 
 def _removed_entries(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
-    wanted = [_ref(chart) for chart in _charts(obj)]
+    wanted = [_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") != "Uninstall"]
     return [
         Risk(
             Rule.CHART_REMOVED,
             release,
             f"{ObjectKey.of(obj)} no longer lists release {release.ref}, so Sveltos uninstalls it. "
-            "A changed releaseName or releaseNamespace counts as a removal.",
+            "A new releaseName or releaseNamespace counts as that, and so does helmChartAction: Uninstall.",
             "Put the entry back in the profile. LeavePolicies does not cover this.",
             target=f"without {release.ref}",
         )
@@ -165,6 +170,13 @@ def _suspects(obj: Json, message: str) -> set[ReleaseRef]:
     if failing or any(entry.get("chartName") for entry in entries) or _NO_FAILED_UPGRADE.search(message):
         return failing
     return set(map(_ref, entries))
+
+
+def _spares_failed_upgrades(related: Related) -> bool:
+    """Whether the controller is known to be 1.14 or later."""
+    containers = dig(related.get(_CONTROLLER), "spec", "template", "spec", "containers") or ()
+    versions = (_IMAGE_VERSION.search(container.get("image", "")) for container in containers)
+    return any((int(found[1]), int(found[2])) >= (1, 14) for found in versions if found)
 
 
 def uninstall_threshold(chart: Json) -> int | None:

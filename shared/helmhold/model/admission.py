@@ -58,6 +58,11 @@ class AdmissionRequest(Model):
         return self.user_info.username
 
     @property
+    def orphans_dependents(self) -> bool:
+        """As with `kubectl delete --cascade=orphan`."""
+        return dig(self.options, "propagationPolicy") == "Orphan" or dig(self.options, "orphanDependents") is True
+
+    @property
     def field_manager(self) -> str:
         return dig(self.options, "fieldManager") or ""
 

@@ -9,6 +9,8 @@ from helmhold.model.base import Model, digest
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.stakes import Stakes
 
+ORPHANING = "orphan its dependents"
+
 
 class Rule(StrEnum):
     STORAGE_NAMESPACE_CHANGED = "storage-namespace-changed"
@@ -98,7 +100,7 @@ class Case(Model):
     # None for a CRD that no release is known to own.
     release: Release | None = None
     other_releases: tuple[Release, ...] = ()
-    # What the operation changes things to; for a DELETE, nothing.
+    # What the operation changes things to. For a DELETE, ORPHANING or nothing.
     target: str = ""
     deleted: ObjectRef | None = None
     stakes: Stakes = Stakes()

@@ -42,6 +42,8 @@ class Refusal(Model):
     by: str
     # UID of the record whose mark was refused. Only such a refusal goes on refusing.
     record: str | None = None
+    # The field manager of that mark.
+    writer: str | None = None
 
 
 class Decision(Model):
@@ -94,6 +96,8 @@ class HoldStatus(Model):
     # The last look for objects that a refused uninstall took anyway, and what was put back.
     inspected_at: AwareDatetime | None = None
     repairs: tuple[str, ...] = ()
+    # An approved uninstall was stopped part of the way.
+    had_begun: bool = False
     # Why the next step cannot be taken yet.
     blocked: str | None = None
     outcome: Outcome | None = None
@@ -153,9 +157,16 @@ class Hold(Model):
 
     @property
     def approved_until(self) -> datetime | None:
-        if not self.decision or self.answer != Answer.APPROVE:
+        return self._lasts_until(Answer.APPROVE)
+
+    def _lasts_until(self, answer: Answer) -> datetime | None:
+        if not self.decision or self.answer != answer:
             return None
         return self.decision.until or self.decision.at + timedelta(seconds=self.spec.approval_seconds)
+
+    def hands_over(self, now: datetime) -> bool:
+        until = self._lasts_until(Answer.HAND_OVER)
+        return not self.closed and until is not None and now < until
 
     def approves(self, now: datetime) -> bool:
         return not self.closed and self.approved_until is not None and now < self.approved_until
@@ -175,7 +186,7 @@ class Hold(Model):
         if kept:
             return kept
         if self.answer:
-            return State.APPROVED if self.answer == Answer.HAND_OVER or self.approves(now) else State.EXPIRED
+            return State.APPROVED if self.hands_over(now) or self.approves(now) else State.EXPIRED
         secured = self.status.snapshot or self.status.snapshot_error or not self.needs_snapshot
         return State.WAITING if secured and self.status.pause else State.SECURING
 

@@ -29,6 +29,8 @@ VALIDATING_WEBHOOKS = Kind(_ADMISSION, "ValidatingWebhookConfiguration")
 ADMISSION_POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy")
 ADMISSION_BINDING = Kind(_ADMISSION, "ValidatingAdmissionPolicyBinding")
 WEBHOOK_KINDS = frozenset({MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS})
+# The admission policy `helmhold-held-objects` can guard these.
+POLICY_GUARDED_KINDS = WEBHOOK_KINDS | {SECRET, CONFIG_MAP, STATEFUL_SET}
 # The API server never calls a webhook about these, so the gate cannot refuse their deletion.
 UNGATED_KINDS = WEBHOOK_KINDS | {
     ADMISSION_POLICY,

@@ -10,7 +10,7 @@ BYPASS = f"{GROUP}/bypass"
 # On a manager that we paused: which release the pause protects, and whose write caused it.
 PAUSED = f"{GROUP}/paused"
 REQUESTED_BY = f"{GROUP}/requested-by"
-# On a record whose mark the gate let through.
+# On a record whose mark the gate let through: the Holds that approved it, if it needed any.
 ADMITTED = f"{GROUP}/admitted"
 # On a Hold while its refused attempt goes on refusing.
 REFUSING = f"{GROUP}/refusing"

@@ -4,7 +4,8 @@ import base64
 import gzip
 import json
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Self
@@ -20,8 +21,6 @@ from helmhold.model.names import ADMITTED
 RECORD_KINDS = (SECRET, CONFIG_MAP)
 MAX_RECORD_BYTES = 32 * 2**20
 DELETE_EVENTS = frozenset({"pre-delete", "post-delete"})
-
-_GZIP_MAGIC = b"\x1f\x8b\x08"
 
 
 class UnreadableRecord(BadInput):
@@ -59,6 +58,8 @@ class RecordHead(Model):
     resource_version: str = ""
     created: AwareDatetime
     admitted: bool = False
+    # The Holds whose approval admitted the mark.
+    admitted_by: tuple[str, ...] = ()
     # The field manager that last set the status: it tells a controller from the Helm CLI.
     writer: str = ""
     labels: dict[str, str] = Field(default_factory=dict, exclude=True)
@@ -81,6 +82,7 @@ class RecordHead(Model):
             resource_version=dig(obj, "metadata", "resourceVersion") or "",
             created=created_at(obj),
             admitted=ADMITTED in annotations_of(obj),
+            admitted_by=tuple(annotations_of(obj).get(ADMITTED, "").split()),
             writer=_status_writer(obj),
             labels=labels,
         )
@@ -99,6 +101,8 @@ class Record:
     delete_hooks: Manifest
     # The top chart's crds/ folder. Helm stores no subcharts.
     crd_files: Manifest
+    # The top chart's enabled dependencies, each with its condition.
+    subcharts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_install(self) -> bool:
@@ -132,9 +136,15 @@ class _File(BaseModel):
     data: str | None = None
 
 
+class _Dependency(BaseModel):
+    name: str = ""
+    condition: str = ""
+
+
 class _ChartMetadata(BaseModel):
     name: str = ""
     version: str = ""
+    dependencies: list[_Dependency | None] | None = None
 
 
 class _Chart(BaseModel):
@@ -173,6 +183,7 @@ def decode_record(obj: Json) -> Record:
         manifest=Manifest(body.manifest, namespace),
         delete_hooks=Manifest("\n---\n".join(hooks), namespace),
         crd_files=Manifest("\n---\n".join(crds), namespace),
+        subcharts={each.name: each.condition for each in body.chart.metadata.dependencies or () if each},
     )
 
 
@@ -215,7 +226,8 @@ def unpack_record(obj: Json) -> bytes:
         data = base64.b64decode(dig(obj, "data", "release"))
         # Helm encodes the body once; a Secret's data is encoded again.
         data = base64.b64decode(data) if Kind.of(obj) == SECRET else data
-        if not data.startswith(_GZIP_MAGIC):
+        # Helm also reads a body that is plain JSON.
+        if data.lstrip().startswith(b"{"):
             return data
         inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
         data = inflater.decompress(data, MAX_RECORD_BYTES + 1)

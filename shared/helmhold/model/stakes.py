@@ -23,8 +23,8 @@ class Stakes(Model):
     delete_hooks: tuple[str, ...] = ()
     other_objects: int = 0
     kept: tuple[str, ...] = ()
-    # Names only, for the admission policy that guards webhook configurations.
-    webhook_configurations: tuple[str, ...] = ()
+    # Objects that the gate is not asked about, as Kind/namespace/name. An admission policy guards them.
+    ungated: tuple[str, ...] = ()
 
     @property
     def keys(self) -> frozenset[str]:
@@ -43,5 +43,5 @@ class Stakes(Model):
             delete_hooks=tuple(hook for part in parts for hook in part.delete_hooks),
             other_objects=sum(part.other_objects for part in parts),
             kept=tuple(name for part in parts for name in part.kept),
-            webhook_configurations=tuple(name for part in parts for name in part.webhook_configurations),
+            ungated=tuple(name for part in parts for name in part.ungated),
         )

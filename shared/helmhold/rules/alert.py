@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from helmhold.model.case import Case, Operation, Release
+from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, Pause, State
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
@@ -92,6 +92,8 @@ def headline(hold: Hold, now: datetime) -> str:
         return "The approval was not used in time."
     if not spec.local_releases and spec.release:
         intact = f"Nothing was deleted from here. The records are in {spec.release.remote}."
+    elif hold.status.had_begun:
+        intact = "The uninstall had begun, so some objects may be gone; an upgrade creates them again."
     else:
         intact = "Nothing is lost." if hold.status.repairs else "Nothing was deleted."
     following = {
@@ -122,6 +124,8 @@ def consequence(hold: Hold, answer: Answer) -> str:
 
 def stakes_lines(case: Case) -> list[str]:
     stakes = case.stakes
+    if case.rule == Rule.RECORD_DELETED:
+        return ["the Helm record", *(f"no longer tracked: {item.key}" for item in stakes.data[:_MAX_DATA_LINES])]
     lines = [data_line(item) for item in stakes.data[:_MAX_DATA_LINES]]
     if len(stakes.data) > _MAX_DATA_LINES:
         lines.append(counted(len(stakes.data) - _MAX_DATA_LINES, "more data object"))

@@ -6,6 +6,8 @@ from helmhold.model.case import Operation, Rule
 from helmhold.model.hold import Answer, Hold, Refusal, State
 
 _CONTROLLERS = ("system:serviceaccount:", "system:kube-", "system:k3s-", "system:rke2-", "system:helm-")
+# Flux's and Sveltos's field managers.
+_CONTROLLER_WRITERS = ("helm-controller", "manager")
 
 
 def is_controller(user: str) -> bool:
@@ -25,8 +27,10 @@ def cause_persists(hold: Hold) -> bool:
 
 
 def available_answers(hold: Hold, now: datetime) -> list[Answer]:
-    if hold.closed or hold.answer == Answer.HAND_OVER:
+    if hold.closed:
         return []
+    if hold.answer == Answer.HAND_OVER:
+        return [Answer.REJECT]
     applies = {
         Answer.APPROVE: hold.spec.operation != Operation.HAND_OVER and not hold.approves(now),
         Answer.REJECT: hold.answer != Answer.REJECT,
@@ -41,7 +45,9 @@ def objection(hold: Hold, answer: Answer, without_snapshot: bool, now: datetime)
     # Resuming is offered only where it differs from rejecting, but it is never wrong.
     resumable = answer == Answer.RESUME and Answer.HAND_OVER in available_answers(hold, now)
     if answer not in available_answers(hold, now) and not resumable:
-        if hold.closed or hold.answer in (answer, Answer.HAND_OVER):
+        if hold.answer == Answer.HAND_OVER and not hold.closed:
+            return f"Hold {hold.id} is being handed over; `reject` calls that off"
+        if hold.closed or hold.answer == answer:
             return f"Hold {hold.id} is already {hold.state(now)}"
         return f"`{answer}` does not apply to Hold {hold.id}: it pauses no manager"
     destructive = answer in (Answer.APPROVE, Answer.HAND_OVER)
@@ -61,4 +67,5 @@ def reopens(hold: Hold, refusal: Refusal, refused: bool, now: datetime) -> bool:
     # news when it was resumed and has failed anew.
     last = hold.spec.last_refusal
     failed_anew = hold.answer == Answer.RESUME and last is not None and last.record not in (None, refusal.record)
-    return failed_anew or not is_controller(refusal.by)
+    # From another cluster a controller can have any user name, such as kubernetes-admin.
+    return failed_anew or not (is_controller(refusal.by) or refusal.writer in _CONTROLLER_WRITERS)

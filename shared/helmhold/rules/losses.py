@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from helmhold.model.base import Json, annotations_of, dig
-from helmhold.model.keys import STATEFUL_SET, Kind
-from helmhold.model.manifest import ClaimPolicy, Manifest, ManifestObject
+from helmhold.model.base import Json, annotations_of
+from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey
+from helmhold.model.manifest import Manifest, ManifestObject
 from helmhold.model.names import HELM_RESOURCE_POLICY
 
 
@@ -18,16 +18,19 @@ def dropped_data(old: Manifest, new: Manifest, data_kinds: Collection[Kind]) -> 
     return [obj for obj in changed if holds_data(obj, data_kinds) and not new.find(obj.key)]
 
 
-def may_scale_down(new: Manifest) -> list[ManifestObject]:
-    """StatefulSets that lose claims if the manifest has fewer replicas than are running."""
+def wanted_replicas(old: Manifest, new: Manifest) -> dict[ObjectKey, int]:
+    """For each StatefulSet that deletes claims when it scales down, the replicas that the upgrade sets."""
     if not any("whenScaled" in text for text in new.documents):
-        return []
-    sets = new.of_kinds({STATEFUL_SET})
-    return [obj for obj in sets if obj.claims and obj.claims.deleted_on_scale_down and obj.claims.replicas is not None]
-
-
-def scales_down(wanted: ClaimPolicy, live: Json) -> bool:
-    return wanted.replicas is not None and wanted.replicas < (dig(live, "spec", "replicas") or 0)
+        return {}
+    wanted = {}
+    for obj in new.of_kinds({STATEFUL_SET}):
+        before = old.find(obj.key)
+        # Switching an autoscaler on takes the field out, and Kubernetes then defaults it.
+        default = 1 if before and before.claims and before.claims.replicas is not None else None
+        replicas = default if not obj.claims or obj.claims.replicas is None else obj.claims.replicas
+        if obj.claims and obj.claims.deleted_on_scale_down and replicas is not None:
+            wanted[obj.key] = replicas
+    return wanted
 
 
 def survives_upgrade(live: Json) -> bool:

@@ -52,7 +52,10 @@ def _consented(other: Hold, hold: Hold) -> bool:
 def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
     spec = hold.spec
     if hold.answer == Answer.HAND_OVER:
-        return None if facts.managers else (State.HANDED_OVER, "the manager is gone and the release was kept")
+        if not facts.managers:
+            return State.HANDED_OVER, "the manager is gone and the release was kept"
+        under_way = hold.hands_over(now) or is_terminating(facts.managers[0].obj)
+        return None if under_way else (State.EXPIRED, "the hand-over could not be completed in time")
     if spec.deleted:
         if facts.deleted is None:
             return State.DONE, f"{spec.deleted} is gone"

@@ -14,6 +14,8 @@ from helmhold.rules.verdict import LEADS_TO_UNINSTALL, approvals_for
 
 # How long after a refused mark Helm may still be deleting the kinds that no webhook can guard.
 INSPECT_FOR = timedelta(minutes=2)
+# An uninstall that has begun may run this long past the end of its approval.
+STUCK_AFTER = timedelta(hours=1)
 KEEP_SETTLED_HOLDS = timedelta(days=30)
 
 
@@ -166,7 +168,7 @@ def _pause_status(hold: Hold, facts: HoldFacts, now: datetime) -> Pause:
 def _securing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     history, refusal, status = facts.history, hold.spec.last_refusal, hold.status
     if history and history.being_removed:
-        return []
+        return [RepairMark(history)] if hold.id in history.newest.admitted_by and _is_taken_back(hold, now) else []
     steps: list[Step] = []
     if history and refusal and refusal.record == history.newest.uid and hold.answer != Answer.APPROVE:
         if history.marked_unseen and not hold.closed:
@@ -178,6 +180,12 @@ def _securing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     if hold.is_open(now) and still_whole and facts.records_state not in (None, status.snapshot_of):
         steps.append(TakeSnapshot())
     return steps
+
+
+def _is_taken_back(hold: Hold, now: datetime) -> bool:
+    """An approved uninstall can get stuck, as on a failing hook. Its mark must not stay an approval for ever."""
+    until = hold.approved_until
+    return not hold.closed and (until is None or now > until + STUCK_AFTER)
 
 
 def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wait]:
@@ -199,7 +207,7 @@ def _tidying_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     refusal, ended = hold.spec.last_refusal, hold.status.outcome
     last_attempt = refusal.at if refusal else hold.created
     if hold.labelled_refusing:
-        # The policy that guards webhook configurations goes by the label alone.
+        # The policy that guards ungated objects goes by the label alone.
         same_record = facts.history and refusal and facts.history.newest.uid == refusal.record
         return [] if same_record and now < last_attempt + REFUSAL_WINDOW else [EndRefusal()]
     last_activity = max(last_attempt, ended.at if ended else last_attempt)

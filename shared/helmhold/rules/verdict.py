@@ -6,8 +6,9 @@ from datetime import datetime
 from enum import StrEnum
 
 from helmhold.model.case import Case, Operation, Release, Rule
-from helmhold.model.hold import Hold
+from helmhold.model.hold import Answer, Hold
 from helmhold.model.policy import Mode, Protect, Protection
+from helmhold.rules.answers import cause_persists, pauses_manager
 
 # Approving one of these deletions approves the uninstalls that a controller then runs.
 LEADS_TO_UNINSTALL = (Rule.MANAGER_DELETED, Rule.NAMESPACE_DELETED, Rule.CRD_DELETED)
@@ -33,6 +34,8 @@ class Action(StrEnum):
 class Verdict:
     action: Action
     reason: str
+    # The ids of the Holds that approve it.
+    approvals: tuple[str, ...] = ()
 
 
 def harmless(attempt: Attempt) -> str | None:
@@ -52,7 +55,8 @@ def verdict(attempt: Attempt, holds: Sequence[Hold], now: datetime) -> Verdict:
     if reason := harmless(attempt):
         return Verdict(Action.ADMIT, reason)
     if approvals := approvals_for(attempt.case, holds, now):
-        return Verdict(Action.ADMIT, "approved in Hold " + ", ".join(hold.id for hold in approvals))
+        ids = tuple(hold.id for hold in approvals)
+        return Verdict(Action.ADMIT, f"approved in Hold {', '.join(ids)}", ids)
     if attempt.protection.mode == Mode.OBSERVE:
         return Verdict(Action.REPORT, "observe mode")
     return Verdict(Action.HOLD, attempt.case.message)
@@ -65,7 +69,14 @@ def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold
         return [covering]
     planned = [hold for hold in approved if hold.spec.operation == Operation.PLANNED]
     found = [next((hold for hold in planned if _includes(hold.spec, release)), None) for release in case.releases]
-    return [hold for hold in found if hold] if all(found) else []
+    allowances = [hold for hold in found if hold] if all(found) else []
+    # Planned work does not set off a standing change that somebody has rejected.
+    rejected = (hold for hold in holds if hold.answer == Answer.REJECT and not hold.closed)
+    if any(pauses_manager(hold) and cause_persists(hold) and covers(hold.spec, case) for hold in rejected):
+        return []
+    # A namespace can hold claims that are none of these releases'.
+    shown = {key for hold in allowances for key in hold.spec.stakes.keys}
+    return [] if case.rule == Rule.NAMESPACE_DELETED and not case.stakes.keys <= shown else allowances
 
 
 def covers(approved: Case, case: Case) -> bool:
@@ -76,10 +87,11 @@ def covers(approved: Case, case: Case) -> bool:
     if not case.stakes.keys <= approved.stakes.keys:
         return False
     if approved.deleted and case.deleted and approved.deleted.key == case.deleted.key:
-        return approved.deleted == case.deleted and all(_includes(approved, release) for release in case.releases)
+        same = (approved.deleted, approved.target) == (case.deleted, case.target)
+        return same and all(_includes(approved, release) for release in case.releases)
     if case.deleted and any(item.key == case.deleted.key for item in approved.stakes.data):
-        # One object of an approved uninstall or upgrade.
-        return all(_includes(approved, release) for release in case.releases)
+        # One object of an approved uninstall or upgrade. A deleted record only loses track of its objects.
+        return approved.rule != Rule.RECORD_DELETED and all(_includes(approved, release) for release in case.releases)
     if case.deleted or not case.releases or not all(_includes(approved, release) for release in case.releases):
         return False
     if approved.operation == Operation.DELETE:

@@ -38,7 +38,7 @@ class StageFunction:
         except BadInput as error:
             log.error("%s: dropped a malformed message: %s", self._name, error)
             metrics.EVENTS.labels(self._name, "dropped").inc()
-            return Response(f"{error}\n", 202 if self._names else 400, mimetype="text/plain")
+            return Response(f"{error}\n", 200 if self._names else 400, mimetype="text/plain")
         except HelmholdError as error:
             log.warning("%s: %s", self._name, error)
             metrics.EVENTS.labels(self._name, "retried").inc()

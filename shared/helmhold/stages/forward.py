@@ -4,11 +4,10 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 
 from helmhold.adapters import metrics
-from helmhold.adapters.bus import Publish
+from helmhold.adapters.bus import Lane, Publish
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.records import RECORD_SELECTOR
 from helmhold.adapters.watch import DELETED, LISTED, Watched, Watcher
@@ -35,10 +34,9 @@ _TICKS_BETWEEN_RESYNCS = 6
 
 
 class Forwarder:
-    def __init__(
-        self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float, events_were_lost: Callable[[], bool]
-    ) -> None:
-        self._events_were_lost = events_were_lost
+    def __init__(self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float, backlog: Lane) -> None:
+        """`backlog` is the queue that fills when events are published faster than they are taken."""
+        self._backlog = backlog
         self._switches = Switches()
         self._cluster = cluster
         self._kube = kube
@@ -56,7 +54,7 @@ class Forwarder:
             *(Watched(kind, self._check_switches, metadata_only=True) for kind in (NAMESPACE, VOLUME, CRD)),
             *(Watched(EVENT, self._warning_seen, fields=_warnings_about(kind)) for kind in MANAGERS),
         ]
-        watchers = [Watcher(self._kube, each, stop) for each in watched]
+        watchers = [Watcher(self._kube, each, stop, self._backlog.await_room) for each in watched]
         for watcher in watchers:
             threading.Thread(target=watcher.run, name="watch", daemon=True).start()
         threading.Thread(target=self._tick, args=(stop, watchers), name="tick", daemon=True).start()
@@ -109,7 +107,7 @@ class Forwarder:
             states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
             for state in State:
                 metrics.OPEN_HOLDS.labels(state).set(states[state])
-            if time.monotonic() > next_resync and self._events_were_lost():
+            if time.monotonic() > next_resync and self._backlog.take_losses():
                 next_resync = time.monotonic() + _TICKS_BETWEEN_RESYNCS * self._tick_seconds
                 for watcher in watchers:
                     # A list that fails now is made by the watcher itself when the cluster is back.

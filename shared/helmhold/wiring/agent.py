@@ -37,7 +37,7 @@ class Agent(Pipeline):
 
     def lead(self, stop: threading.Event) -> None:
         site = parts.site(self.settings)
-        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, self._outbox.take_losses).start(stop)
+        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
         if not self.settings.pull:
             return
         remediator = parts.remediator(self.settings)

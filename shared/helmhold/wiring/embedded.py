@@ -38,8 +38,8 @@ class Embedded(Pipeline):
 
     def lead(self, stop: threading.Event) -> None:
         site = parts.site(self.settings)
-        has_losses = self._lanes[Topic.FINDINGS].take_losses
-        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, has_losses).start(stop)
+        backlog = self._lanes[Topic.FINDINGS]
+        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, backlog).start(stop)
         alerts.listen_for_answers(self.settings, self.publish, stop)
 
     def publish(self, event: Event) -> None:

@@ -60,6 +60,7 @@ spec:
                     at: {type: string, format: date-time}
                     by: {type: string}
                     record: {type: string}
+                    writer: {type: string}
                 decision:
                   description: The answer. It counts only in the round that it names.
                   type: object

@@ -51,11 +51,12 @@ spec:
   policyName: helmhold-approvers
   validationActions: [Deny]
 ---
-# No webhook is ever called about a webhook configuration, so a policy refuses for the gate.
+# Refuses for the gate where it is not asked: no webhook is ever called about a webhook
+# configuration, and ours are not about an object that has lost Helm's label and annotations.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: helmhold-webhook-configurations
+  name: helmhold-held-objects
 spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: helmhold.dev/v1, kind: Hold}
@@ -65,12 +66,19 @@ spec:
         apiVersions: ["*"]
         resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
         operations: [DELETE]
+      - {apiGroups: ["", apps], apiVersions: [v1], resources: [secrets, configmaps, statefulsets], operations: [DELETE]}
+    namespaceSelector:
+      matchExpressions:
+        - {key: helmhold.dev/bypass, operator: NotIn, values: ["true"]}
   matchConditions:
     - name: not-bypassed
       expression: oldObject.metadata.?annotations[?'helmhold.dev/bypass'].orValue('') != 'true'
+    - name: not-the-namespace-controller
+      expression: request.userInfo.username != 'system:serviceaccount:kube-system:namespace-controller'
   validations:
     - expression: >-
-        !(oldObject.metadata.name in params.spec.stakes.webhookConfigurations) ||
+        !((request.kind.kind + '/' + oldObject.metadata.?namespace.orValue('') + '/' + oldObject.metadata.name)
+          in params.spec.stakes.?ungated.orValue([])) ||
         (has(params.spec.decision) && params.spec.decision.answer == 'approve' &&
           params.spec.decision.round == params.spec.round)
       messageExpression: >-
@@ -80,9 +88,9 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: helmhold-webhook-configurations
+  name: helmhold-held-objects
 spec:
-  policyName: helmhold-webhook-configurations
+  policyName: helmhold-held-objects
   validationActions: [Deny]
   paramRef:
     selector:

@@ -88,7 +88,7 @@ webhooks:
     objectSelector:
       matchLabels: {owner: helm}
       matchExpressions:
-        - {key: status, operator: NotIn, values: [deployed, uninstalling, superseded, uninstalled]}
+        - {key: status, operator: NotIn, values: [deployed, uninstalling, uninstalled]}
   - name: delete-hooks.helmhold.dev
     failurePolicy: Fail
     rules:
@@ -98,11 +98,12 @@ webhooks:
         expression: >-
           object.?metadata.?annotations[?'helm.sh/hook'].orValue('')
           .matches('(?i)^[\\s,]*((pre|post)-delete[\\s,]*)+$') && !has(object.metadata.ownerReferences)
-  # A hook that upgrades run too must not stop them while the gate is down.
+  # A hook that upgrades run too must not stop them while the gate is down. One that runs nothing is
+  # let through: Helm has just deleted its predecessor, which the release may depend on.
   - name: shared-hooks.helmhold.dev
     failurePolicy: Ignore
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}
+      - {apiGroups: ["", batch], apiVersions: [v1], resources: [pods, jobs], operations: [CREATE]}
     matchConditions:
       - name: also-runs-on-uninstall
         expression: >-

@@ -1,15 +1,17 @@
 """Line 3: deletes and delete hooks. Helm only logs a refused mark and carries on, so this is what stops it."""
 
 import logging
+from dataclasses import replace
 
 from helmhold.adapters.records import RecordGone
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import object_ref
 from helmhold.model.admission import ADMIT, Reply
 from helmhold.model.base import annotations_of, dig, is_terminating
+from helmhold.model.case import ORPHANING
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.history import History
-from helmhold.model.hold import Answer, Hold
+from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.record import Record, RecordHead
@@ -32,7 +34,13 @@ def answer(review: Review) -> Reply:
         return ADMIT if _namespace_is_going(review) else reply
     if review.request.operation != "DELETE":
         return ADMIT
-    attempt = deletion_attempt(review.survey, review.request.obj, review.request.user, leaving)
+    request = review.request
+    # The usual way to change a set's claim templates. The claims stay.
+    if request.orphans_dependents and Kind.of(request.obj) == STATEFUL_SET:
+        return ADMIT
+    attempt = deletion_attempt(review.survey, request.obj, request.user, leaving)
+    if attempt and request.orphans_dependents:
+        attempt = replace(attempt, case=attempt.case.model_copy(update={"target": ORPHANING}))
     return review.decide(attempt) if attempt and not _namespace_is_going(review) else ADMIT
 
 
@@ -83,7 +91,7 @@ def _part_of_marked_uninstall(review: Review, marks: list[RecordHead], leaving: 
             leaving.add(mark.ref)
             continue
         try:
-            return review.hold(attempt.case, mark.uid)
+            return review.hold(attempt.case, mark)
         except HelmholdError as error:
             log.warning("gate: refusing without a Hold: %s", error)
             return Reply(refusal=f"helmhold: {attempt.case.message} It is held, but no Hold could be written: {error}")
@@ -121,7 +129,7 @@ def _is_handed_over(review: Review) -> bool:
     if not manager or review.request.operation != "DELETE" or not manager.is_paused(obj):
         return False
     holds = review.holds.about([object_ref(obj), *manager.claims(obj)])
-    return any(h.answer == Answer.HAND_OVER and not h.closed and object_ref(obj) in h.spec.managers for h in holds)
+    return any(h.hands_over(review.survey.now) and object_ref(obj) in h.spec.managers for h in holds)
 
 
 def _namespace_is_going(review: Review) -> bool:

@@ -1,9 +1,12 @@
 """Line 2: Helm's writes to its own records."""
 
+from collections.abc import Sequence
+from datetime import timedelta
+
 from helmhold.model.admission import ADMIT, Reply
+from helmhold.model.case import Rule
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import WEBHOOK_KINDS
 from helmhold.model.names import ADMITTED, FIELD_MANAGER
 from helmhold.model.policy import Mode
 from helmhold.model.record import RecordHead, Status, decode_record
@@ -12,7 +15,8 @@ from helmhold.stages.gate.review import Review, refusal
 from helmhold.stages.survey.attempts import uninstall_attempt, upgrade_attempt
 from helmhold.stages.survey.deletions import record_deletion_attempt
 
-_NOTE_ADMISSION = {"metadata": {"annotations": {ADMITTED: "true"}}}
+# How long after a refused mark Helm gets to its purge, when nothing before that fails.
+_PURGE_FOLLOWS = timedelta(seconds=15)
 
 
 def answer(review: Review, head: RecordHead) -> Reply:
@@ -37,19 +41,23 @@ def _mark(review: Review, head: RecordHead, stored: RecordHead) -> Reply:
         return ADMIT
     if stored.admitted and stored.status == Status.UNINSTALLING:
         # Helm writes each record from scratch, which would erase the note.
-        return review.patched(_NOTE_ADMISSION)
+        return _note_admission(review, stored.admitted_by)
     history = _history(review, head)
     if not history or history.newest.revision != head.revision:
         return ADMIT
     attempt = uninstall_attempt(review.survey, history, review.request.user, head.writer)
     found = review.judge(attempt)
     if found.action == Action.HOLD:
-        return review.hold(attempt.case, history.newest.uid)
-    if attempt.case.stakes.webhook_configurations:
-        _release_webhook_configurations(review, head)
+        return review.hold(attempt.case, head.model_copy(update={"uid": history.newest.uid}))
+    if attempt.case.stakes.ungated:
+        _end_overtaken_refusals(review, head)
     reply = review.let_pass(attempt, found)
     # The mark overwrites the status that this verdict rests on, so line 3 could not reach it again.
-    return reply if attempt.protection.mode == Mode.OBSERVE else review.patched(_NOTE_ADMISSION)
+    return reply if attempt.protection.mode == Mode.OBSERVE else _note_admission(review, found.approvals)
+
+
+def _note_admission(review: Review, approvals: Sequence[str]) -> Reply:
+    return review.patched({"metadata": {"annotations": {ADMITTED: " ".join(approvals)}}})
 
 
 def _upgrade(review: Review, head: RecordHead) -> Reply:
@@ -59,18 +67,15 @@ def _upgrade(review: Review, head: RecordHead) -> Reply:
     new = decode_record(review.request.obj)
     attempt = upgrade_attempt(review.survey, history, head, new, review.request.user)
     reply = review.decide(attempt) if attempt else ADMIT
-    old = review.survey.records.read(history.running)
-    if not reply.refusal and any(
-        not new.manifest.find(o.key) for o in old.manifest.of_kinds(WEBHOOK_KINDS, unless_in=new.manifest)
-    ):
-        _release_webhook_configurations(review, head)
+    if not reply.refusal:
+        _end_overtaken_refusals(review, head)
     return reply
 
 
-def _release_webhook_configurations(review: Review, head: RecordHead) -> None:
-    """The policy that guards them cannot see that an earlier refusal has been overtaken, and Helm will not wait."""
+def _end_overtaken_refusals(review: Review, head: RecordHead) -> None:
+    """The policy that guards ungated objects cannot see that a refusal is overtaken, and Helm will not wait."""
     for hold in [] if review.request.dry_run else _holds_of_refused_marks(review, head):
-        if not hold.approves(review.survey.now):
+        if hold.spec.stakes.ungated and not hold.approves(review.survey.now):
             review.holds.end_refusal(hold, if_unchanged=False)
 
 
@@ -83,11 +88,13 @@ def _supersede(review: Review, head: RecordHead) -> Reply:
 
 
 def _record_delete(review: Review, head: RecordHead) -> Reply:
+    if head.status == Status.SUPERSEDED:
+        return _purge_or_pruning(review, head)
     history, user = _history(review, head), review.request.user
     if not history or not history.installed or history.being_removed:
         return ADMIT
     if head.uid not in (history.running.uid, history.newest.uid):
-        return ADMIT
+        return _purge_or_pruning(review, head)
     # Pruning to a very short history takes a failed record even when it is the newest.
     may_be_pruning = head.status == Status.FAILED
     if may_be_pruning and history.deployed:
@@ -99,11 +106,32 @@ def _record_delete(review: Review, head: RecordHead) -> Reply:
             return refusal(hold.spec, hold)
     if history.marked_unseen:
         marked = uninstall_attempt(review.survey, history, user, history.newest.writer)
-        return review.hold(marked.case, history.newest.uid) if review.judge(marked).action == Action.HOLD else ADMIT
+        return review.hold(marked.case, history.newest) if review.judge(marked).action == Action.HOLD else ADMIT
     attempt = (
         None if may_be_pruning else record_deletion_attempt(review.survey, review.request.obj, head, history, user)
     )
     return review.decide(attempt) if attempt else ADMIT
+
+
+def _purge_or_pruning(review: Review, head: RecordHead) -> Reply:
+    """Both delete the oldest record first. A refused uninstall gets this far only if no DELETE has failed."""
+    for hold in _holds_of_refused_marks(review, head):
+        spec, now = hold.spec, review.survey.now
+        # When Flux changes the namespace, it sends the deletes to the new one, where they find nothing.
+        gets_this_far = (
+            not (spec.stakes.data or spec.stakes.other_objects) or spec.rule == Rule.RELEASE_NAMESPACE_CHANGED
+        )
+        refused = spec.last_refusal
+        just_now = refused and refused.by == review.request.user and now - refused.at < _PURGE_FOLLOWS
+        if (
+            gets_this_far
+            and just_now
+            and hold.refuses(now)
+            and (history := _history(review, head))
+            and _is_of_newest(hold, history)
+        ):
+            return refusal(spec, hold)
+    return ADMIT
 
 
 def _history(review: Review, head: RecordHead) -> History | None:

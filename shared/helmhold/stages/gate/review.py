@@ -12,6 +12,7 @@ from helmhold.model.case import Case
 from helmhold.model.events import Event, Passed
 from helmhold.model.hold import Answer, Hold, Refusal
 from helmhold.model.patches import apply_merge_patch
+from helmhold.model.record import RecordHead
 from helmhold.rules.verdict import Action, Attempt, Verdict, harmless, verdict
 from helmhold.stages.survey.releases import Site, Survey
 
@@ -29,15 +30,19 @@ class Review:
         holds = [] if harmless(attempt) else self.holds.related_to(attempt.case)
         return verdict(attempt, holds, self.survey.now)
 
-    def decide(self, attempt: Attempt, record: str | None = None) -> Reply:
-        """Hold the attempt or let it pass. `record` is the UID of a record whose mark is in question."""
+    def decide(self, attempt: Attempt) -> Reply:
         found = self.judge(attempt)
-        return self.hold(attempt.case, record) if found.action == Action.HOLD else self.let_pass(attempt, found)
+        return self.hold(attempt.case) if found.action == Action.HOLD else self.let_pass(attempt, found)
 
-    def hold(self, case: Case, record: str | None = None) -> Reply:
+    def hold(self, case: Case, mark: RecordHead | None = None) -> Reply:
         if self.request.dry_run:
             return refusal(case, self.holds.get(case.hold_id))
-        attempt = Refusal(at=self.survey.now, by=case.requester, record=record)
+        attempt = Refusal(
+            at=self.survey.now,
+            by=case.requester,
+            record=mark.uid if mark else None,
+            writer=mark.writer if mark else None,
+        )
         hold = self.holds.open(case, attempt, self.survey.policy.approval_lasts)
         log.info("gate: held %s of %s by %s in Hold %s", case.rule, case.subject, case.requester, hold.id)
         return refusal(case, hold)

@@ -6,6 +6,7 @@ from typing import assert_never
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict, Forbidden
 from helmhold.managers.base import Delete, Patch
+from helmhold.model.case import ORPHANING
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History
 from helmhold.model.hold import Hold, Outcome, State
@@ -119,6 +120,8 @@ class HoldLoop:
             raise Conflict(409, "the record changed")
         status = history.status_before_mark
         self._kube.replace(with_status(record, status, f"Uninstall held by helmhold in Hold {hold.id}"))
+        if history.being_removed:
+            self._record(hold, repairs=(*hold.status.repairs, "stopped an uninstall that had begun"), had_begun=True)
         log.info("remediate: set %s back to %s for Hold %s", history.newest.key, status, hold.id)
 
     def _put_back_ungated(self, hold: Hold, history: History, survey: Survey) -> None:
@@ -142,7 +145,7 @@ class HoldLoop:
     def _carry_out(self, step: steps.CarryOut, hold: Hold, survey: Survey) -> None:
         self._tried.add(steps.CarryOut)
         try:
-            self._kube.delete(step.target.key, step.target.uid)
+            self._kube.delete(step.target.key, step.target.uid, orphan=hold.spec.target == ORPHANING)
         except Forbidden as error:
             if "helmhold: held in Hold" not in str(error) or hold.id in str(error):
                 raise

@@ -70,8 +70,8 @@ class Inventory(Survey):
         return False
 
     def get(self, key: ObjectKey) -> Json | None:
-        # CRDs are too large to list whole, and a scan of one namespace can be pointed outside it.
-        if key.group_kind == CRD or (self._scope and key.namespace != self._scope):
+        # CRDs and Deployments are too large to list for one or two, and a namespace can point outside itself.
+        if key.kind in (CRD.kind, "Deployment") or (self._scope and key.namespace != self._scope):
             return super().get(key)
         index = self._index(key.group_kind)
         return index.get(key) or index.get(key.model_copy(update={"namespace": ""}))

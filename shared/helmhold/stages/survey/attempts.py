@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from helmhold.managers.base import Installed, Managed
-from helmhold.model.base import Json, is_terminating
+from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.history import History
 from helmhold.model.keys import ObjectKey
@@ -12,7 +12,7 @@ from helmhold.model.record import Record, RecordHead, Status
 from helmhold.model.stakes import DataObject, Stakes
 from helmhold.rules.causes import Cause, cause_of_uninstall
 from helmhold.rules.cleanup import is_failed_install_cleanup, made_by_fresh_attempt
-from helmhold.rules.losses import dropped_data, may_scale_down, scales_down, survives_upgrade
+from helmhold.rules.losses import dropped_data, survives_upgrade, wanted_replicas
 from helmhold.rules.standing import Standing
 from helmhold.rules.verdict import Attempt
 from helmhold.stages.survey import stakes
@@ -122,7 +122,7 @@ def upgrade_attempt(survey: Survey, history: History, head: RecordHead, new: Rec
     candidates = dropped_data(old.manifest, new.manifest, survey.policy.all_data_kinds)
     dropped = [obj for obj in stakes.live_objects(survey, candidates) if not survives_upgrade(obj)]
     dropped = [obj for obj in dropped if not is_fresh_leftover(survey, history, base, obj)]
-    data = (*stakes.describe(survey, stakes.with_contents(survey, dropped)), *_scaled_down(survey, new))
+    data = (*stakes.describe(survey, stakes.with_contents(survey, dropped)), *_scaled_down(survey, old, new))
     if not data:
         return None
     standing = survey.standing(history)
@@ -158,12 +158,12 @@ def is_fresh_leftover(survey: Survey, history: History, head: RecordHead, obj: J
     return made_by_fresh_attempt(contents, head, record, survey.now, survey.policy.cleanup_window)
 
 
-def _scaled_down(survey: Survey, new: Record) -> list[DataObject]:
+def _scaled_down(survey: Survey, old: Record, new: Record) -> list[DataObject]:
     data: list[DataObject] = []
-    for wanted in may_scale_down(new.manifest):
-        if wanted.claims and (live := survey.get(wanted.key)) and scales_down(wanted.claims, live):
-            data.append(DataObject(key=wanted.key, scaled_to=wanted.claims.replicas))
-            data += stakes.describe(survey, stakes.claims_of_set(survey, live, wanted.claims.replicas or 0))
+    for key, replicas in wanted_replicas(old.manifest, new.manifest).items():
+        if (live := survey.get(key)) and replicas < (dig(live, "spec", "replicas") or 0):
+            data.append(DataObject(key=key, scaled_to=replicas))
+            data += stakes.describe(survey, stakes.claims_of_set(survey, live, replicas))
     return data
 
 

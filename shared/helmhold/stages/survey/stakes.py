@@ -1,11 +1,22 @@
 """Looks up the live objects that an operation would take, and describes them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from helmhold.adapters.kubernetes import ApiError
-from helmhold.model.base import Json, dig, is_terminating
-from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, WEBHOOK_KINDS, Kind, ObjectKey
+from helmhold.model.base import Json, annotations_of, dig, is_terminating
+from helmhold.model.keys import (
+    CLAIM,
+    CRD,
+    NAMESPACE,
+    POLICY_GUARDED_KINDS,
+    STATEFUL_SET,
+    VOLUME,
+    WEBHOOK_KINDS,
+    Kind,
+    ObjectKey,
+)
 from helmhold.model.manifest import ClaimPolicy, ManifestObject
+from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.record import Record
 from helmhold.model.stakes import DataObject, Stakes
 from helmhold.rules.losses import holds_data
@@ -30,8 +41,17 @@ def uninstall_stakes(survey: Survey, record: Record) -> Stakes:
         delete_hooks=tuple(f"{hook.key.kind} {hook.key.name}" for hook in record.delete_hooks.objects()),
         other_objects=sum(not holds_data(obj, survey.policy.all_data_kinds) for obj in deleted),
         kept=tuple(f"{obj.key.kind} {obj.key.name}" for obj in objects if obj.kept),
-        webhook_configurations=tuple(obj.key.name for obj in deleted if obj.key.group_kind in WEBHOOK_KINDS),
+        ungated=tuple(_ungated(survey, [obj.key for obj in deleted if obj.key.group_kind in POLICY_GUARDED_KINDS])),
     )
+
+
+def _ungated(survey: Survey, keys: Iterable[ObjectKey]) -> Iterator[str]:
+    for key in keys:
+        if key.group_kind in WEBHOOK_KINDS:
+            yield f"{key.kind}//{key.name}"
+        # `kubectl replace`, as when a password is rotated, wipes Helm's metadata.
+        elif (live := survey.kube.metadata(key)) and HELM_RELEASE_NAME not in annotations_of(live):
+            yield f"{key.kind}/{key.namespace}/{key.name}"
 
 
 def with_contents(survey: Survey, objects: Sequence[Json]) -> list[Json]:

@@ -1,0 +1,86 @@
+"""classify's throughput, cold starts, and `check`."""
+
+import base64
+import json
+import os
+import statistics
+import time
+from unittest import mock
+
+from benchmarks import check
+from benchmarks.harness import Figure, scratch, seconds
+from helmhold.model.cloudevent import decode_event, encode_event
+from helmhold.model.events import Event, HoldChanged, HoldReport, ManagerChanged, RecordChanged, Topic
+from helmhold.model.record import RecordHead
+from helmhold.settings import load_settings
+from helmhold.stages.classify import classify
+from helmhold.wiring import alerts
+from tests.faults.world import FLUX, World
+from tests.slack.desk import retargeted
+from tests.support.functions import Function
+from tests.support.pubsub import NAMES, Emulator
+from tests.support.slack import Slack
+from tests.unit import builders
+
+_STARTS = 5
+
+
+def figures():
+    yield from _throughput()
+    yield from _cold_starts()
+    for size in (100, 1000):
+        took = check.measure(size)
+        yield Figure(
+            f"`check` of {size:,} HelmReleases", f"{took:.2f} s", *(("under 2 s", took < 2) if size == 1000 else ())
+        )
+
+
+def _events():
+    world = World()
+    steady = FLUX.public_view(world.helm_release)
+    world.patch({"spec": {"targetNamespace": "elsewhere"}})
+    payloads = (
+        ManagerChanged(manager=steady, previous=steady),
+        ManagerChanged(manager=FLUX.public_view(world.helm_release), previous=steady),
+        RecordChanged(record=RecordHead.of(builders.record())),
+        HoldChanged(hold=builders.hold()),
+    )
+    return [Event("bench", payload) for payload in payloads]
+
+
+def _throughput():
+    events = _events() * 5000
+    rate = len(events) / seconds(lambda: [classify(event) for event in events])
+    yield Figure("classify, one core", f"{rate:,.0f} events/s", "10,000 events/s", rate >= 10_000)
+    bodies = [encode_event(event) for event in events]
+    rate = len(bodies) / seconds(lambda: [list(map(encode_event, classify(decode_event(body)))) for body in bodies])
+    yield Figure("The same, from CloudEvent bytes to CloudEvent bytes", f"{rate:,.0f} events/s")
+
+
+def _cold_starts():
+    data = base64.b64encode(encode_event(_events()[1])).decode()
+    push = json.dumps({"subscription": NAMES.subscription(Topic.EVENTS, "bench"), "message": {"data": data}})
+    with scratch() as folder, Emulator(folder) as pubsub, Slack() as slack:
+        pubsub.add_cluster("bench")
+
+        def cold_start(name, first_request):
+            start = time.perf_counter()
+            function = Function(name, folder, pubsub.env | slack.env)
+            try:
+                assert first_request(function).status in (200, 204)
+                return time.perf_counter() - start
+            finally:
+                function.process.kill()
+
+        with mock.patch.dict(os.environ, slack.env):
+            alerts.notifier(load_settings(store=str(folder))).handle(
+                Event("bench", HoldReport(hold=retargeted("bench")))
+            )
+
+        def click(function):
+            body, headers = slack.sign(slack.click(slack.messages[0], "Uninstall"))
+            return function.post(body, headers=headers)
+
+        for name, request in (("classify", lambda function: function.post(push)), ("approve", click)):
+            took = statistics.median(cold_start(name, request) for _ in range(_STARTS))
+            yield Figure(f"Cold start of {name}, to its first publish", f"{took:.2f} s", "under 0.5 s", took < 0.5)

@@ -1,0 +1,158 @@
+import json
+import random
+import signal
+
+import pytest
+
+from helmhold.model.base import utc_now
+from helmhold.model.cloudevent import encode_event
+from helmhold.model.events import Answered, Event, Finding, Topic
+from helmhold.model.hold import HOLD, Hold
+from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.sandbox.processes import wait_for
+from tests.support import objects
+from tests.support.slack import APPROVER, BYSTANDER
+
+
+def held(rig, **options):
+    app = rig.app(**options)
+    app.install()
+    app.uninstall_is_refused()
+    return app
+
+
+def alert_of(fleet, app, saying="Nothing was deleted"):
+    return fleet.slack.await_message(app.rig.sandbox.name, f"{app.namespace}/{app.name}", saying, timeout=90)
+
+
+def click(fleet, message, label="Uninstall", **who):
+    return fleet.slack.send(fleet.slack.click(message, label, **who), to=fleet.functions["approve"].url)
+
+
+def audit_log(fleet, *flags):
+    return fleet.central.json("audit", "--store", fleet.store, *flags)["entries"]
+
+
+def snapshots_of(fleet, app):
+    return list((fleet.store / "snapshots" / app.rig.sandbox.name / app.namespace).rglob("*.age"))
+
+
+@pytest.mark.parametrize("approved_in", ["central", "edge"])
+def test_one_clusters_uninstall_is_approved_by_click_and_the_others_stays_held(fleet, approved_in):
+    slack, seen = fleet.slack, []
+    rigs = sorted((fleet.central, fleet.edge), key=lambda rig: rig.sandbox.name != approved_in)
+
+    def replay_everything_twice_in_disorder():
+        seen.extend(fleet.tapped())
+        news = [message for message in seen if approved.namespace.encode() in message[2] or message[0] == "decisions"]
+        sample = random.Random(7).sample(news * 2, min(2 * len(news), 80))
+        for topic, cluster, body in sample:
+            fleet.pubsub.publish(topic, cluster, body)
+
+    slack.fail(429, 500, 429)
+    approved, other = held(rigs[0], name=f"db-{approved_in}"), held(rigs[1], name=f"ledger-{approved_in}")
+    message = alert_of(fleet, approved)
+    alert_of(fleet, other)
+    replay_everything_twice_in_disorder()
+
+    click(fleet, message, user=BYSTANDER)
+    approved.uninstall_is_refused()
+    slack.fail(500, 429)
+    assert click(fleet, message) == 200
+    assert APPROVER in approved.hold(state="approved")["decision"]["by"]
+    replay_everything_twice_in_disorder()
+    approved.uninstall()
+    assert approved.is_gone(objects.claim())
+    assert alert_of(fleet, approved, "Done").ts == message.ts
+
+    # The recorded decision must not reach the release that now has the same name.
+    approved.install()
+    approved.uninstall_is_refused()
+    replay_everything_twice_in_disorder()
+    alert_of(fleet, approved)
+    assert [hold["state"] for hold in approved.holds()] == ["done", "waiting"]
+    assert len(slack.find(f"{other.namespace}/{other.name}")) == 1
+    other.uninstall_is_refused()
+    other.assert_intact()
+    assert slack.violations == []
+    assert not [body for *_, body in seen if objects.SECRET_VALUE.encode() in body or b"H4sI" in body]
+    actions = {entry["action"] for entry in audit_log(fleet, approved.name, "--cluster", approved_in)}
+    assert actions >= {"attempt", "decision", "allowed", "outcome"}
+
+
+def test_a_cluster_can_neither_decide_nor_speak_for_another(fleet):
+    app = held(fleet.central, name="target")
+    hold = Hold.of(fleet.central.kube.get(ObjectKey.at(HOLD, app.hold()["id"])))
+    forged = Answered(hold=hold.id, question=hold.question, answer="approve", by="nobody", at=utc_now())
+    for topic in (Topic.EVENTS, Topic.FINDINGS):
+        fleet.pubsub.publish(topic, "central", encode_event(Event("central", forged)))
+    fleet.pubsub.publish(Topic.DECISIONS, "edge", encode_event(Event("central", forged)))
+    for name in ("classify", "remediate"):
+        function = fleet.functions[name].process
+        function.wait_until(lambda function=function: "does not belong on" in function.output(), "the drop")
+    (declined,) = wait_for(lambda: [e for e in audit_log(fleet, "--action", "declined") if e["by"] == "nobody"], "it")
+    assert declined["cluster"] == "edge"
+    assert app.hold()["decision"] is None
+
+
+def test_a_malformed_message_is_recorded_and_dropped(fleet):
+    classify = fleet.functions["classify"]
+    fleet.pubsub.publish(Topic.EVENTS, "edge", b"\xff not an event")
+    fleet.pubsub.publish(Topic.FINDINGS, "edge", b"{}")
+    wait_for(lambda: "not a CloudEvent" in classify.process.output(), "classify's record")
+    wait_for(lambda: "dropped message" in fleet.edge.output(), "the agent's record")
+    alert_of(fleet, held(fleet.edge, name="after-garbage"))
+    (line,) = (line for line in classify.process.output().splitlines() if "not a CloudEvent" in line)
+    assert json.loads(line)["severity"] == "ERROR"
+    assert b'helmhold_events_total{result="dropped",stage="classify"}' in classify.get("metrics").data
+
+
+def test_the_agent_sits_out_an_outage_with_a_full_outbox_and_finds_what_it_dropped(fleet):
+    rig = fleet.central
+    fleet.start_agent(rig, HELMHOLD_OUTBOX_SIZE="3")
+    fleet.pubsub.process.signal(signal.SIGSTOP)
+    try:
+        apps = [rig.app(name=f"outage-{number}") for number in range(4)]
+        for app in apps:
+            app.install()
+        apps[-1].uninstall_is_refused()
+        assert "too far behind" in rig.output()
+    finally:
+        fleet.pubsub.process.signal(signal.SIGCONT)
+    wait_for(lambda: all(snapshots_of(fleet, app) for app in apps), "every release's snapshot", 120)
+    alert_of(fleet, apps[-1])
+    fleet.start_agent(rig)
+
+
+def test_a_restart_of_the_agent_or_of_the_api_server_misses_nothing(fleet):
+    rig = fleet.edge
+    missed, later = rig.app(name="missed"), rig.app(name="later")
+    rig.kill()
+    missed.install()
+    fleet.start_agent(rig)
+    wait_for(lambda: snapshots_of(fleet, missed), "the snapshot of what was missed")
+    rig.sandbox.start_api_server()
+    later.install()
+    wait_for(lambda: snapshots_of(fleet, later), "the watch to come back")
+
+
+def test_holds_and_snapshots_across_contexts(fleet):
+    apps = [held(rig, name="listed") for rig in (fleet.central, fleet.edge)]
+    ids = {app.hold()["id"] for app in apps}
+    both = {"KUBECONFIG": f"{fleet.central.sandbox.kubeconfig}:{fleet.edge.sandbox.kubeconfig}"}
+    assert ids <= {hold["id"] for hold in fleet.central.json("holds", "--all-contexts", env=both)["holds"]}
+    partial = fleet.central.json("holds", "--context", "edge", "--context", "typo", env=both, exit_code=2)
+    assert {hold["context"] for hold in partial["holds"]} == {"edge"}
+    assert list(partial["errors"]) == ["typo"]
+    for flags, clusters in ((("--all-contexts",), {"central", "edge"}), (("--context", "edge"), {"edge"})):
+        listed = fleet.central.json("snapshots", "--store", fleet.store, *flags, env=both)["snapshots"]
+        assert {snapshot["cluster"] for snapshot in listed} == clusters
+
+
+def test_a_cluster_that_hangs_delays_no_other(fleet):
+    """Last in the file, because Pub/Sub goes on retrying these for as long as it runs."""
+    findings = (Finding(message="", release=ReleaseRef(storage_namespace="a", name=f"r{n}")) for n in range(20))
+    fleet.pubsub.publish(Topic.FINDINGS, "hung", *(encode_event(Event("hung", finding)) for finding in findings))
+    remediate = fleet.functions["remediate"].process
+    remediate.wait_until(lambda: "cluster hung" in remediate.output(), "the function to turn them away")
+    alert_of(fleet, held(fleet.central, name="unaffected"))
