@@ -175,7 +175,9 @@ class TestWithHelmhold:
         wait_for(lambda: "6000" in json.dumps(dig(profile.summary(), "spec")), "the summary to follow", PATIENCE)
         assert profile.paused
         profile.home.answer("resume", hold)
-        profile.release.assert_upgraded(6000)
+        # Sveltos prunes to two records, so the first one is gone by now.
+        profile.release.await_deployed(6000)
+        profile.release.assert_objects_intact()
         profile.sveltos.wait_provisioned(profile.name, "edge", timeout=PATIENCE)
         assert len(questions(profile.home, profile.namespace)) == 1
         assert not profile.release.questions()
