@@ -26,8 +26,10 @@ FORMS = {
     "directive": f"%YAML 1.1\n---\n{YAML}",
     "list": text({"apiVersion": "v1", "kind": "List", "items": [{"kind": "Pod"}, RENAMED]}),
     "JSON": json.dumps(RENAMED, indent="\t"),
+    "JSON with an emoji": json.dumps(RENAMED | {"note": "\N{ROCKET}"}, indent=1),
     "JSON array": json.dumps([RENAMED], indent=1),
     "anchors": YAML.replace("name: db", "name: &app db").replace("chart: db", "chart: *app") + "  <<: {timeout: 5m}\n",
+    "an anchor defined again": YAML.replace("name: db", "name: &a db").replace("10m", "&a 10m") + "  timeout: *a\n",
     "a comment in Latin-1": "# caf\xe9\n".encode("latin-1") + YAML.encode(),
     "beside a template": f"kind: ConfigMap\nmetadata:\n  name: {{{{ name }}}}\n---\n{YAML}",
 }
@@ -88,6 +90,7 @@ UNUSABLE = {
     "no name": (YAML.replace("  name: db\n", ""), "all.yaml:3: metadata.name is missing"),
     "no apiVersion": (YAML.partition("\n")[2], "all.yaml:1: apiVersion is missing"),
     "conflict markers": (f"{YAML}<<<<<<< HEAD\n  a: 1\n=======\n", "all.yaml:1"),
+    "no such anchor": (YAML + "  a: &b c\n  d: *e\n", "all.yaml:16: an alias has no anchor"),
     "bad tag": (YAML + "  a: !!int hunter2\n", "all.yaml:1: "),
     "control character": (YAML + "  a: \x01\n", "all.yaml:15: "),
     "nesting": (YAML + "  values: " + "[" * 200_000, "all.yaml:15: "),
@@ -132,6 +135,7 @@ def test_a_kustomization_that_includes_itself():
         (("--before", "-", "--after", "-"), "only once"),
         (("--before", ".", "--after", "nowhere"), "no file or folder"),
         (("--before", ".", "--after", ".", "--flux-version", "new"), "not a version"),
+        (("--before", "-", "--after", "."), "<stdin> is empty"),
         (("--live", "."), "no kubeconfig"),
     ],
 )

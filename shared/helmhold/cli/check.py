@@ -71,7 +71,8 @@ def check(
         elif live:
             result = _against_cluster([*after, *paths], context, options)
         else:
-            result = check_files(from_paths(before), from_paths(after), options)
+            # With nothing after the change every release is uninstalled, so that cannot pass unnoticed.
+            result = check_files(from_paths(before), from_paths(after, may_be_empty=True), options)
     _print(result, output)
     if any(fail_on.is_reached_by(finding.severity) for finding in result.findings):
         raise typer.Exit(1)

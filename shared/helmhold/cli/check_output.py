@@ -17,7 +17,7 @@ MAX_COMMENT = 60_000
 
 _MAX_CELL = 1000
 _LEVELS = {Severity.CRITICAL: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*_{}\[\]<>&|~$!#@]|(?<=www)\.|:(?=\S)", re.IGNORECASE)
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_{}\[\]<>&|~$!#@]|(?<=www)\.|:(?=[^\s\d])", re.IGNORECASE)
 
 
 def print_terminal(result: Forecast) -> None:

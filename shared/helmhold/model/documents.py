@@ -1,5 +1,6 @@
 """The YAML documents of a file that anyone may have written, each with its lines."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ FieldPath = tuple[str | int, ...]
 _BOUNDARY = re.compile(r"^\ufeff?(?:---|\.\.\.)(?=\s|$)|^\ufeff", re.MULTILINE)
 _TEMPLATE = re.compile(r"\{[{%]|<%|#\{")
 _TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{[{%#]|<%|%\{)", re.MULTILINE)
+_SURROGATES = re.compile(r"(?<!\\)(?:\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2})+")
 _STRING = Resolver.DEFAULT_SCALAR_TAG
 _QUOTED = re.compile(r"'.*'")
 
@@ -96,12 +98,14 @@ def split_documents(text: str) -> Iterator[tuple[int, str]]:
 
 def parse_document(text: str) -> Document:
     """Raises Malformed, with a line within the text and a problem that quotes no value."""
+    if text.lstrip().startswith(("{", "[")):
+        # JSON spells an emoji as two escapes, which YAML refuses.
+        text = _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
     loader = _Loader(text)
     try:
-        # Each level of nesting takes one of these signs, and each alias a star.
-        if "*" in text or sum(map(text.count, ":-?[{")) > MAX_DEPTH or len(text) > MAX_NODES:
-            _check_limits(text)
-        node = loader.get_single_node()
+        # Each level of nesting takes one of these signs, so most manifests can go the quick way.
+        is_plain = "&" not in text and sum(map(text.count, ":-?[{")) <= MAX_DEPTH and len(text) <= MAX_NODES
+        node = loader.get_single_node() if is_plain else _composed(loader)
         _check_keys(node)
         return Document(loader.value_of(node) if node else None, node)
     except yaml.MarkedYAMLError as error:
@@ -123,41 +127,62 @@ def parse_document(text: str) -> Document:
         loader.dispose()
 
 
-def _check_limits(text: str) -> None:
-    """Before the C loader, which recurses, and before anything walks what aliases expand to."""
-    count = 0
-    # For each open collection: its anchor, the count at its start, and the height of its tallest child.
-    opened: list[list[Any]] = [[None, 0, 0]]
-    anchors: dict[str, tuple[int, int]] = {}
-    for event in iter(KubernetesLoader(text).get_event, None):
-        height = 0
-        if isinstance(event, yaml.ScalarEvent):
-            # A long string weighs more, or aliases of it would expand without limit.
-            count += (size := 1 + len(event.value) // 256)
-            if event.anchor:
-                anchors[event.anchor] = (size, 0)
-            elif count <= MAX_NODES:
-                continue
-        elif isinstance(event, yaml.CollectionStartEvent):
-            opened.append([event.anchor, count, 0])
-            count += 1
-            if event.anchor:
-                # An alias inside its own anchor expands for ever.
-                anchors[event.anchor] = (MAX_NODES, 0)
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start, tallest = opened.pop()
-            height = tallest + 1
-            if anchor:
-                anchors[anchor] = (count - start, height)
+@dataclass
+class _Subtree:
+    node: yaml.Node
+    # With aliases expanded.
+    size: int = 1
+    height: int = 0
+
+
+def _composed(loader: _Loader) -> yaml.Node | None:
+    """In place of the C composer, which recurses without limit, and refuses an anchor that is defined again.
+
+    YAML allows that, and people write `&port` in one container after another.
+    """
+    top = _Subtree(yaml.SequenceNode("", []))
+    opened, count = [top], 0
+    anchors: dict[str | None, _Subtree] = {}
+    for event in iter(loader.get_event, None):
+        mark: Any = event.start_mark
+        if isinstance(event, yaml.CollectionEndEvent):
+            done = opened.pop()
+            if isinstance(done.node, yaml.MappingNode):
+                done.node.value = list(zip(done.node.value[::2], done.node.value[1::2], strict=True))
         elif isinstance(event, yaml.AliasEvent):
-            size, height = anchors.get(event.anchor or "", (1, 0))
-            count += size
-        opened[-1][2] = max(opened[-1][2], height)
-        line = event.start_mark.line + 1 if event.start_mark else 1
-        if len(opened) - 1 + height > MAX_DEPTH:
+            if event.anchor not in anchors:
+                raise yaml.MarkedYAMLError(problem="an alias has no anchor", problem_mark=mark)
+            done = anchors[event.anchor]
+            # An alias inside its own anchor expands for ever.
+            count += MAX_NODES if any(each is done for each in opened) else done.size
+        elif isinstance(event, yaml.NodeEvent):
+            done = anchors[event.anchor] = _started(event, mark, loader)
+            count += done.size
+        else:
+            continue
+        line = mark.line + 1
+        if len(opened) - 1 + done.height > MAX_DEPTH:
             raise PastLimit(line, f"it is nested more than {MAX_DEPTH} levels deep")
         if count > MAX_NODES:
             raise PastLimit(line, f"the document has more than {MAX_NODES:,} values, with aliases expanded")
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append(done)
+        else:
+            holder = opened[-1]
+            holder.node.value.append(done.node)
+            holder.size, holder.height = holder.size + done.size, max(holder.height, done.height + 1)
+    if len(top.node.value) > 1:
+        raise Malformed(top.node.value[1].start_mark.line + 1, "its lines must end in LF or CRLF")
+    return next(iter(top.node.value), None)
+
+
+def _started(event: Any, mark: yaml.Mark, loader: _Loader) -> _Subtree:
+    if isinstance(event, yaml.ScalarEvent):
+        tag = loader.resolve(yaml.ScalarNode, event.value, event.implicit) if event.tag in (None, "!") else event.tag
+        # A long string weighs more, or aliases of it would expand without limit.
+        return _Subtree(yaml.ScalarNode(tag, event.value, mark), 1 + len(event.value) // 256)
+    kind = yaml.MappingNode if isinstance(event, yaml.MappingStartEvent) else yaml.SequenceNode
+    return _Subtree(kind("", [], mark), height=1)
 
 
 def _check_keys(node: yaml.Node | None, levels: int = 2) -> None:

@@ -53,7 +53,8 @@ class ChartShelf:
 
     def __init__(self, given: GivenCharts, objects: Iterable[Placed]) -> None:
         self._given = given
-        self._has_one_release = len({p.key.name for p in objects if p.key.group_kind == HELM_RELEASE}) == 1
+        self._releases = {placed.key for placed in objects if placed.key.group_kind == HELM_RELEASE}
+        self._has_one_release = len({key.name for key in self._releases}) == 1
         self._used: set[GivenChart] = set()
         self._load = cache(_load_given)
         self._in_tree = cache(_find_in_tree)
@@ -62,6 +63,9 @@ class ChartShelf:
         given = self._given.before if is_before else self._given.after
 
         def find(release: Placed, hint: str, path: str | None) -> SeenChart | None:
+            # One that only the cluster has may come from any repository, so no chart is guessed for it.
+            if not release.origin and release.key not in self._releases:
+                return self._given_for([each for each in given if each.release], release, hint, path)
             if found := self._given_for(given, release, hint, path):
                 return found
             return self._in_tree(tree, path) if tree and path is not None else None

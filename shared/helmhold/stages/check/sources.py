@@ -22,7 +22,7 @@ class Source:
     starts: tuple[str, ...] = (".",)
 
 
-def from_paths(paths: Sequence[str]) -> Source:
+def from_paths(paths: Sequence[str], may_be_empty: bool = False) -> Source:
     streams, on_disk = {}, []
     for path in paths:
         if path == STDIN:
@@ -35,6 +35,8 @@ def from_paths(paths: Sequence[str]) -> Source:
                 streams[path] = _drained(pipe, path)
         else:
             raise BadInput(f"there is no file or folder {path!r}")
+    if not may_be_empty and (empty := next((name for name, content in streams.items() if not content.strip()), None)):
+        raise BadInput(f"{empty} is empty. If the command that feeds it failed, nothing would be checked")
     # Paths are relative to this on each side, which is how a file is known on the other.
     base = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in on_disk] or [Path.cwd()]))
     starts = (*(path.relative_to(base).as_posix() for path in on_disk), *streams)
