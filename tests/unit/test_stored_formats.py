@@ -57,3 +57,13 @@ def test_a_policy_keeps_its_meaning():
     assert policy.protection("prod", "preview-1", []).protect == "never"
     assert policy.protection("staging-1", "shop", []).mode == "observe"
     assert policy.protection("prod", "shop", [{"tier": "gold"}]).protect == "always"
+
+
+def test_an_audit_entry_is_read():
+    (entry,) = json.loads(invoke("audit", "--store", FORMAT_1 / "store", "-o", "json").stdout)["entries"]
+    assert (entry["format"], entry["cluster"], entry["action"], entry["by"]) == (
+        1,
+        "central",
+        "attempt",
+        "sandbox-admin",
+    )
