@@ -55,6 +55,7 @@ def test_a_namespace_that_only_the_kustomization_sets():
 
 
 JSON_PATCH = {"target": {"kind": "HelmRelease"}, "patch": "- {op: add, path: /spec/storageNamespace, value: x}"}
+TO_TARGET = {"select": {"kind": "HelmRelease"}, "fieldPaths": ["spec.targetNamespace"], "options": {"create": True}}
 OVERLAY_EDITS = {
     "patch deleted": (
         {"prod/db.yaml": None, "prod/kustomization.yaml": {"namespace": "prod", "resources": ["../base"]}},
@@ -75,6 +76,10 @@ OVERLAY_EDITS = {
     ),
     "prefix": (overlay(namePrefix="a-"), "uninstall install no-change manager-deleted"),
     "replacements": (overlay(replacements=[{"source": {}}]), "unknown no-change unknown"),
+    "a plain replacement": (
+        overlay(replacements=[{"source": {"fieldPath": "metadata.namespace"}, "targets": [TO_TARGET]}]),
+        "reinstall no-change release-name-changed",
+    ),
     "remote base": (overlay(resources=["../base", "example.com/x?ref=1"]), "unknown no-change no-change unknown"),
     "base file moved": (
         {"base/db.yaml": None, "base/x/db.yaml": BASE, "base/kustomization.yaml": {"resources": ["x/db.yaml"]}},

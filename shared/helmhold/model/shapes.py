@@ -32,9 +32,8 @@ _REFERENCE = _strings("apiVersion", "kind", "name", "namespace")
 _METADATA = _strings("name", "namespace") | {"labels": dict, "annotations": dict, "finalizers": list}
 _CHART = _strings("chart") | {"sourceRef": _REFERENCE, "valuesFiles": [str]}
 _ACTION = {"remediation": {"retries": (int, str)}, "strategy": dict}
-_PATCH = _strings("patch", "path") | {
-    "target": _strings("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
-}
+TARGET = _strings("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
+_PATCH = _strings("patch", "path") | {"target": TARGET}
 _GENERATOR = _strings("name", "namespace", "behavior") | {"files": [str], "literals": [str], "envs": [str]}
 _BUILD = _strings("namePrefix", "nameSuffix") | {
     "components": [str],
@@ -60,6 +59,7 @@ KUSTOMIZATION_FILE = _BUILD | {
     "labels": [{"pairs": dict}],
     "configMapGenerator": [_GENERATOR],
     "secretGenerator": [_GENERATOR],
+    "replacements": [{"path": str}],
 }
 _SPECS: dict[Kind, Json] = {
     HELM_RELEASE: _strings("releaseName", "targetNamespace", "storageNamespace")

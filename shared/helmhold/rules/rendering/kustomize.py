@@ -13,13 +13,13 @@ from helmhold.model.placed import Edit, Location, Origin, Placed
 from helmhold.model.shapes import CLUSTER_SCOPED
 from helmhold.model.tree import joined, parent
 from helmhold.rules.rendering.files import Files, folders_above, is_kustomization
-from helmhold.rules.rendering.patching import edited, patched
+from helmhold.rules.rendering.patching import edited, patched, with_replacement
 
 MAX_OVERLAYS = 64
 MAX_OBJECTS = 500_000
 
 # Steps that can rewrite any field, and that we do not run.
-_NOT_RUN = ("replacements", "transformers", "vars")
+_NOT_RUN = ("transformers", "vars")
 
 
 class Builder:
@@ -101,11 +101,13 @@ class Builder:
         if metadata := {field: value for field, value in metadata.items() if value}:
             objects = [edited(placed, {"metadata": metadata}, origin.path, origin.at()) for placed in objects]
         for field in (field for field in _NOT_RUN if body.get(field)):
-            step, content = f"kustomize's {field}", digest(self._with_files(folder, body[field]))
-            objects = [
-                replace(placed, hidden={**placed.hidden, step: digest(placed.hidden.get(step), content)})
-                for placed in objects
-            ]
+            objects = _marked(objects, field, self._with_files(folder, body[field]))
+        for index, entry in enumerate(body.get("replacements") or ()):
+            for found, file, at in self._read_patch(
+                folder, entry.get("path"), entry, origin, origin.at("replacements", index)
+            ):
+                for each in found if isinstance(found, list) else [found]:
+                    objects = with_replacement(objects, each, file, at) or _marked(objects, "replacements", str(each))
         return objects
 
     def _exists(self, path: str, name: str, location: Location, origin: Origin) -> bool:
@@ -198,6 +200,12 @@ def _patches(settings: Json) -> Iterator[tuple[tuple[str, int], str, Any, Json |
                 yield (field, index), "", entry, None
             else:
                 yield (field, index), entry.get("path") or "", entry.get("patch"), entry.get("target")
+
+
+def _marked(objects: list[Placed], field: str, content: object) -> list[Placed]:
+    """As having gone through a step that we do not run."""
+    step = f"kustomize's {field}"
+    return [replace(p, hidden={**p.hidden, step: digest(p.hidden.get(step), content)}) for p in objects]
 
 
 def _renamed(objects: list[Placed], field: str, value: str, path: str, at: Location) -> list[Placed]:

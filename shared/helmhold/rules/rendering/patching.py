@@ -7,12 +7,19 @@ from typing import Any
 import jsonpatch
 
 from helmhold.model.base import Json, annotations_of, dig, digest, labels_of
+from helmhold.model.documents import MAX_DEPTH
 from helmhold.model.keys import Kind
 from helmhold.model.placed import Edit, Location, Placed
-from helmhold.model.shapes import READ_KINDS, shape_problem
+from helmhold.model.shapes import READ_KINDS, TARGET, misfit, shape_problem
 from helmhold.rules.rendering.selectors import selects
 
 FAILED_PATCH = "a patch that does not apply"
+
+_PLAIN_PATH = re.compile(r"[A-Za-z][\w-]*(?:\.[A-Za-z][\w-]*){0,20}")
+_REPLACEMENT = {
+    "source": TARGET | {"fieldPath": str},
+    "targets": [{"select": TARGET, "reject": [TARGET], "fieldPaths": [str], "options": dict}],
+}
 
 
 def patched(objects: list[Placed], patch: Any, target: Json | None, path: str, at: Location) -> list[Placed]:
@@ -43,6 +50,8 @@ def _applied(placed: Placed, patch: Any, path: str, at: Location) -> Placed:
         else:
             obj, fields = placed.obj, {}
             for operation in patch:
+                if operation["path"].count("/") > MAX_DEPTH:
+                    raise jsonpatch.InvalidJsonPatch
                 obj = _operated(obj, operation)
                 fields = _merged(fields, _nested(operation["path"].split("/")[1:]))
             result = replace(placed, obj=obj, edits=(*placed.edits, Edit(path, at, fields)))
@@ -67,8 +76,8 @@ def _operated(obj: Json, operation: Json) -> Json:
         return dict(jsonpatch.apply_patch(obj, [operation | {"op": "add"}]))
 
 
-def _nested(parts: list[str]) -> Any:
-    return {parts[0]: _nested(parts[1:])} if parts else True
+def _nested(parts: list[str], value: Any = True) -> Any:
+    return {parts[0]: _nested(parts[1:], value)} if parts else value
 
 
 def _merged(obj: Any, patch: Json) -> Json:
@@ -102,3 +111,26 @@ def _fits(pattern: object, text: str) -> bool:
         return not pattern or pattern == text or re.fullmatch(str(pattern), text) is not None
     except re.error:
         return False
+
+
+def with_replacement(objects: list[Placed], replacement: Any, path: str, at: Location) -> list[Placed] | None:
+    """Copy one string from field to field. None for a replacement that does more, or whose source we do not read."""
+    if misfit(replacement, _REPLACEMENT) or not (source := replacement.get("source")) or source.get("options"):
+        return None
+    found = [placed for placed in objects if _is_target(placed, source)]
+    value = dig(found[0].obj, *(source.get("fieldPath") or "metadata.name").split(".")) if len(found) == 1 else None
+    if not isinstance(value, str):
+        return None
+    for target in replacement.get("targets") or ():
+        options, fields = target.get("options") or {}, target.get("fieldPaths") or ["metadata.name"]
+        if options.keys() - {"create"} or not all(_PLAIN_PATH.fullmatch(field) for field in fields):
+            return None
+        for field in fields:
+            change = _nested(field.split("."), value)
+            objects = [edited(p, change, path, at) if _is_selected(p, target) else p for p in objects]
+    return None if any(Kind.of(p.obj) not in READ_KINDS or shape_problem(p.obj) for p in objects) else objects
+
+
+def _is_selected(placed: Placed, target: Json) -> bool:
+    rejected = (_is_target(placed, each) for each in target.get("reject") or ())
+    return _is_target(placed, target.get("select") or {}) and not any(rejected)
