@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _PULL_THREADS = 4
 _RECONNECT_SECONDS = 5
+# By default a message that went to a process which then died waits a minute for its next delivery.
+_FLOW = FlowControl(max_messages=100, min_duration_per_lease_extension=10)
 
 
 class PubSubError(HelmholdError):
@@ -91,7 +93,7 @@ def pull(
     while not stop.is_set():
         with SubscriberClient() as client:
             scheduler = ThreadScheduler(ThreadPoolExecutor(_PULL_THREADS))
-            stream = client.subscribe(subscription, received, FlowControl(max_messages=100), scheduler)
+            stream = client.subscribe(subscription, received, _FLOW, scheduler)
             while not stream.done() and not stop.wait(0.5):
                 pass
             if stream.done():

@@ -59,7 +59,8 @@ class Records:
 
     def _newest_named(self, name: str) -> list[RecordHead]:
         # The cache only says where to look. A mark rewrites a record that has been there for some time.
-        newest = (history.newest.key for history in histories(self._cached(f"name={name},status!={Status.SUPERSEDED}")))
+        selector = f"name={name},status!={Status.SUPERSEDED}"
+        newest = (history.newest.key for history in histories(self._cached(selector)))
         return [head for key in newest if (head := RecordHead.of(self._kube.metadata(key) or {}))]
 
     def _cached(self, selector: str) -> list[RecordHead]:

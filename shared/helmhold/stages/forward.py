@@ -99,6 +99,13 @@ class Forwarder:
     def _tick(self, stop: threading.Event, watchers: list[Watcher]) -> None:
         next_resync = 0.0
         while not stop.wait(self._tick_seconds):
+            # Before this tick's own events, which would make the queue look busy.
+            if time.monotonic() > next_resync and self._backlog.take_losses():
+                next_resync = time.monotonic() + _TICKS_BETWEEN_RESYNCS * self._tick_seconds
+                for watcher in watchers:
+                    # A list that fails now is made by the watcher itself when the cluster is back.
+                    with contextlib.suppress(HelmholdError):
+                        watcher.announce_all()
             now, unsettled = utc_now(), list(self._unsettled.values())
             self._send(Tick(at=now))
             # Each under its own subject, so that the work stays in order with that release's other events.
@@ -107,12 +114,6 @@ class Forwarder:
             states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
             for state in State:
                 metrics.OPEN_HOLDS.labels(state).set(states[state])
-            if time.monotonic() > next_resync and self._backlog.take_losses():
-                next_resync = time.monotonic() + _TICKS_BETWEEN_RESYNCS * self._tick_seconds
-                for watcher in watchers:
-                    # A list that fails now is made by the watcher itself when the cluster is back.
-                    with contextlib.suppress(HelmholdError):
-                        watcher.announce_all()
         metrics.OPEN_HOLDS.clear()
 
     def _send(self, payload: Payload) -> None:
