@@ -72,6 +72,9 @@ class Flux(Manager):
         "spec.upgrade.chartNameChangeStrategy",
         "status.storageNamespace",
         "status.lastReleaseRevision",
+        # These say that the values or the chart may have changed, and nothing of how.
+        "metadata.generation",
+        "status.lastAttemptedRevision",
     )
 
     def installed(self, obj: Json) -> list[Installed]:

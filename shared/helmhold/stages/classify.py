@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from helmhold.managers import MANAGERS
-from helmhold.model.base import annotations_of
+from helmhold.model.base import annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, WarningSeen
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import PAUSED
 from helmhold.model.record import Status
+
+_UPGRADE_SIGNS = (("metadata", "generation"), ("status", "lastAttemptedRevision"))
 
 
 def classify(event: Event) -> list[Event]:
@@ -51,6 +53,9 @@ def _manager_findings(change: ManagerChanged) -> Iterator[Finding]:
         yield Finding(message=f"{key} is or was paused", release=release, manager=key)
     elif any(each.namespace is None for each in installed):
         yield Finding(message=f"only Helm's record shows what {key} has installed", release=release, manager=key)
+    if installed and before and after and any(dig(before, *path) != dig(after, *path) for path in _UPGRADE_SIGNS):
+        # With no release, so that fetching a chart does not queue ahead of the release's Holds.
+        yield Finding(rule=Rule.SUBCHART_TOGGLED, message=f"{key} may switch a subchart", manager=key)
 
 
 def _record_findings(change: RecordChanged) -> Iterator[Finding]:

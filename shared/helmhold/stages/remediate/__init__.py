@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.snapshots import Snapshots
+from helmhold.model.case import Rule
 from helmhold.model.errors import Refused
 from helmhold.model.events import AnswerDeclined, Answered, Event, Finding, HoldReport, Payload
 from helmhold.model.keys import ObjectKey, ReleaseRef
@@ -14,6 +15,7 @@ from helmhold.stages.remediate.hold_loop import HoldLoop
 from helmhold.stages.remediate.managers import settle_manager
 from helmhold.stages.remediate.releases import settle_release
 from helmhold.stages.remediate.snapshotting import Snapshotter
+from helmhold.stages.remediate.subcharts import SubchartWatch
 from helmhold.stages.survey.releases import Site
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ class Remediator:
         self._site = site
         self._holds = Holds(site.kube)
         self._snapshotter = Snapshotter(site, snapshots, retention)
+        self._subcharts = SubchartWatch(site, self._snapshotter)
 
     def handle(self, event: Event) -> Iterator[Event]:
         """Yields as it goes, so that an alert does not wait for, or fail with, the work after it."""
@@ -41,6 +44,9 @@ class Remediator:
         yield from self._advance(answered.hold)
 
     def _act_on(self, finding: Finding) -> Iterator[Payload]:
+        if finding.rule == Rule.SUBCHART_TOGGLED and finding.manager:
+            yield from self._subcharts.ahead(finding.manager)
+            return
         if finding.rule:
             log.info("remediate: %s: %s", finding.rule, finding.message)
         if finding.hold:
@@ -57,7 +63,7 @@ class Remediator:
             }
             if not hold.closed and named.intersection(subjects):
                 yield from self._advance(hold.id)
-        yield from settle_release(self._site, self._holds, self._snapshotter, finding)
+        yield from settle_release(self._site, self._holds, self._snapshotter, self._subcharts, finding)
 
     def _advance(self, hold_id: str) -> Iterator[HoldReport]:
         if hold := HoldLoop(self._site, self._holds, self._snapshotter).run(hold_id):

@@ -15,13 +15,16 @@ from helmhold.model.record import Status
 from helmhold.rules.standing import Standing
 from helmhold.rules.verdict import Action, verdict
 from helmhold.stages.remediate.snapshotting import Snapshotter
+from helmhold.stages.remediate.subcharts import SubchartWatch
 from helmhold.stages.survey.attempts import UNKNOWN_REQUESTER, uninstall_attempt
 from helmhold.stages.survey.releases import Site, Survey
 
 log = logging.getLogger(__name__)
 
 
-def settle_release(site: Site, holds: Holds, snapshotter: Snapshotter, finding: Finding) -> Iterator[Payload]:
+def settle_release(
+    site: Site, holds: Holds, snapshotter: Snapshotter, subcharts: SubchartWatch, finding: Finding
+) -> Iterator[Payload]:
     history = site.records.history(finding.release) if finding.release else None
     if not history or not history.installed:
         return
@@ -45,6 +48,7 @@ def settle_release(site: Site, holds: Holds, snapshotter: Snapshotter, finding: 
         message = f"An upgrade failed. Nothing was uninstalled, and an uninstall that follows {held}."
         fix = "Fix the cause and upgrade again, or roll back."
         yield _notice(snapshotter, standing, Rule.UPGRADE_FAILED, message, fix)
+    yield from subcharts.afterwards(standing)
     if needs_snapshot:
         taken = snapshotter.take(history, standing.managers)
         # A newer revision may have begun between the two reads, and that one is not known to be good.
