@@ -151,6 +151,12 @@ def test_a_stored_manifest_makes_it_exact():
     assert "may be conditional" in found.message
 
 
+def test_an_object_that_helm_3_files_under_the_real_name_counts_for_the_alias():
+    files = chart(dependencies=[dependency("store", alias="pg")], subcharts=[chart("store", subcharts=[chart("disk")])])
+    (found,) = findings({}, switch("pg", False), files, manifest=manifest("charts/store/charts/disk/"))
+    assert found.severity == "critical"
+
+
 def record(subcharts, *sources, version="1"):
     return Record("shop", "db", version, None, None, manifest(*sources), manifest(), manifest(), subcharts)
 

@@ -38,10 +38,7 @@ Subcharts = dict[SubchartPath, Subchart]
 
 def evaluate_subcharts(chart: Chart, values: Table, helm: int = 4) -> Subcharts:
     """Every subchart at any depth, parents first. `helm` is the major version. Raises BadInput past the limit."""
-    found: Subcharts = {}
-    for subchart in _Evaluation(helm).below(chart, values, (), True):
-        found[subchart.path] = subchart
-    return found
+    return {each.path: each for each in _Evaluation(helm).below(chart, values, (), True)}
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,8 @@ class _Evaluation:
             elif value is None:
                 # A null takes a default away. Under a subchart's key it is kept for that chart's own defaults.
                 values.pop(key, None)
-            elif isinstance(value, dict) and isinstance(below := opened(self._usable(default)), dict):
+            elif isinstance(value, dict) and isinstance(below := opened(default), dict):
+                below = below if key in subcharts else self._usable(below)
                 values[key] = overlaid(below, value) if key in subcharts else _less_nulls(overlaid(below, value), below)
         return values
 

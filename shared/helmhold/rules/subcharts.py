@@ -166,7 +166,11 @@ class Change:
         crds = [name for chart in charts.values() for name in crd_names(chart) if name not in shared]
         unvendored = [each.name for each in group if not each.chart]
         if not on and self._manifest and (sources := documents_by_subchart(self._manifest)):
-            documents = (text for source, texts in sources.items() if source[: len(path)] == path for text in texts)
+            # Helm 3 can file an undeclared subchart under its parent's real name in place of the alias.
+            inner = {each.path[-1:] for each in group}
+            misfiled = {source for source in sources if source not in having.subcharts and source[-1:] in inner}
+            ours = (source for source in sources if source[: len(path)] == path or source in misfiled)
+            documents = (text for source in ours for text in sources[source])
             return Effects(
                 crds, object_items(objects_in(documents, self._manifest.namespace), self._data_kinds), True, unvendored
             )
