@@ -57,6 +57,9 @@ def test_the_mismatch_that_flux_2_2_wakes_up(bare):
     assert "Flux 2.2 or later" in found["message"]
     assert found["fix"] == f"Set spec.targetNamespace: {app.namespace} and spec.releaseName: db."
     assert found["atStake"][0]["key"]["name"] == "data"
+    for namespace in (app.namespace, home.namespace):
+        assert bare.json("scan", "-n", namespace, exit_code=1)["findings"] == [found]
+    assert "no namespace typo" in bare.cli("scan", "-n", "typo", exit_code=2).stderr
     assert "At stake: PersistentVolumeClaim" in bare.cli("scan", exit_code=1).stdout
     release.apply(targetNamespace=app.namespace)
     assert findings(app) == []

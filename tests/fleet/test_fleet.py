@@ -125,7 +125,8 @@ def test_the_agent_sits_out_an_outage_with_a_full_outbox_and_finds_what_it_dropp
 
 
 def test_a_restart_of_the_agent_or_of_the_api_server_misses_nothing(fleet):
-    rig = fleet.edge
+    # Not the pulling agent: the emulator feeds a dead subscriber's stream for a minute.
+    rig = fleet.central
     missed, later = rig.app(name="missed"), rig.app(name="later")
     rig.kill()
     missed.install()
@@ -147,6 +148,17 @@ def test_holds_and_snapshots_across_contexts(fleet):
     for flags, clusters in ((("--all-contexts",), {"central", "edge"}), (("--context", "edge"), {"edge"})):
         listed = fleet.central.json("snapshots", "--store", fleet.store, *flags, env=both)["snapshots"]
         assert {snapshot["cluster"] for snapshot in listed} == clusters
+
+
+def test_a_hold_that_remediate_cannot_reach_is_announced_by_its_agent(fleet):
+    remediate = fleet.functions["remediate"].process
+    remediate.signal(signal.SIGSTOP)
+    try:
+        app = held(fleet.central, name="stalled")
+        stalled = alert_of(fleet, app, "remediate has not reached")
+    finally:
+        remediate.signal(signal.SIGCONT)
+    assert alert_of(fleet, app, "verified").ts == stalled.ts
 
 
 def test_a_cluster_that_hangs_delays_no_other(fleet):

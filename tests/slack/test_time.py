@@ -144,3 +144,10 @@ def test_without_a_token_the_console_gets_each_alert_once(desk, slack, capsys):
         "== prod: cluster-silent (silent)",
     ]
     assert slack.calls == {}
+
+
+def test_a_loss_long_after_its_alert_gets_a_message_of_its_own(desk, slack):
+    desk.report(hold := waiting())
+    desk.wait(hours=5)
+    desk.report(ended(hold, at=desk.now, unapproved=True))
+    assert ["without approval" in message.text for message in slack.messages if not message.thread] == [True, True]

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _PULL_THREADS = 4
 _RECONNECT_SECONDS = 5
 # By default a message that went to a process which then died waits a minute for its next delivery.
-_FLOW = FlowControl(max_messages=100, min_duration_per_lease_extension=10)
+_FLOW = FlowControl(max_messages=100, max_duration_per_lease_extension=10)
 
 
 class PubSubError(HelmholdError):

@@ -51,7 +51,7 @@ def hold_news(cluster: str, hold: Hold, now: datetime) -> News | None:
     """None while it is too early to tell."""
     spec, state, ended, decision = hold.spec, hold.state(now), hold.status.outcome, hold.decision
     asked_for = spec.operation in (Operation.PLANNED, Operation.HAND_OVER)
-    if state == State.SECURING or (asked_for and hold.answer is None):
+    if (state == State.SECURING and not hold.status.blocked) or (asked_for and hold.answer is None):
         return None
     # The name inside the report is only a claim.
     hold = hold.model_copy(update={"spec": spec.model_copy(update={"cluster": cluster})})
@@ -83,7 +83,7 @@ def hold_news(cluster: str, hold: Hold, now: datetime) -> News | None:
             answers=answers,
             hand_over_warning=spec.manager_notes.hand_over,
         ),
-        needs_person=state == State.WAITING,
+        needs_person=state in (State.SECURING, State.WAITING),
         old=now - settled_at > DAY,
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from helmhold.rules.news import DAY, News, reminders_due
+from helmhold.rules.news import DAY, LOST, News, reminders_due
 from helmhold.rules.slack_blocks import clip
 from helmhold.rules.targets import MAX_CARRIERS, Target, pack
 
@@ -61,10 +61,11 @@ class Group(BaseModel):
             page.touched, row = now, page.rows[news.key]
             if news.rank <= row.rank:
                 return
-            if not (news.question and row.question and news.question.round > row.question.round):
-                page.rows[news.key] = news
+            asked_again = news.question and row.question and news.question.round > row.question.round
+            page.rows[news.key] = _superseded(row) if asked_again else news
+            # An edit notifies nobody, and a loss must.
+            if not asked_again and not (news.status == LOST != row.status and now - page.joined > _FOLD_WINDOW):
                 return
-            page.rows[news.key] = _superseded(row)
         elif news.old:
             return
         if not self.pages or why_not_on(self.pages[-1], news, now):

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections import Counter
+from datetime import datetime, timedelta
 from functools import partial
 
 from helmhold.adapters import metrics
@@ -18,6 +19,7 @@ from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import (
     Event,
     HoldChanged,
+    HoldReport,
     ManagerChanged,
     Payload,
     RecordChanged,
@@ -31,6 +33,8 @@ from helmhold.rules.steps import needs_attention
 from helmhold.stages.switches import Switches
 
 _TICKS_BETWEEN_RESYNCS = 6
+_TICKS_UNTIL_STALLED = 5
+_STALLED = "remediate has not reached this Hold, so there is no snapshot and buttons do nothing. Use the CLI."
 
 
 class Forwarder:
@@ -44,6 +48,7 @@ class Forwarder:
         self._tick_seconds = tick_seconds
         self._views: dict[ObjectKey, Json] = {}
         self._unsettled: dict[str, Hold] = {}
+        self._securing_since: dict[str, datetime] = {}
 
     def start(self, stop: threading.Event) -> None:
         # Records are watched by metadata alone, so their bodies never enter this stage.
@@ -111,10 +116,19 @@ class Forwarder:
             # Each under its own subject, so that the work stays in order with that release's other events.
             for hold in unsettled:
                 self._send(HoldChanged(hold=hold))
+            self._report_stalled([hold for hold in unsettled if hold.state(now) == State.SECURING], now)
             states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
             for state in State:
                 metrics.OPEN_HOLDS.labels(state).set(states[state])
         metrics.OPEN_HOLDS.clear()
+
+    def _report_stalled(self, securing: list[Hold], now: datetime) -> None:
+        """Remediate announces a Hold. If it cannot reach this cluster, nobody else would say that one is waiting."""
+        self._securing_since = {hold.question: self._securing_since.get(hold.question, now) for hold in securing}
+        for hold in securing:
+            if now - self._securing_since[hold.question] > _TICKS_UNTIL_STALLED * timedelta(seconds=self._tick_seconds):
+                status = hold.status.model_copy(update={"blocked": _STALLED})
+                self._send(HoldReport(hold=hold.model_copy(update={"stored_status": status})))
 
     def _send(self, payload: Payload) -> None:
         self._publish(Event(self._cluster, payload))

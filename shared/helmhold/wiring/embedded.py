@@ -21,9 +21,12 @@ _REMEDIATE_WORKERS = 4
 class Embedded(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        remediate = Lane("remediate", parts.remediator(settings).handle, self.publish, _REMEDIATE_WORKERS)
+        remediator = parts.remediator(settings)
+        remediate = Lane("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
+        # A click is no hint: no resync would bring it back.
+        decide = Lane("decide", remediator.handle, self.publish, workers=1, patient=True)
         notify = Lane("notify", Notices(settings).handle, self.publish, workers=1)
-        self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: remediate, Topic.NOTICES: notify}
+        self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
 
     @classmethod
     def prepare(cls, settings: Settings, say: Callable[[str], None]) -> str:
@@ -33,7 +36,7 @@ class Embedded(Pipeline):
         return f"Snapshots go to {settings.store_location}"
 
     def start(self) -> None:
-        for lane in set(self._lanes.values()):
+        for lane in self._lanes.values():
             lane.start()
 
     def lead(self, stop: threading.Event) -> None:

@@ -17,6 +17,9 @@ from helmhold.rules.ranking import ScanFinding, graded
 from helmhold.stages.scan.inventory import Inventory
 from helmhold.stages.survey import stakes
 
+# A finding, and the namespaces of the manager and the records that it is about.
+_Found = tuple[ScanFinding, list[str]]
+
 
 @dataclass(frozen=True)
 class ClusterScan:
@@ -28,16 +31,19 @@ class ClusterScan:
 
 def scan_cluster(kube: Kube, policy: Policy, namespace: str = "") -> ClusterScan:
     inventory = Inventory(kube, policy, namespace)
-    findings = [*_of_managers(inventory), *_of_releases(inventory), *_of_objects(inventory)]
-    return ClusterScan(len(inventory.histories), findings, list(inventory.gaps))
+    found = [*_of_managers(inventory), *_of_releases(inventory), *_of_objects(inventory)]
+    findings = [finding for finding, homes in found if inventory.in_scope(finding.namespace, *homes)]
+    releases = sum(inventory.in_scope(history.ref.storage_namespace) for history in inventory.histories)
+    return ClusterScan(releases, findings, list(inventory.gaps))
 
 
-def _of_managers(inventory: Inventory) -> Iterator[ScanFinding]:
+def _of_managers(inventory: Inventory) -> Iterator[_Found]:
     for obj in inventory.manager_objects:
         with inventory.noting_gap(str(ObjectKey.of(obj))):
             managed = inventory.managed(obj)
             for weakness in weaknesses.of_manager(managed, inventory.is_held(managed)):
-                yield _of_manager(inventory, managed, weakness)
+                homes = [managed.ref.namespace, *(each.ref.storage_namespace for each in managed.installed)]
+                yield _of_manager(inventory, managed, weakness), homes
 
 
 def _of_manager(inventory: Inventory, managed: Managed, weakness: Weakness) -> ScanFinding:
@@ -51,24 +57,24 @@ def _of_manager(inventory: Inventory, managed: Managed, weakness: Weakness) -> S
     return graded(weakness, inventory.site.name, namespace, release.ref.name, None)
 
 
-def _of_releases(inventory: Inventory) -> Iterator[ScanFinding]:
+def _of_releases(inventory: Inventory) -> Iterator[_Found]:
     for history in inventory.histories:
         found = [*weaknesses.of_history(history, inventory.now), *weaknesses.of_protect_label(history.newest.labels)]
         if inventory.sees_all_managers and history.ref not in inventory.claimants:
             found += weaknesses.of_unmanaged(history, inventory.former_manager(history))
-        yield from (_of_release(inventory, history, weakness) for weakness in found)
+        yield from ((_of_release(inventory, history, each), [history.ref.storage_namespace]) for each in found)
 
 
-def _of_objects(inventory: Inventory) -> Iterator[ScanFinding]:
+def _of_objects(inventory: Inventory) -> Iterator[_Found]:
     for namespace in inventory.metadata_of(NAMESPACE):
         for weakness in weaknesses.of_namespace(namespace):
-            yield graded(weakness, inventory.site.name, ObjectKey.of(namespace).name, None, None)
+            yield graded(weakness, inventory.site.name, ObjectKey.of(namespace).name, None, None), []
     kinds = {CLAIM, VOLUME, NAMESPACE, CRD, STATEFUL_SET, *inventory.policy.added_kinds}
     for obj in (obj for kind in sorted(kinds) for obj in inventory.metadata_of(kind)):
         if weaknesses.claims_protection(obj):
             for history, record in _owners(inventory, obj):
                 found = weaknesses.of_protected_object(obj, record)
-                yield from (_of_release(inventory, history, weakness) for weakness in found)
+                yield from ((_of_release(inventory, history, each), [history.ref.storage_namespace]) for each in found)
 
 
 def _owners(inventory: Inventory, obj: Json) -> Iterator[tuple[History, Record]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from helmhold.adapters.holds import Holds
-from helmhold.adapters.kubernetes import ApiError, Kube, Unreachable
+from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube, NotServed, Unreachable
 from helmhold.adapters.records import RECORD_SELECTOR, Records
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, Related
@@ -14,7 +14,7 @@ from helmhold.model.base import Json
 from helmhold.model.errors import BadInput
 from helmhold.model.history import History, histories
 from helmhold.model.hold import Hold
-from helmhold.model.keys import CRD, NAMESPACE, VOLUME, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CRD, NAMESPACE, Kind, ObjectKey, ReleaseRef
 from helmhold.model.policy import Policy
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status, unpack_record
 from helmhold.stages.survey.releases import Site, Survey
@@ -36,9 +36,11 @@ class Inventory(Survey):
         self.gaps: dict[str, None] = {}
         self._scope = namespace
         self._indexes: dict[Kind, dict[ObjectKey, Json] | ApiError] = {}
+        self._narrowed: set[Kind] = set()
         self._traces: dict[str, Kind] = {}
         # An unreachable cluster is one failure, not a gap for every kind.
         kube.request("GET", "/version")
+        self._check_scope()
         self.histories = [history for history in histories(self._heads()) if history.installed]
         records.listed = {history.ref: history for history in self.histories}
 
@@ -66,12 +68,12 @@ class Inventory(Survey):
         with self.noting_gap("managers"):
             for kind in MANAGERS:
                 self._index(kind)
-            return not self._scope
+            return not self._narrowed.intersection(MANAGERS)
         return False
 
     def get(self, key: ObjectKey) -> Json | None:
-        # CRDs and Deployments are too large to list for one or two, and a namespace can point outside itself.
-        if key.kind in (CRD.kind, "Deployment") or (self._scope and key.namespace != self._scope):
+        # CRDs and Deployments are too large to list for one or two.
+        if key.kind in (CRD.kind, "Deployment"):
             return super().get(key)
         index = self._index(key.group_kind)
         return index.get(key) or index.get(key.model_copy(update={"namespace": ""}))
@@ -86,10 +88,31 @@ class Inventory(Survey):
 
     def metadata_of(self, kind: Kind) -> list[Json]:
         with self.noting_gap(kind.kind):
-            if self._scope and kind in (NAMESPACE, VOLUME, CRD):
-                return []
-            return self.kube.list(kind, self._scope, metadata_only=True)
+            return self.kube.list(kind, self._listable(kind), metadata_only=True)
         return []
+
+    def in_scope(self, *namespaces: str | None) -> bool:
+        return not self._scope or self._scope in namespaces
+
+    def _check_scope(self) -> None:
+        with contextlib.suppress(Forbidden):
+            if self._scope and not self.kube.metadata(ObjectKey.at(NAMESPACE, self._scope)):
+                raise BadInput(f"cluster {self.kube.context} has no namespace {self._scope}")
+
+    def _listable(self, kind: Kind) -> str:
+        """A release's manager, records and objects can be in three namespaces, so even one is read as a whole."""
+        try:
+            if self._scope:
+                self.kube.count(kind)
+        except NotServed:
+            pass
+        except Forbidden:
+            self._narrowed.add(kind)
+            self.gaps[f"no permission to read outside namespace {self._scope}, where parts of its releases can be"] = (
+                None
+            )
+            return self._scope
+        return ""
 
     def named(self, name: str) -> list[History]:
         return self._by_name[name]
@@ -116,7 +139,7 @@ class Inventory(Survey):
     def _index(self, kind: Kind) -> dict[ObjectKey, Json]:
         if kind not in self._indexes:
             try:
-                self._indexes[kind] = {ObjectKey.of(obj): obj for obj in self.kube.list(kind, self._scope)}
+                self._indexes[kind] = {ObjectKey.of(obj): obj for obj in self.kube.list(kind, self._listable(kind))}
             except ApiError as error:
                 self._indexes[kind] = error
         if isinstance(index := self._indexes[kind], ApiError):
@@ -128,7 +151,7 @@ class Inventory(Survey):
         heads, selector = [], f"{RECORD_SELECTOR},status!={Status.SUPERSEDED}"
         for kind in RECORD_KINDS:
             with self.noting_gap(kind.kind):
-                for page in self.kube.pages(kind, self._scope, selector):
+                for page in self.kube.pages(kind, self._listable(kind), selector):
                     for obj in page["items"]:
                         if head := RecordHead.of(obj):
                             heads.append(head)
@@ -137,7 +160,12 @@ class Inventory(Survey):
 
     def _note_trace(self, head: RecordHead, obj: Json) -> None:
         """Only this is kept of a record's body, so that a large cluster takes little memory."""
-        with self.noting_gap(f"release {head.ref}"):
+        noting = (
+            self.noting_gap(f"release {head.ref}")
+            if self.in_scope(head.key.namespace)
+            else contextlib.suppress(BadInput)
+        )
+        with noting:
             body = unpack_record(obj)
             if kind := next((kind for kind, each in MANAGERS.items() if each.left_its_trace(head, body)), None):
                 self._traces[head.uid] = kind
