@@ -135,6 +135,11 @@ FLUX_EDITS = {
     "commented out": ({}, UNLISTED, "uninstall manager-deleted"),
     "commented out long ago": (UNLISTED, UNLISTED | {"apps/db/app/db.yaml": []}, ""),
     "commented out with no pruning": (db_applier(prune=False), UNLISTED, "no-change release-orphaned"),
+    "under a path that cannot be followed": (
+        {"apps/db/ks.yaml": applier("db", "./db/app-in-an-artifact")},
+        {"apps/db/app/db.yaml": release(namespace=None, releaseName="pg")},
+        "reinstall release-name-changed",
+    ),
     "target namespace": ({}, db_applier(targetNamespace="x"), "uninstall install manager-deleted"),
     "Kustomization renamed": ({}, db_applier("pg"), "reinstall manager-deleted"),
     "renamed with no pruning": (db_applier(prune=False), db_applier("pg"), "no-change"),

@@ -61,11 +61,10 @@ def chart_origin(release: Placed, side: Side) -> ChartOrigin:
 
 
 def chart_changed_at(was: ChartOrigin, now: ChartOrigin) -> Location:
-    fields = (("chart",), ("chartRef",), ("url",), ("version",), ("sourceRef",), ("ref",), ("valuesFiles",))
+    fields = ("chart", "chartRef", "url", "version", "sourceRef", "ref", "valuesFiles")
     for old, new in zip(was.objects, now.objects, strict=False):
-        if new.origin and any(dig(old.spec, *path) != dig(new.spec, *path) for path in fields):
-            present = sorted(fields, key=lambda path: dig(new.spec, *path) is None)
-            return changed_at(old, new, *(("spec", *path) for path in present))
+        if new.origin and (changed := [field for field in fields if old.spec.get(field) != new.spec.get(field)]):
+            return changed_at(old, new, ("spec", min(changed, key=lambda field: field not in new.spec)))
     release = now.objects[0]
     if now.seen and now.seen.shown:
         return Location(now.seen.shown, 1)

@@ -15,6 +15,7 @@ from helmhold.rules.changes.sides import Comparison
 from helmhold.rules.rendering.variables import unresolved
 
 FLUX = Flux()
+TARGET_FIELDS = ("releaseName", "targetNamespace", "storageNamespace")
 GIVE_CHART = "Pass the chart with --chart and, if it is another one, the old chart with --before-chart."
 
 _FIELDS = {
@@ -34,8 +35,12 @@ def as_installed(obj: Json) -> Json:
 def retargeted(
     old: Placed, new: Placed, installed: Installed, was: ChartOrigin, now: ChartOrigin, change: Comparison
 ) -> Outcome | None:
-    wanted = spec_target(new.obj)
     charts, chart_doubt = _chart_names(installed, was, now)
+    said = [(p.key.path, dict(p.hidden), *map(p.spec.get, TARGET_FIELDS)) for p in (old, new)]
+    # Most releases end here. With no cluster, what is installed is what the spec said before.
+    if not (change.cluster or chart_doubt) and said[0] == said[1] and charts[0] == charts[1]:
+        return None
+    wanted = spec_target(new.obj)
     in_place = dig(new.spec, "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate"
     if in_place and not change.flux_is_before(2, 9):
         charts, chart_doubt = (None, None), False

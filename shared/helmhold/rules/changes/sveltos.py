@@ -86,7 +86,8 @@ def _edited(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Ou
             message = f"Whether {new.key} still lists release {ref} depends on {described(doubted)}."
             return unknown(message, "Use syncMode: DryRun to see what Sveltos would do.", _entry_at(new, entry))
     # The gate takes a templated name for any release. Those that could be this one are ruled out by now.
-    charts = [entry for each, entry in after.items() if not unresolved(str(each))]
+    named = (each for each in after if not unresolved(str(each)))
+    charts = [{"releaseName": each.name, "releaseNamespace": each.storage_namespace} for each in named]
     summary = _summary(new) | {"spec": {"clusterProfileSpec": {"helmCharts": charts}}}
     for risk in SVELTOS.risks(summary, [Installed(ref)], {}):
         renamed = next((entry for entry in after if entry not in before), ref)
