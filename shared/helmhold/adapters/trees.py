@@ -111,8 +111,7 @@ class Repository:
         self.top = folder
         self.top = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel")).removesuffix("\n"))
 
-    @contextlib.contextmanager
-    def commit(self, ref: str) -> Iterator[Tree]:
+    def commit_id(self, ref: str) -> str:
         try:
             # Only the id that comes back goes on to other commands.
             found = self._git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
@@ -120,10 +119,22 @@ class Repository:
             found = b""
         if not found.strip().isalnum():
             raise BadInput(f"{ref!r} is not a commit here. In a shallow clone, fetch it first")
+        return found.decode().strip()
+
+    def merge_base(self, commit_id: str) -> str | None:
+        """With HEAD or, during a merge, with both parents. A shallow clone may lack it."""
+        for heads in (("HEAD", "MERGE_HEAD"), ("HEAD",)):
+            with contextlib.suppress(BadInput):
+                return self._git("merge-base", commit_id, *heads).decode().strip()
+        return None
+
+    @contextlib.contextmanager
+    def commit(self, ref: str) -> Iterator[Tree]:
+        commit_id = self.commit_id(ref)
         command = ("git", "cat-file", "--batch")
         with subprocess.Popen(command, cwd=self.top, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
             ids, sizes, links = {}, {}, {}
-            for entry in self._git("ls-tree", "-r", "-l", "-z", found.decode().strip()).split(b"\0")[:-1]:
+            for entry in self._git("ls-tree", "-r", "-l", "-z", commit_id).split(b"\0")[:-1]:
                 facts, _, path = os.fsdecode(entry).partition("\t")
                 mode, kind, ids[path], size = facts.split()
                 if mode == "120000":

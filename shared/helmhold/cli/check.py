@@ -11,7 +11,7 @@ import typer
 
 from helmhold.cli import check_output
 from helmhold.cli.options import Context
-from helmhold.cli.output import print_json
+from helmhold.cli.output import print_json, warn
 from helmhold.model.errors import BadInput
 from helmhold.model.forecast import Forecast
 from helmhold.model.report import FailOn
@@ -40,7 +40,9 @@ def check(
     after: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="The manifests as they will be. Both can be repeated.")
     ] = None,
-    ref: Annotated[str | None, typer.Option("--ref", help="Compare this Git commit with the working tree.")] = None,
+    ref: Annotated[
+        str | None, typer.Option("--ref", help="Compare the working tree with where it left this Git commit.")
+    ] = None,
     live: Annotated[bool, typer.Option("--live", help="Compare the cluster with the manifests.")] = False,
     context: Context = None,
     chart: Annotated[
@@ -66,7 +68,7 @@ def check(
         raise BadInput("--before needs --after, and each path needs one of them in front of it")
     with _collector_paused():
         if ref is not None:
-            with from_git(ref, paths) as (old, new, within):
+            with from_git(ref, paths, warn) as (old, new, within):
                 result = check_files(old, new, options, within)
         elif live:
             result = _against_cluster([*after, *paths], context, options)

@@ -205,7 +205,7 @@ def _summaries(obj: Json) -> list[Json]:
 
 
 def _ref(entry: Json) -> ReleaseRef:
-    return ReleaseRef(storage_namespace=entry.get("releaseNamespace", ""), name=entry.get("releaseName", ""))
+    return ReleaseRef(storage_namespace=entry.get("releaseNamespace") or "", name=entry.get("releaseName") or "")
 
 
 def _cluster_key(obj: Json) -> ObjectKey:

@@ -50,7 +50,7 @@ def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
         homes = (was.key.namespace, *(() if installed.remote else (namespace, installed.ref.storage_namespace)))
         outcome = _edited(Pair(was, new, pair.crossed), installed, change) if new else _deleted(was, change)
         if outcome.verdict not in (Verdict.UNINSTALL, Verdict.REINSTALL):
-            outcome = removal.namespace_deleted(was, homes, change) or outcome
+            outcome = gravest((removal.namespace_deleted(was, homes, change), outcome))
     yield Judged(subject, namespace, name, outcome)
 
 

@@ -21,14 +21,30 @@ def values_outcomes(
     before, after = (placed.spec | {"valuesFrom": _references(placed)} for placed in (old, new))
     for field in differing(before, after, ("values", "valuesFrom")):
         yield Outcome(Verdict.UPGRADE, f"spec.{field} changes.", changed_at(old, new, ("spec", field)))
-    yield from input_outcomes(_inputs(new), old, new, change)
+    yield from (inputs := input_outcomes(_inputs(new), old, new, change))
     values = new.spec.get("values")
     if old.hidden != new.hidden and not change.cluster and (doubted := doubts(values, values, old, new)):
-        message = f"The values of {new.key} use {described(doubted)} from a Secret, which may change."
+        message = f"The values of {new.key} use {described(doubted)}, which is secret or unseen and may change."
         yield unknown(message, "Review the change in the clear.", new.at("spec", "values"))
-    if not now.seen and (switch := _flipped_switch(old.spec.get("values"), values)):
-        message = f"{new.key} changes {'.'.join(switch)}. Only the chart can tell whether that switches a subchart."
-        yield unknown(message, "Pass the chart with --chart.", new.at("spec", "values", *switch))
+    if now.seen:
+        return
+    if switch := _flipped_switch(old.spec.get("values"), values):
+        yield _may_switch(new, switch, new.at("spec", "values", *switch))
+    elif inputs or before["valuesFrom"] != after["valuesFrom"]:
+        merged = _readable(old, change.before, change), _readable(new, change.after, change)
+        if switch := _flipped_switch(*merged):
+            yield _may_switch(new, switch, inputs[0].at if inputs else new.at("spec", "valuesFrom"))
+
+
+def _may_switch(new: Placed, switch: tuple[str, str], at: Location) -> Outcome:
+    message = f"{new.key} changes {'.'.join(switch)}. Only the chart can tell whether that switches a subchart."
+    return unknown(message, "Pass the chart with --chart.", at)
+
+
+def _readable(release: Placed, side: Side, change: Comparison) -> object:
+    """Its values, from the sources that can be read."""
+    values = flux_values(release.obj, _lookup(release, side), flux_version=change.flux_version, live=not release.origin)
+    return values.table if values.readable is None else values.readable
 
 
 def subchart_outcomes(

@@ -48,7 +48,7 @@ def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
     else:
         outcome = _edited(pair, change) if new else _deleted(old, change)
         if outcome.verdict not in (Verdict.UNINSTALL, Verdict.REINSTALL):
-            outcome = removal.namespace_deleted(old, [ref.storage_namespace], change) or outcome
+            outcome = gravest((removal.namespace_deleted(old, [ref.storage_namespace], change), outcome))
     yield Judged(subject, ref.storage_namespace, ref.name, outcome)
     if old and new and K3S.orphans(old.obj, new.obj) and outcome.verdict != Verdict.UNKNOWN:
         second = Outcome(Verdict.INSTALL, f"{new.key} has a new target.", new.at("spec", "targetNamespace"))

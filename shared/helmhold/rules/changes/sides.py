@@ -91,6 +91,10 @@ class Comparison:
     flux_version: tuple[int, int] | None = None
     # Files that were read before the change and cannot be after it.
     gone_dark: set[str] = field(default_factory=set)
+    # Files that the change leaves listing a local path that is not there.
+    broken: set[str] = field(default_factory=set)
+    # The Flux Kustomizations whose folder is not there after the change, each with its file.
+    folderless: set[tuple[ObjectKey, str]] = field(default_factory=set)
 
     @property
     def cluster(self) -> Cluster | None:

@@ -1,15 +1,25 @@
 """Picks the manifests out of a tree that also holds unrelated and templated files."""
 
+import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 from helmhold.model.base import dig, digest
 from helmhold.model.documents import Document, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import Kind
 from helmhold.model.placed import Location, Origin
-from helmhold.model.shapes import HELM_RELEASE, KUSTOMIZATION_FILE, MANAGER_KINDS, READ_KINDS, misfit, shape_problem
+from helmhold.model.shapes import (
+    FLUX_KUSTOMIZATION,
+    HELM_RELEASE,
+    KUSTOMIZATION_FILE,
+    MANAGER_KINDS,
+    READ_KINDS,
+    misfit,
+    shape_problem,
+)
 from helmhold.model.tree import Tree, is_within, joined, parent
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -56,6 +66,8 @@ class Files:
         self.tree = tree
         self.starts = starts
         self.unread: dict[tuple[str, str], Unread] = {}
+        # Each file that lists a local path that is not there, with that path.
+        self.missing: set[tuple[str, str]] = set()
         self._within = within
         self._parsed = {} if parsed is None else parsed
         self._objects: dict[str, list[Origin]] = {}
@@ -128,8 +140,12 @@ class Files:
             try:
                 if self._is_chart_template(path):
                     raise Malformed(offset + 1, "", templated=True)
-                items = self._parse(offset, piece).items() if not _is_directive(piece) else ()
+                items = list(self._parse(offset, piece).items()) if not _is_directive(piece) else ()
                 found += [Origin(path, self.tree.shown(path), item) for item in items if _is_read(item, named)]
+                for item in items if matters else ():
+                    if _is_wrapper(item.body):
+                        content = json.dumps(item.body, sort_keys=True, default=str)
+                        self.note(path, item.locate()[0], "has a release inside another object", content, False)
             except Malformed as error:
                 self.reject(path, error, piece, matters)
         return found
@@ -183,6 +199,22 @@ def _is_hidden(folder: str) -> bool:
 
 def _is_directive(text: str) -> bool:
     return text.lstrip().startswith("%YAML")
+
+
+def _is_wrapper(body: Any) -> bool:
+    """Such as a ResourceSet, from which a controller makes the manager. A Kustomization holds only patches."""
+    if not isinstance(body, dict) or Kind.of(body) in (*MANAGER_KINDS, FLUX_KUSTOMIZATION):
+        return False
+    return "apiVersion" in body and "metadata" in body and _holds_manager(body)
+
+
+def _holds_manager(value: Any) -> bool:
+    """As an object or as text. A reference to one has no spec."""
+    if isinstance(value, str):
+        return "spec" in value and bool(_HAS_MANAGER_GROUP.search(value) and _NAMES_MANAGER.search(value))
+    if isinstance(value, dict):
+        return ("spec" in value and Kind.of(value) in MANAGER_KINDS) or any(map(_holds_manager, value.values()))
+    return isinstance(value, list) and any(map(_holds_manager, value))
 
 
 def _is_read(item: Document, named: bool) -> bool:

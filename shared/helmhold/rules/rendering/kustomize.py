@@ -1,6 +1,7 @@
 """The part of `kustomize build` that decides which releases there are, and what they are called."""
 
 import base64
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,7 @@ MAX_OBJECTS = 500_000
 
 # Steps that can rewrite any field, and that we do not run.
 _NOT_RUN = ("transformers", "vars")
+_REMOTE = re.compile(r"://|\?|^[\w-]+@|^github\.com[/:]")
 
 
 class Builder:
@@ -114,6 +116,8 @@ class Builder:
         tree = self.files.tree
         if not name.startswith("/") and (tree.entries(path) is not None or self._is_file(path)):
             return True
+        if not _REMOTE.search(name):
+            self.files.missing.add((origin.path, name))
         self.files.note(
             origin.path, location.line or 1, "lists a resource that is remote or missing", name, hides_all=False
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from helmhold.model.base import Json, dig
-from helmhold.model.keys import Kind
+from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.placed import UNSET_NAMESPACE, Edit, Placed
 from helmhold.model.shapes import CLUSTER_SCOPED, FLUX_KUSTOMIZATION, shape_problem
 from helmhold.model.tree import nearness, parent
@@ -14,12 +14,24 @@ from helmhold.rules.rendering.kustomize import MAX_OVERLAYS, Builder
 from helmhold.rules.rendering.variables import Variables, opts_out, variable_names
 
 # The fields of a Flux Kustomization that decide what it applies.
-_APPLIES = ("path", "targetNamespace", "namePrefix", "nameSuffix", "patches", "components", "postBuild")
+_APPLIES = (
+    "path",
+    "targetNamespace",
+    "namePrefix",
+    "nameSuffix",
+    "patches",
+    "components",
+    "postBuild",
+    "sourceRef",
+    "kubeConfig",
+)
 
 
 class Layout:
     def __init__(self, files: Files) -> None:
         self.files = files
+        # The Flux Kustomizations that `objects` found no folder for, each with its file.
+        self.folderless: set[tuple[ObjectKey, str]] = set()
         self._builder = Builder(files)
         self._links: dict[str, list[str]] = {}
         # The folders that Flux Kustomizations apply.
@@ -134,6 +146,7 @@ class Layout:
         if not applier.origin:
             return []
         if not (folder := self._folder_of(applier.obj)):
+            self.folderless.add((applier.key, applier.path))
             settings = str([applier.key.path, *(applier.spec.get(field) for field in _APPLIES)])
             why = f"has {applier.key}, which applies a folder that is not here"
             self.files.note(applier.path, applier.at().line or 1, why, settings, hides_all=False)
@@ -156,7 +169,7 @@ class Layout:
                 )
                 variables.add(best.obj)
             else:
-                variables.complete = False
+                variables.unseen.append(str((*wanted, applier.key.namespace)))
         variables.set(post_build.get("substitute") or {})
         return variables
 
@@ -174,7 +187,7 @@ def _finished(placed: Placed, variables: Variables | None, scope: str) -> Placed
     if variables and placed.applier and not opts_out(obj) and (names := variable_names(obj)):
         filled = variables.filled_in(obj)
         obj = obj if shape_problem(filled) else filled
-        hidden = {**hidden, **{name: variables.secret[name] for name in names if name in variables.secret}}
+        hidden = {**hidden, **variables.hidden(names)}
         edits = (*edits, Edit(placed.applier.path, placed.applier.at("spec", "postBuild"), {}))
     metadata = obj["metadata"]
     if Kind.of(obj) in CLUSTER_SCOPED:

@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,8 +21,8 @@ class Variables:
     known: dict[str, str] = field(default_factory=dict)
     # A digest for each variable whose value is in a Secret. Those are never filled in, so they cannot be printed.
     secret: dict[str, str] = field(default_factory=dict)
-    # Whether every source was seen, so that a variable that none sets takes its default.
-    complete: bool = True
+    # The sources that were not seen. With none, a variable that nothing sets takes its default.
+    unseen: list[str] = field(default_factory=list)
 
     def add(self, source: Json) -> None:
         self.set(plain_data(source), secret=Kind.of(source) != CONFIG_MAP or "sops" in source)
@@ -36,6 +36,11 @@ class Variables:
             else:
                 self.secret.pop(name, None)
                 self.known[name] = text
+
+    def hidden(self, names: Iterable[str]) -> dict[str, str]:
+        """For each variable that is not filled in, a digest of its secret value or of where it may come from."""
+        elsewhere = digest(*self.unseen) if self.unseen else ""
+        return {name: found for name in names if name not in self.known and (found := self.secret.get(name, elsewhere))}
 
     def filled_in(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -52,7 +57,7 @@ class Variables:
         name, has_default, default = match.groups()
         if name in self.known:
             return self.known[name] or default or ""
-        return default if has_default and self.complete and name not in self.secret else match[0]
+        return default if has_default and not self.unseen and name not in self.secret else match[0]
 
 
 def unresolved(value: Any) -> list[str]:

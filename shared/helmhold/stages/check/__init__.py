@@ -31,7 +31,11 @@ def check_files(before: Source, after: Source, options: Options, within: Collect
     shelf = ChartShelf(options.charts, new_objects)
     sides = Side(old_objects, shelf.finder(before.tree, is_before=True)), Side(new_objects, shelf.finder(after.tree))
     dark = {each.path for each in new.files.unread.values() if each.hides_all}
-    result = forecast(Comparison(*sides, paired(*sides), options.flux_version, dark), _changed(old, new), within)
+    # A path that was missing before too may be a submodule's, or made by a pipeline.
+    broken = {path for path, _ in new.files.missing - old.files.missing}
+    change = Comparison(*sides, paired(*sides), options.flux_version, dark, broken, new.folderless)
+    result = forecast(change, _changed(old, new), within)
+    shelf.excuse((pair.old for pair in change.pairs if pair.old and not pair.new), change.before)
     shelf.require_used()
     return result
 

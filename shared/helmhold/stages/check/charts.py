@@ -1,5 +1,6 @@
 """Finds each HelmRelease's chart: one that was given, or one at its path in the tree."""
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,12 +10,14 @@ from pathlib import Path
 
 from helmhold.adapters.charts import load_chart
 from helmhold.managers.flux import spec_target
+from helmhold.model.base import dig
 from helmhold.model.chart import Budget, read_chart_archive, read_chart_files
 from helmhold.model.errors import BadInput
 from helmhold.model.placed import Placed
 from helmhold.model.shapes import HELM_RELEASE
 from helmhold.model.tree import Tree, joined, parent
-from helmhold.rules.changes.sides import ChartFinder, SeenChart
+from helmhold.rules.changes.flux_sources import chart_origin
+from helmhold.rules.changes.sides import ChartFinder, SeenChart, Side
 
 _FOR_RELEASE = re.compile(r"((?:[\w.-]+/)?[\w.-]+)=(.+)", re.DOTALL)
 
@@ -71,6 +74,21 @@ class ChartShelf:
             return self._in_tree(tree, path) if tree and path is not None else None
 
         return find
+
+    def excuse(self, deleted: Iterable[Placed], before: Side) -> None:
+        """A chart for a HelmRelease that the change deletes has nothing left to be used on."""
+        releases = [placed for placed in deleted if placed.key.group_kind == HELM_RELEASE]
+        for given in {*self._given.after, *self._given.before} - self._used:
+            if any(self._was_for(given, release, before) for release in releases):
+                self._used.add(given)
+
+    def _was_for(self, given: GivenChart, release: Placed, before: Side) -> bool:
+        if given.release:
+            return given.names(release)
+        with contextlib.suppress(BadInput):
+            found, is_at_path = self._open(given.path, dig(release.spec, "chart", "spec", "chart"))
+            return is_at_path or not self._releases or found.chart.name == chart_origin(release, before).hint
+        return False
 
     def require_used(self) -> None:
         """A chart that was meant to be checked and was not would pass for an all-clear."""

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -26,6 +26,8 @@ def from_paths(paths: Sequence[str], may_be_empty: bool = False) -> Source:
     streams, on_disk = {}, []
     for path in paths:
         if path == STDIN:
+            if sys.stdin is None:
+                raise BadInput("standard input is closed")
             streams["<stdin>"] = _drained(sys.stdin.buffer, "standard input")
         elif path and (Path(path).is_file() or Path(path).is_dir()):
             on_disk.append(Path(os.path.abspath(path)))  # noqa: PTH100 - resolving links would rename the file
@@ -44,9 +46,18 @@ def from_paths(paths: Sequence[str], may_be_empty: bool = False) -> Source:
 
 
 @contextlib.contextmanager
-def from_git(ref: str, paths: Sequence[str]) -> Iterator[tuple[Source, Source, list[str]]]:
+def from_git(
+    ref: str, paths: Sequence[str], tell: Callable[[str], None] = lambda _: None
+) -> Iterator[tuple[Source, Source, list[str]]]:
     """A commit, the working tree, and the paths as the repository names them."""
     repository = Repository(Path.cwd())
+    # What `ref` has gained since the branch left it is not deleted by merging the branch.
+    commit = repository.commit_id(ref)
+    if not (base := repository.merge_base(commit)):
+        tell(f"Comparing with {ref} itself: this clone has no merge base with HEAD. What it gained reads as deleted.")
+    elif base != commit:
+        tell(f"Comparing with {base[:12]}, the merge base of {ref} and HEAD.")
+        ref = base
     with repository.commit(ref) as before:
         after, within = repository.working_tree(), []
         for path in paths:
@@ -59,7 +70,10 @@ def from_git(ref: str, paths: Sequence[str]) -> Iterator[tuple[Source, Source, l
 
 
 def _drained(stream: BinaryIO, name: str) -> bytes:
-    content = stream.read(MAX_FILE_BYTES + 1)
+    try:
+        content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {name}: {error.strerror}") from None
     if len(content) > MAX_FILE_BYTES:
         raise BadInput(f"{name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     return content
