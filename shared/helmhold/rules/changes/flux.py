@@ -13,7 +13,7 @@ from helmhold.model.report import Severity
 from helmhold.model.shapes import HELM_RELEASE
 from helmhold.rules.changes import removal
 from helmhold.rules.changes.flux_sources import ChartOrigin, chart_changed_at, chart_origin
-from helmhold.rules.changes.flux_target import FLUX, as_installed, retargeted
+from helmhold.rules.changes.flux_target import FLUX, TARGET_FIELDS, as_installed, retargeted
 from helmhold.rules.changes.flux_values import subchart_outcomes, values_outcomes
 from helmhold.rules.changes.outcomes import (
     Concern,
@@ -29,7 +29,6 @@ from helmhold.rules.changes.outcomes import (
 )
 from helmhold.rules.changes.sides import Comparison, Pair
 
-_TARGET_FIELDS = ("releaseName", "targetNamespace", "storageNamespace")
 _HAND_OVER = "To keep the release running, first merge spec.suspend: true, or use `helmhold hand-over`."
 
 
@@ -177,7 +176,7 @@ def _partial(old: Placed | None, new: Placed | None, change: Comparison) -> Outc
     before, after = (old.spec if old else {}), (new.spec if new else {})
     if before == after:
         return unchanged(subject)
-    paths = (*((field,) for field in _TARGET_FIELDS), ("chart", "spec", "chart"), ("chart", "spec", "sourceRef"))
+    paths = (*((field,) for field in TARGET_FIELDS), ("chart", "spec", "chart"), ("chart", "spec", "sourceRef"))
     differing = [path for path in (*paths, ("chartRef",)) if dig(before, *path) != dig(after, *path)]
     if old and new and not differing:
         return Outcome(Verdict.UPGRADE, f"A patch of {new.key} changes.", changed_at(old, new, ("spec",)))

@@ -57,15 +57,18 @@ class Side:
         self.cluster = cluster
         self.scopes = {placed.scope for placed in objects}
         self._by_key: dict[ObjectKey, list[Placed]] = defaultdict(list)
+        self._with_no_namespace: dict[tuple[Kind, str], list[Placed]] = defaultdict(list)
         for placed in objects:
             self._by_key[placed.key].append(placed)
+            if placed.key.namespace == UNSET_NAMESPACE:
+                self._with_no_namespace[placed.key.group_kind, placed.key.name].append(placed)
 
     def of_kinds(self, *kinds: Kind) -> list[Placed]:
         return [placed for placed in self.objects if placed.key.group_kind in kinds]
 
     def find(self, key: ObjectKey, near: Placed) -> Placed | None:
         """The object that `near` refers to. A repository can have one of that name for each cluster."""
-        found = self._by_key.get(key) or self._by_key.get(key.model_copy(update={"namespace": UNSET_NAMESPACE}), [])
+        found = self._by_key.get(key) or self._with_no_namespace.get((key.group_kind, key.name), [])
         # A folder with a copy of its own of the object that asks is another cluster's.
         others = {twin.scope for twin in self._by_key.get(near.key, ())} - {near.scope, ""}
         if found := [placed for placed in found if placed.scope not in others]:

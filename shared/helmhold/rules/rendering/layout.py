@@ -8,10 +8,10 @@ from helmhold.model.base import Json, dig
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.placed import UNSET_NAMESPACE, Edit, Placed
 from helmhold.model.shapes import CLUSTER_SCOPED, FLUX_KUSTOMIZATION, shape_problem
-from helmhold.model.tree import nearness, parent
+from helmhold.model.tree import is_within, joined, nearness, parent
 from helmhold.rules.rendering.files import Files, folders_above, is_kustomization
 from helmhold.rules.rendering.kustomize import MAX_OVERLAYS, Builder
-from helmhold.rules.rendering.variables import Variables, opts_out, variable_names
+from helmhold.rules.rendering.variables import Variables, opts_out, unresolved, variable_names
 
 # The fields of a Flux Kustomization that decide what it applies.
 _APPLIES = (
@@ -36,6 +36,8 @@ class Layout:
         self._links: dict[str, list[str]] = {}
         # The folders that Flux Kustomizations apply.
         self._applied: set[str] = set()
+        # For each one whose folder is not here: its file and its path.
+        self._lost: list[tuple[str, str]] = []
         self._nodes = list(dict.fromkeys(self._node_of(path) for path in files.candidates()))
         self._order = self._finishing_order()
 
@@ -70,8 +72,13 @@ class Layout:
         if top in dropped or (overlay and overlay.document.body.get("kind") == "Component"):
             return True
         overlays = [each for each in folders_above(top) if each != top and self._is_overlay(each)]
-        # A file beside a kustomization.yaml that does not list it, or anything left out of what Flux builds.
-        return (not overlay and parent(top) in overlays) or any(each in governed for each in overlays if each != ".")
+        if not overlay and parent(top) in overlays:
+            # A file beside a kustomization.yaml that does not list it.
+            return True
+        # Left out of what Flux builds, unless a Kustomization whose path we could not follow may mean it.
+        return any(each in governed for each in overlays if each != ".") and not any(
+            unresolved(path) or f"/{path}/" in f"/{top}/" or is_within(top, parent(file)) for file, path in self._lost
+        )
 
     def _is_overlay(self, folder: str) -> bool:
         return folder in self._links and self.files.kustomization(folder) is not None
@@ -84,10 +91,13 @@ class Layout:
             if self.files.tree.entries(node) is not None:
                 self._links[node] = self._builder.references(node)
             else:
-                bodies = (origin.document.body for origin in self.files.objects(node))
-                folders = [(f, body) for body in bodies if (f := self._folder_of(body))]
-                self._applied.update(folder for folder, _ in folders)
-                self._links[node] = [folder for folder, _ in folders]
+                self._links[node] = []
+                for body in (origin.document.body for origin in self.files.objects(node)):
+                    if folder := self._folder_of(body):
+                        self._applied.add(folder)
+                        self._links[node].append(folder)
+                    elif Kind.of(body) == FLUX_KUSTOMIZATION and (path := dig(body, "spec", "path") or "").strip("./"):
+                        self._lost.append((node, joined(".", path.lstrip("/"))))
         return self._links[node]
 
     def _folder_of(self, obj: Json) -> str | None:
