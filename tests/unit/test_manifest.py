@@ -127,3 +127,8 @@ def test_a_broken_document_is_not_quoted():
     with pytest.raises(BadInput, match="is not YAML") as error:
         Manifest(f"kind: Secret\nmetadata: [{objects.SECRET_VALUE}\n", "shop").objects()
     assert objects.SECRET_VALUE not in str(error.value)
+
+
+def test_an_anchor_can_be_defined_again():
+    text = "apiVersion: v1\nkind: Service\nmetadata: {labels: {a: &n one, b: &n two}, name: *n}\n"
+    assert [obj.key.name for obj in Manifest(text, "shop").objects()] == ["two"]

@@ -8,7 +8,7 @@ import yaml
 
 from helmhold.model.documents import Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
-from helmhold.model.yamltext import KubernetesLoader
+from helmhold.model.yamltext import KubernetesLoader, load_yaml
 
 Table = dict[Any, Any]
 
@@ -87,7 +87,7 @@ def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]
     for offset, piece in split_documents(text):
         try:
             _refuse_past_limits(piece)
-            table = yaml.load(piece, _TextLoader if as_text else _GoLoader)
+            table = load_yaml(piece, _TextLoader if as_text else _GoLoader)
         except PastLimit as error:
             raise BadInput(f"{origin}, line {offset + error.line}: {error.problem}") from None
         except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import yaml
+from yaml.composer import Composer, ComposerError
 
 
 class KubernetesLoader(yaml.CSafeLoader):
@@ -28,8 +29,26 @@ class _UniqueKeyLoader(KubernetesLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_yaml(text: str | bytes) -> Any:
-    return yaml.load(text, KubernetesLoader)
+class _ReanchoringComposer(Composer):
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        event = self.peek_event()  # type: ignore[attr-defined]
+        if not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)
+        return super().compose_node(parent, index)
+
+
+def load_yaml(text: str | bytes, loader: type[KubernetesLoader] = KubernetesLoader) -> Any:
+    try:
+        return yaml.load(text, loader)
+    except ComposerError as error:
+        if "duplicate anchor" not in str(error.context):
+            raise
+    # YAML lets an anchor be defined again, as `&port` is in one container after another. The quick composer does not.
+    patient = type("Reanchoring", (_ReanchoringComposer, loader), {"__init__": loader.__init__, "anchors": {}})
+    try:
+        return yaml.load(text, patient)
+    except RecursionError:
+        raise yaml.YAMLError("it is nested too deeply") from None
 
 
 def load_yaml_documents(text: str | bytes, *, unique_keys: bool = False) -> list[Any]:
