@@ -30,7 +30,7 @@ class _UniqueKeyLoader(KubernetesLoader):
 
 
 class _ReanchoringComposer(Composer):
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()  # type: ignore[attr-defined]
         if not isinstance(event, yaml.AliasEvent):
             self.anchors.pop(event.anchor, None)
