@@ -55,8 +55,8 @@ class Lane:
             return due
 
     def await_room(self) -> None:
-        """For a producer that can wait, as a list can. It leaves half of the queue to those that cannot."""
-        while self._size > self._capacity // 2:
+        """For a producer that can wait, as a list can. It leaves most of the queue to those that cannot."""
+        while self._size > self._capacity // 20:
             time.sleep(0.02)
 
     def put(self, event: Event) -> None:

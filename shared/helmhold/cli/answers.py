@@ -21,7 +21,7 @@ from helmhold.rules.alert import consequence, headline, hold_alert
 from helmhold.rules.answers import objection
 from helmhold.settings import load_settings
 from helmhold.stages.answering import answer_hold
-from helmhold.wiring import parts
+from helmhold.wiring import clusters, parts
 
 WithoutSnapshot = Annotated[
     bool,
@@ -84,7 +84,7 @@ def resume(
 
 
 def answer_by_id(context: str | None, hold_id: str, reply: Reply) -> None:
-    kube = parts.kube(load_settings(context=context))
+    kube = clusters.kube(load_settings(context=context))
     give_answer(kube, find_hold(parts.holds(kube), hold_id), reply)
 
 

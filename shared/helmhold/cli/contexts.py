@@ -10,7 +10,7 @@ from helmhold.adapters.kubeconfig import context_names
 from helmhold.adapters.kubernetes import Kube
 from helmhold.model.errors import HelmholdError
 from helmhold.settings import load_settings
-from helmhold.wiring import parts
+from helmhold.wiring import clusters
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def across(
 
     def attempt(context: str | None) -> tuple[str, T | HelmholdError]:
         try:
-            kube = parts.kube(load_settings(context=context))
+            kube = clusters.kube(load_settings(context=context))
             return kube.context, read(kube)
         except HelmholdError as error:
             if len(contexts) == 1:

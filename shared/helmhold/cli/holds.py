@@ -17,7 +17,7 @@ from helmhold.model.text import listed, rough_duration
 from helmhold.rules.alert import hold_alert
 from helmhold.rules.answers import available_answers
 from helmhold.settings import load_settings
-from helmhold.wiring import parts
+from helmhold.wiring import clusters, parts
 
 _COLUMNS = ["id", "state", "rule", "namespace", "release", "requester", "snapshot", "age"]
 
@@ -51,7 +51,7 @@ def holds(
 
 def show(hold_id: HoldId, context: Context = None, output: Output = Format.TABLE) -> None:
     """Show one Hold: what was tried, what is at stake, and the ways out."""
-    print_hold(find_hold(parts.holds(parts.kube(load_settings(context=context))), hold_id), output)
+    print_hold(find_hold(parts.holds(clusters.kube(load_settings(context=context))), hold_id), output)
 
 
 def print_hold(hold: Hold, output: Format) -> None:

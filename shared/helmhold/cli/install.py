@@ -14,7 +14,7 @@ from helmhold.model.policy import Mode
 from helmhold.settings import Settings, load_settings
 from helmhold.stages.checkup import check_up
 from helmhold.stages.teardown import pauses_left, remove_registration
-from helmhold.wiring import parts
+from helmhold.wiring import clusters
 from helmhold.wiring.logs import configure_logging
 from helmhold.wiring.pipeline import Pipeline
 
@@ -83,7 +83,7 @@ def doctor(
     output: Output = Format.TABLE,
 ) -> None:
     """Prove with dry runs that the gate answers. Exits 0 once it does."""
-    kube, deadline = parts.kube(load_settings(context=context)), time.monotonic() + wait
+    kube, deadline = clusters.kube(load_settings(context=context)), time.monotonic() + wait
     while True:
         checks = list(check_up(kube, namespace))
         failed = next((check for check in checks if not check.ok), None)
@@ -108,7 +108,7 @@ def teardown(yes: Yes = False, context: Context = None, output: Output = Format.
 
     Snapshots and the key stay. It works whether or not helmhold is running.
     """
-    kube = parts.kube(load_settings(context=context))
+    kube = clusters.kube(load_settings(context=context))
     confirm(f"Remove helmhold and its Holds from cluster {kube.context}?", yes or not sys.stdin.isatty())
     removed = remove_registration(kube)
     pauses = pauses_left(kube)

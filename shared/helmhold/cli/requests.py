@@ -19,7 +19,7 @@ from helmhold.rules.steps import wants_pause
 from helmhold.settings import load_settings
 from helmhold.stages.survey.releases import Survey
 from helmhold.stages.survey.requests import hand_over_case, planned_work_case
-from helmhold.wiring import parts
+from helmhold.wiring import clusters, parts
 
 ManagerName = Annotated[str | None, typer.Option("--manager", help="Which manager, if the release has several.")]
 
@@ -44,7 +44,7 @@ def hand_over(
     if namespace:
         _request(context, reply, lambda survey, user: hand_over_case(survey, target, namespace, user, manager))
     else:
-        kube = parts.kube(load_settings(context=context))
+        kube = clusters.kube(load_settings(context=context))
         give_answer(kube, find_hold(parts.holds(kube), target), reply)
 
 
@@ -81,7 +81,7 @@ def allow(
 
 
 def _request(context: str | None, reply: Reply, describe: Callable[[Survey, str], Case]) -> None:
-    kube = parts.kube(load_settings(context=context))
+    kube = clusters.kube(load_settings(context=context))
     survey = Survey(parts.registered_site(kube))
     holds, user = parts.holds(kube), kube.whoami()
     hold = holds.open(describe(survey, user), Refusal(at=survey.now, by=user), survey.policy.approval_lasts)

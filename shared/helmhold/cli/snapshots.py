@@ -22,7 +22,7 @@ from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
 from helmhold.model.text import listed
 from helmhold.settings import Settings, load_settings
 from helmhold.stages.restore import Restoration, as_new, carry_out_restore, prepare_restore
-from helmhold.wiring import parts
+from helmhold.wiring import clusters, parts
 
 
 def snapshots(
@@ -36,14 +36,14 @@ def snapshots(
 ) -> None:
     """List the snapshots in the store, of every cluster unless some are named. It needs no key."""
     settings = load_settings(store=store, cluster=cluster)
-    clusters = {settings.cluster} if settings.cluster else set()
-    if context or all_contexts or (settings.context and not clusters):
+    wanted = {settings.cluster} if settings.cluster else set()
+    if context or all_contexts or (settings.context and not wanted):
         contexts = chosen_contexts(context, all_contexts)
         # A cluster that is gone still has snapshots, most likely under its context's name.
         with contextlib.suppress(HelmholdError):
-            clusters |= set(across(contexts, parts.cluster_name)[0].values())
-        clusters |= {name for name in contexts if name}
-    names = [name for name in parts.snapshot_reader(settings).names() if not clusters or name.cluster in clusters]
+            wanted |= set(across(contexts, parts.cluster_name)[0].values())
+        wanted |= {name for name in contexts if name}
+    names = [name for name in parts.snapshot_reader(settings).names() if not wanted or name.cluster in wanted]
     shown = [n for n in names if release in (None, n.release) and namespace in (None, n.namespace, n.storage_namespace)]
     if output == Format.JSON:
         print_json({"snapshots": [_name_json(name) for name in shown]})
@@ -75,7 +75,7 @@ def restore(
 ) -> None:
     """Put a release's Helm history back, so that `helm upgrade` works. Volume data is not restored."""
     settings = load_settings(context=context, cluster=cluster, store=store, key_file=key_file)
-    kube = parts.kube(settings)
+    kube = clusters.kube(settings)
     cluster = settings.cluster or parts.cluster_name(kube)
     name, snapshot = _open_snapshot(settings, cluster, release, namespace, snapshot_id)
     restoration = prepare_restore(kube, snapshot)
@@ -112,10 +112,10 @@ def _open_snapshot(
     if not found:
         which = f"snapshot {snapshot_id}" if snapshot_id else "snapshot"
         raise BadInput(f"there is no {which} of {namespace}/{release} in {settings.store_location}")
-    clusters = sorted({name.cluster for name in found})
+    sources = sorted({name.cluster for name in found})
     # A rebuilt cluster can have a new name, so the only candidate will do unless one was asked for.
-    if cluster not in clusters and (settings.cluster or len(clusters) > 1):
-        raise BadInput(f"{namespace}/{release} has snapshots from {listed(clusters)}; choose with --cluster")
+    if cluster not in sources and (settings.cluster or len(sources) > 1):
+        raise BadInput(f"{namespace}/{release} has snapshots from {listed(sources)}; choose with --cluster")
     *older, newest = [name for name in found if name.cluster == cluster] or found
     try:
         return newest, reader.read(newest, parts.identities(settings))

@@ -17,7 +17,7 @@ from helmhold.server.tls import write_pem
 from helmhold.settings import Settings
 from helmhold.settings.incluster import InCluster, load_in_cluster
 from helmhold.stages.survey.releases import Site
-from helmhold.wiring import parts, replica
+from helmhold.wiring import clusters, replica
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ class Replica:
 
     def _follow_keyring(self, stopping: threading.Event) -> None:
         # A new client: connections made before the fork are not the worker's to use.
-        shared = replica.keyring(parts.kube(self._settings), self._replicas, self._owner, self._hosts)
+        shared = replica.keyring(clusters.kube(self._settings), self._replicas, self._owner, self._hosts)
         while not stopping.is_set():
             try:
                 self._keyring = shared.sync(self._keyring)

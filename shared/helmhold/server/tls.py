@@ -1,5 +1,6 @@
 """Serves a WSGI application over TLS with gunicorn."""
 
+import gc
 import signal
 import socket
 import ssl
@@ -89,6 +90,8 @@ def serve(
         def load(self) -> Flask:
             return load(stopping)
 
+    # The collector writes to every object that it looks at, which would copy the pages that the worker shares.
+    gc.freeze()
     Server().run()
 
 

@@ -19,16 +19,13 @@ from helmhold.settings import Settings
 from helmhold.stages.gate import Gate
 from helmhold.stages.remediate import Remediator
 from helmhold.stages.survey.releases import Site
+from helmhold.wiring.clusters import kube
 
 # Mostly waiting on the API server, and on reads that they share.
 GATE_THREADS = 64
 
 # Short enough for a second try to fit in the webhook's timeout.
 _GATE_READ_SECONDS = 4
-
-
-def kube(settings: Settings) -> Kube:
-    return Kube(connect(settings.context))
 
 
 def holds(client: Kube) -> Holds:

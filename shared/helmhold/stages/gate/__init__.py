@@ -18,17 +18,23 @@ class Gate:
     def __init__(self, site: Site, publish: Publish) -> None:
         self._site = site
         self._publish = publish
+        self._refused_last = False
 
     def answer(self, request: AdmissionRequest) -> Reply:
         """Raises if the cluster cannot be read. The webhook's failure policy then decides."""
-        review = Review(self._site, request, self._publish)
+        reply = self._answer(Review(self._site, request, self._publish))
+        self._refused_last = reply.refusal is not None
+        return reply
+
+    def _answer(self, review: Review) -> Reply:
+        request = review.request
         if request.dry_run and PROBE in labels_of(request.obj):
             return self._answer_probe(review)
         if head := RecordHead.of(request.obj):
             return at_storage.answer(review, head)
         if request.operation == "UPDATE":
             return at_managers.answer(review) if Kind.of(request.obj) in MANAGERS else ADMIT
-        return at_objects.answer(review)
+        return at_objects.answer(review, self._refused_last)
 
     def _answer_probe(self, review: Review) -> Reply:
         # The reads that every refusal depends on.

@@ -23,10 +23,13 @@ from helmhold.stages.survey.deletions import deletion_attempt
 log = logging.getLogger(__name__)
 
 
-def answer(review: Review) -> Reply:
+def answer(review: Review, after_refusal: bool) -> Reply:
+    """`after_refusal` changes only the order of the reads: the rest of that uninstall is likely to come next."""
     if _is_handed_over(review):
         return ADMIT
     leaving: set[ReleaseRef] = set()
+    if after_refusal and (reply := _part_of_refused_uninstall(review, set())):
+        return ADMIT if _namespace_is_going(review) else reply
     # Marks first: remediate writes the Hold before it repairs a mark, so in this order one of the two is seen.
     marks = _marked_records(review)
     reply = _part_of_refused_uninstall(review, leaving) or _part_of_marked_uninstall(review, marks, leaving)
@@ -47,9 +50,13 @@ def answer(review: Review) -> Reply:
 def _marked_records(review: Review) -> list[RecordHead]:
     obj, survey = review.request.obj, review.survey
     # Hooks name no release, and data must not depend on what its metadata says. Both are rare.
-    if review.request.operation != "DELETE" or Kind.of(obj) in (*survey.policy.all_data_kinds, STATEFUL_SET, *MANAGERS):
+    if review.request.operation != "DELETE" or _can_be_held_alone(review):
         return survey.records.marked()
     return survey.records.marked_near(annotations_of(obj).get(HELM_RELEASE_NAME, ""))
+
+
+def _can_be_held_alone(review: Review) -> bool:
+    return Kind.of(review.request.obj) in (*review.survey.policy.all_data_kinds, STATEFUL_SET, *MANAGERS)
 
 
 def _part_of_refused_uninstall(review: Review, leaving: set[ReleaseRef]) -> Reply | None:
@@ -61,7 +68,7 @@ def _part_of_refused_uninstall(review: Review, leaving: set[ReleaseRef]) -> Repl
             continue
         if hold.approves(now):
             leaving.add(history.ref)
-        elif not _is_approved_alone(review, history.ref):
+        elif not (_can_be_held_alone(review) and _is_approved_alone(review, history.ref)):
             return refusal(hold.spec, hold)
     return None
 
