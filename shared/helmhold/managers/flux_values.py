@@ -57,12 +57,6 @@ def flux_values(
     return replace(values, table=overlaid(previous.table, values.table), readable=overlaid(*known), fresh=values)
 
 
-def value_sources(helm_release: Json) -> list[ObjectKey]:
-    """The objects that `flux_values` will look up."""
-    namespace = ObjectKey.of(helm_release).namespace
-    return [_source_key(ref, namespace) for ref in dig_as(list, helm_release, "spec", "valuesFrom") or ()]
-
-
 def _source_key(ref: Any, namespace: str) -> ObjectKey:
     return ObjectKey.at(Kind("", str(dig(ref, "kind"))), str(dig(ref, "name")), namespace)
 

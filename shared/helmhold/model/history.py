@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 
 from helmhold.model.keys import ReleaseRef
@@ -77,9 +77,6 @@ class History:
         if self.newest.status not in (Status.UNINSTALLING, Status.UNINSTALLED):
             return self.newest.status
         return Status.FAILED if self.deployed else Status.DEPLOYED
-
-    def with_newest_status(self, status: Status) -> "History":
-        return replace(self, heads=(*self.heads[:-1], self.newest.model_copy(update={"status": status})))
 
 
 def histories(heads: Iterable[RecordHead]) -> list[History]:
