@@ -20,14 +20,19 @@ class Killer(threading.Thread):
         self.finished = threading.Event()
         # Odd while the gate is down.
         self.epoch = 0
+        self.attempts = self._next_kill = 0
 
     def run(self):
-        while not self.finished.wait(self._chance.uniform(0.1, 12)):
+        while not self.finished.wait(self._chance.uniform(0, 0.5)):
+            if self.attempts < self._next_kill:
+                continue
             self.epoch += 1
             self._rig.kill()
             time.sleep(self._chance.uniform(0, 1))
             self._rig.start()
             self.epoch += 1
+            # Counted in attempts, so that a slow machine does not spend the whole run restarting.
+            self._next_kill = self.attempts + self._chance.randrange(30)
 
 
 def soak(rig, attempts, seed):
@@ -39,6 +44,9 @@ def soak(rig, attempts, seed):
     killer = Killer(rig, random.Random(seed + 1))
     killer.start()
     for number in range(attempts):
+        killer.attempts = number
+        if number % 100 == 0:
+            print(f"{number} of {attempts} attempts", flush=True)
         app, epoch = chance.choice(protected), killer.epoch
         flags = chance.choice([(), (), ("--no-hooks",), ("--keep-history",)])
         count["uninstalls that went through"] += app.uninstall(*flags, check=False).returncode == 0
