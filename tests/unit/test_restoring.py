@@ -28,6 +28,12 @@ def statuses(records):
         "upgraded since": (SAVED, [record(3)], {1: "superseded", 2: "superseded"}, {}),
         "only a later failure is left": (SAVED, [record(3, "failed")], {1: "superseded", 2: "deployed"}, {}),
         "an older snapshot was restored first": ([record(12)], [OLD], {12: "deployed"}, {}),
+        "a failed upgrade is retried as an install, as Sveltos does": (
+            [record(1), record(2, "failed", installed=LATER)],
+            [record(1), record(3, "failed", installed="2026-06-02T00:00:00Z")],
+            {2: "failed"},
+            {},
+        ),
         "saved in mid-uninstall": ([record(1, "uninstalling")], [], {1: "deployed"}, {}),
         "saved in mid-uninstall after a failure": (
             [record(1), record(2, "uninstalling")],
@@ -49,6 +55,7 @@ def test_the_same_release_is_completed(saved, live, created, rewritten):
         "reinstalled": (SAVED, [record(1, installed=LATER)]),
         "reinstalled and upgraded past the snapshot": (SAVED, [record(3, installed=LATER)]),
         "reinstalled, and the saved history was pruned": ([record(12)], [record(1, installed=LATER)]),
+        "installed again over its kept history": ([record(1)], [OLD, record(2, installed=LATER)]),
         "the same revision with other values": (SAVED, [OLD, record(2, config={})]),
         "the other driver": (SAVED, [record(2, kind="ConfigMap")]),
         "an unreadable record": (SAVED, [stored(b"noise")]),

@@ -63,13 +63,15 @@ def _upgradable(saved: Sequence[Json]) -> dict[int, Json]:
 
 def _same_release(wanted: dict[int, Json], live: Sequence[Json]) -> bool:
     """Whether the live records continue the saved history, as opposed to a reinstall or a fork of it."""
-    installed_at = decode_record(wanted[max(wanted)]).first_deployed
+    installed_at, present = decode_record(wanted[max(wanted)]).first_deployed, _by_revision(live)
+    # Sveltos retries a failed upgrade as `install --replace`, which starts the date afresh.
+    still_running = any(_status(present[revision]) == Status.DEPLOYED for revision in present.keys() & wanted.keys())
     try:
-        for revision, record in _by_revision(live).items():
+        for revision, record in present.items():
             twin = wanted.get(revision)
             if twin and (record["kind"], _content(record)) != (twin["kind"], _content(twin)):
                 return False
-            if not twin and decode_record(record).first_deployed != installed_at:
+            if not twin and not still_running and decode_record(record).first_deployed != installed_at:
                 return False
     except UnreadableRecord:
         return False
