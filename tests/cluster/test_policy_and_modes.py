@@ -1,3 +1,4 @@
+import json
 import shlex
 
 from tests.support import objects
@@ -36,7 +37,9 @@ def test_policy_by_namespace_pattern_label_and_kind(rig, tmp_path):
 
     rig.install_crds(objects.crd("policy.example.com"))
     custom = rig.app()
-    custom.install([objects.obj("policy.example.com/v1", "Widget", "ledger")])
+    custom.install([objects.obj("policy.example.com/v1", "Widget", name) for name in ("ledger", "replaced")])
+    # That wipes Helm's label and annotations.
+    custom.kubectl("replace", "-f", "-", stdin=json.dumps(custom.objects[1]))
     custom.uninstall_is_refused()
     custom.assert_intact()
 

@@ -3,7 +3,7 @@
 import base64
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -45,7 +45,7 @@ def manifest(name: str) -> list[Json]:
     return load_yaml_documents((files(__package__) / "manifests" / f"{name}.yaml").read_bytes())
 
 
-def webhook_configurations(address: GateAddress, mode: Mode) -> list[Json]:
+def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collection[Kind] = ()) -> list[Json]:
     namespaces = [{"key": BYPASS, "operator": "NotIn", "values": ["true"]}]
     if address.exempt_namespaces:
         exempt = list(address.exempt_namespaces)
@@ -60,6 +60,9 @@ def webhook_configurations(address: GateAddress, mode: Mode) -> list[Json]:
             "namespaceSelector": {"matchExpressions": namespaces},
             "matchConditions": [*webhook.get("matchConditions", ()), _NOT_BYPASSED],
         }
+        for condition in webhook["matchConditions"]:
+            if condition["name"] == "data-or-applied-by-helm":
+                condition["expression"] = _or_of_kinds(condition["expression"], added_kinds)
         if mode == Mode.OBSERVE:
             webhook["failurePolicy"] = "Ignore"
         if operation := _MANAGER_OPERATIONS.get(webhook["name"]):
@@ -73,6 +76,17 @@ def webhook_configurations(address: GateAddress, mode: Mode) -> list[Json]:
                 for kind, m in MANAGERS.items()
             ]
     return configurations
+
+
+def _or_of_kinds(expression: str, kinds: Collection[Kind]) -> str:
+    """Like a claim, an object of the policy's data kinds need not show any sign of Helm.
+
+    Not so in the core group, which has Helm's own records: a dead gate would then stop their pruning.
+    """
+    if not (names := sorted(f"{kind.group}/{kind.kind}" for kind in kinds if kind.group)):
+        return expression
+    of_kinds = f"(request.kind.group + '/' + request.kind.kind) in {json.dumps(names)}"
+    return f"({of_kinds} && !has(oldObject.metadata.ownerReferences)) || ({expression})"
 
 
 def kubernetes_version(kube: Kube) -> tuple[int, int]:
@@ -104,7 +118,7 @@ def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, own
     for obj in manifest("crd"):
         kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: json.dumps(policy.to_json())}}}))
     _await_hold_api(kube)
-    for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode)):
+    for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode, policy.added_kinds)):
         kube.apply(merged(obj, {"metadata": {"ownerReferences": [owner]}}) if owner else obj)
 
 
