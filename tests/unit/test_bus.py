@@ -79,6 +79,21 @@ def test_a_failing_event_is_given_up_and_the_next_one_runs(monkeypatch, error, t
     assert seen == ["a1"] * tries + ["a2"]
 
 
+def test_in_a_lane_with_no_order_a_failing_event_does_not_hold_up_its_subject():
+    recovered = threading.Event()
+
+    def act(message):
+        if message == "a1" and not recovered.is_set():
+            raise HelmholdError("down")
+
+    stage = Stage(act, patient=True, ordered=False)
+    stage.lane.start()
+    stage.put("a1", "a2")
+    assert stage.published(1) == ["a2"]
+    recovered.set()
+    assert stage.published(1) == ["a1"]
+
+
 @pytest.mark.parametrize("overflow", ["a3", "b1"])
 def test_a_full_lane_drops_with_a_warning_and_recovers(caplog, overflow):
     stage = Stage(capacity=2)

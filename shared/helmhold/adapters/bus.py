@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from helmhold.adapters import metrics
+from helmhold.model.base import digest
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event
 
@@ -25,10 +26,21 @@ class Lane:
     """A queue in front of one stage. What the stage returns goes to `publish`."""
 
     def __init__(
-        self, name: str, handler: Handler, publish: Publish, workers: int, capacity: int = 20_000, patient: bool = False
+        self,
+        name: str,
+        handler: Handler,
+        publish: Publish,
+        workers: int,
+        capacity: int = 20_000,
+        patient: bool = False,
+        ordered: bool = True,
     ) -> None:
-        """A patient lane never gives up on an event, and sits out an outage with its queue full."""
+        """A patient lane never gives up on an event, and sits out an outage with its queue full.
+
+        In a lane that is not `ordered`, an event that keeps failing holds up only its own repeats.
+        """
         self._patient = patient
+        self._ordered = ordered
         self._has_losses = False
         self._name = name
         self._handler = handler
@@ -60,7 +72,7 @@ class Lane:
             time.sleep(0.02)
 
     def put(self, event: Event) -> None:
-        key = event.ordering_key
+        key = event.ordering_key if self._ordered else digest(event.cluster, event.payload.to_json())
         with self._changed:
             queue = self._queues.get(key)
             # The first in a queue may be under way, having read the cluster before this change.

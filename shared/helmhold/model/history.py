@@ -44,6 +44,11 @@ class History:
         failed = takewhile(lambda head: head.status == Status.FAILED, reversed(self.heads[:-1]))
         return [self.newest, *failed][-1]
 
+    def last_good_before(self, revision: int) -> RecordHead | None:
+        """The newest earlier revision that was once deployed."""
+        good = (head for head in reversed(self.heads) if head.status in (Status.DEPLOYED, Status.SUPERSEDED))
+        return next((head for head in good if head.revision < revision), None)
+
     def continues(self, records: Collection[str]) -> bool:
         """Whether the records with these UIDs prove that no uninstall has come since they were seen.
 

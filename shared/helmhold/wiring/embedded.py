@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 
 from helmhold.adapters.bus import Lane
+from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event, Topic
 from helmhold.settings import Settings
 from helmhold.stages.classify import classify
@@ -25,7 +26,10 @@ class Embedded(Pipeline):
         remediate = Lane("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
         # A click is no hint: no resync would bring it back.
         decide = Lane("decide", remediator.handle, self.publish, workers=1, patient=True)
-        notify = Lane("notify", Notices(settings).handle, self.publish, workers=1)
+        self._notices = Notices(settings)
+        notify = Lane("notify", self._notify, self.publish, workers=1)
+        # Most notices and audit entries are reported once, so they wait here for a pager or a store that is down.
+        self._overdue = Lane("notify-again", self._notices.handle, self.publish, workers=1, patient=True, ordered=False)
         self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
 
     @classmethod
@@ -36,7 +40,7 @@ class Embedded(Pipeline):
         return f"Snapshots go to {settings.store_location}"
 
     def start(self) -> None:
-        for lane in self._lanes.values():
+        for lane in (*self._lanes.values(), self._overdue):
             lane.start()
 
     def lead(self, stop: threading.Event) -> None:
@@ -53,3 +57,10 @@ class Embedded(Pipeline):
                 self.publish(finding)
         else:
             self._lanes[payload.topic].put(event)
+
+    def _notify(self, event: Event) -> list[Event]:
+        try:
+            return self._notices.handle(event)
+        except HelmholdError:
+            self._overdue.put(event)
+            return []

@@ -1,12 +1,10 @@
 """What a change to a release's records calls for: a snapshot, a notice, or a Hold."""
 
-import logging
 from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
 from helmhold.model.base import digest
 from helmhold.model.case import Rule
-from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Finding, Notice, Passed, Payload
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Refusal
@@ -15,11 +13,9 @@ from helmhold.model.record import Status
 from helmhold.rules.standing import Standing
 from helmhold.rules.verdict import Action, verdict
 from helmhold.stages.remediate.snapshotting import Snapshotter
-from helmhold.stages.remediate.subcharts import SubchartWatch
+from helmhold.stages.remediate.subcharts import SubchartWatch, is_recent_upgrade
 from helmhold.stages.survey.attempts import UNKNOWN_REQUESTER, uninstall_attempt
 from helmhold.stages.survey.releases import Site, Survey
-
-log = logging.getLogger(__name__)
 
 
 def settle_release(
@@ -34,7 +30,9 @@ def settle_release(
         return
     status = history.newest.status
     needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history)
-    if not (needs_snapshot or status == Status.FAILED or finding.rule == Rule.RELEASE_ORPHANED):
+    # Having the snapshot does not show that the subchart alert, which takes it, was delivered.
+    is_news = status == Status.FAILED or (status == Status.DEPLOYED and is_recent_upgrade(history))
+    if not (needs_snapshot or is_news or finding.rule == Rule.RELEASE_ORPHANED):
         return
     standing = survey.standing(history) if finding.rule else survey.routine_standing(history)
     protection = standing.protection(site.policy, site.name)
@@ -73,21 +71,13 @@ def _was_handed_over(holds: Holds, finding: Finding) -> bool:
 
 def _notice(snapshotter: Snapshotter, standing: Standing, rule: Rule, message: str, fix: str) -> Notice:
     history = standing.history
-    try:
-        snapshot = snapshotter.take(history, standing.managers).id
-    except HelmholdError as error:
-        log.warning("no snapshot of %s: %s", history.ref, error)
-        snapshot = None
     # Retries leave new failed records over the same good one, and are the same news.
-    good = next(
-        (h for h in reversed(history.heads) if h.status in (Status.DEPLOYED, Status.SUPERSEDED)),
-        history.newest,
-    )
+    good = history.last_good_before(history.newest.revision + 1) or history.newest
     return Notice(
         fingerprint=digest(rule, good.uid),
         rule=rule,
         release=standing.release(),
         message=message,
         fix=fix,
-        snapshot=snapshot,
+        snapshot=snapshotter.for_notice(standing),
     )

@@ -1,5 +1,6 @@
 """Takes snapshots of releases."""
 
+import logging
 from collections.abc import Sequence
 
 from helmhold.adapters.holds import Holds
@@ -11,7 +12,10 @@ from helmhold.model.history import History, histories
 from helmhold.model.record import RecordHead, decode_record
 from helmhold.model.snapshot import Snapshot, SnapshotName
 from helmhold.rules.retention import Retention, expired_snapshots
+from helmhold.rules.standing import Standing
 from helmhold.stages.survey.releases import Site
+
+log = logging.getLogger(__name__)
 
 
 def records_state(history: History) -> str:
@@ -49,6 +53,14 @@ class Snapshotter:
         )
         state = [records_state(current), managers_state]
         return self._snapshots.write(snapshot, newest.namespace, current.newest.revision, state)
+
+    def for_notice(self, standing: Standing) -> str | None:
+        """A snapshot's id. A store that is down must not keep the notice back."""
+        try:
+            return self.take(standing.history, standing.managers).id
+        except HelmholdError as error:
+            log.warning("no snapshot of %s: %s", standing.history.ref, error)
+            return None
 
     def prune(self, last_good: SnapshotName, holds: Holds) -> None:
         """Only after a good revision's snapshot, so that a release which is failing or gone keeps all it has."""

@@ -14,9 +14,10 @@ from helmhold.model.case import Rule
 from helmhold.model.chart import Chart
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Notice
+from helmhold.model.history import History
 from helmhold.model.keys import CRD, ObjectKey
 from helmhold.model.policy import Protect
-from helmhold.model.record import RecordHead, Status, record_body
+from helmhold.model.record import RecordHead, record_body
 from helmhold.model.values import Values
 from helmhold.rules import subchart_alerts as alerts
 from helmhold.rules.standing import Standing
@@ -27,6 +28,10 @@ log = logging.getLogger(__name__)
 
 # A first start meets every release's last upgrade, which is no longer news.
 _NEWS_FOR = timedelta(hours=1)
+
+
+def is_recent_upgrade(history: History) -> bool:
+    return len(history.heads) > 1 and history.newest.created >= utc_now() - _NEWS_FOR
 
 
 class SubchartWatch:
@@ -78,9 +83,9 @@ class SubchartWatch:
                 yield notice.model_copy(update={"message": alerts.foreseen_message(toggle, present, has_begun)})
 
     def _afterwards(self, standing: Standing) -> Iterator[Notice]:
-        *earlier, newest = standing.history.heads
-        good = next((head for head in reversed(earlier) if head.status in (Status.DEPLOYED, Status.SUPERSEDED)), None)
-        if not good or newest.created < utc_now() - _NEWS_FOR or (standing.newest.is_install and not standing.failed):
+        newest = standing.history.newest
+        good = standing.history.last_good_before(newest.revision)
+        if not good or not is_recent_upgrade(standing.history) or (standing.newest.is_install and not standing.failed):
             return
         old, new = self._site.records.remembered(good.uid) or self._site.records.read(good), standing.newest
         for path, on in alerts.recorded(old, new):
@@ -107,11 +112,6 @@ class SubchartWatch:
         return "/" not in name and self._site.kube.metadata(ObjectKey.at(CRD, name)) is not None
 
     def _notice(self, standing: Standing, before: RecordHead, toggle: alerts.Toggle) -> Notice:
-        try:
-            snapshot = self._snapshotter.take(standing.history, standing.managers).id
-        except HelmholdError as error:
-            log.warning("no snapshot of %s: %s", standing.history.ref, error)
-            snapshot = None
         return Notice(
             # The same from both routes and for every retry, so a toggle is one alert.
             fingerprint=digest(Rule.SUBCHART_TOGGLED, before.uid, toggle.path, toggle.on),
@@ -119,7 +119,7 @@ class SubchartWatch:
             release=standing.release(),
             message=toggle.message,
             fix=toggle.fix,
-            snapshot=snapshot,
+            snapshot=self._snapshotter.for_notice(standing),
         )
 
 

@@ -149,9 +149,7 @@ def is_fresh_leftover(survey: Survey, history: History, head: RecordHead, obj: J
     """Whether the object exists only because of this record's attempt, which failed minutes ago."""
     if not (head.status == Status.FAILED or head.status.pending):
         return False
-    earlier = [other for other in history.heads if other.revision < head.revision]
-    good = next((o for o in reversed(earlier) if o.status in (Status.DEPLOYED, Status.SUPERSEDED)), None)
-    record = survey.records.read(head)
+    good, record = history.last_good_before(head.revision), survey.records.read(head)
     if good and not record.is_install and survey.records.read(good).manifest.find(ObjectKey.of(obj)):
         return False
     contents = stakes.with_contents(survey, [obj])

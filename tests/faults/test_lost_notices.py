@@ -1,0 +1,68 @@
+"""News that is reported only once, such as a failed upgrade, has no later tick to make up for its loss."""
+
+import json
+
+import pytest
+
+from helmhold.adapters import bus
+from helmhold.model.events import Event, Finding, Notice, Passed
+from helmhold.model.keys import ReleaseRef
+from helmhold.sandbox.processes import wait_for
+from helmhold.settings import load_settings
+from helmhold.wiring import parts
+from helmhold.wiring.embedded import Embedded
+from tests.support.slack import Slack
+from tests.support.subcharts import shop, write
+from tests.unit import builders
+
+
+@pytest.fixture
+def settings(rig, tmp_path, monkeypatch):
+    """For stages in this process, with the rig's cluster and key and a store of their own."""
+    for name, value in rig.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(bus, "_RETRY_DELAYS", (0.01,))
+    return load_settings(store=str(tmp_path))
+
+
+def await_long_outage(caplog, complaint):
+    wait_for(lambda: caplog.text.count(complaint) > 5, "more tries than a repeated event gets", 20)
+
+
+def test_a_notice_outlasts_an_outage_of_the_pager(settings, monkeypatch, caplog):
+    notice = Notice(fingerprint="f", rule="upgrade-failed", release=builders.release(), message="An upgrade failed.")
+    with Slack() as pager:
+        monkeypatch.setenv("HELMHOLD_WEBHOOK_URL", pager.webhook_url)
+        pager.webhook_status = 503
+        pipeline = Embedded(settings)
+        pipeline.start()
+        pipeline.publish(Event("prod", notice))
+        await_long_outage(caplog, "answered HTTP 503")
+        pager.webhook_status = 200
+        (page,) = wait_for(lambda: pager.pages, "the page", 20)
+    assert page["data"]["rule"] == "upgrade-failed"
+
+
+def test_an_audit_entry_outlasts_an_outage_of_the_store(settings, tmp_path, caplog):
+    (obstacle := tmp_path / "audit").touch()
+    pipeline = Embedded(settings)
+    pipeline.start()
+    pipeline.publish(Event("prod", Passed(case=builders.case(), reason="nothing is at stake")))
+    await_long_outage(caplog, "cannot write to the store")
+    obstacle.unlink()
+    (entry,) = wait_for(lambda: parts.audit_log(settings).read()[0], "the entry", 20)
+    assert entry.action == "allowed"
+
+
+def test_a_finding_that_is_delivered_again_gives_its_subchart_alert_again(rig, settings):
+    app = rig.app()
+    write(shop(f"{app.namespace}.example.com"), app.chart)
+    (app.chart / "templates" / "objects.yaml").unlink()
+    for enabled in (False, True):
+        values = json.dumps({"operator": {"enabled": enabled}})
+        app.helm("upgrade", "--install", app.name, app.chart, "--disable-openapi-validation", "-f", "-", stdin=values)
+    finding = Finding(message="deployed", release=ReleaseRef(storage_namespace=app.namespace, name=app.name))
+    remediator = parts.remediator(settings)
+    unpublished, again = ([event.payload for event in remediator.handle(Event("prod", finding))] for _ in range(2))
+    assert [notice.rule for notice in unpublished] == ["subchart-toggled"]
+    assert again == unpublished
