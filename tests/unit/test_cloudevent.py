@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from cloudevents.http import from_http
 
 from helmhold.model import events
 from helmhold.model.cloudevent import MAX_EVENT_BYTES, decode_event, encode_event
@@ -38,6 +39,7 @@ def changed(**attributes):
 def test_an_event_survives_both_modes(payload):
     event = Event("arn:aws:eks:eu-west-1:1:cluster/prod", payload)
     assert decode_event(encode_event(event)) == event
+    assert from_http({}, encode_event(event)).data == payload.to_json()
     attributes = json.loads(encode_event(event))
     data, content_type = attributes.pop("data"), attributes.pop("datacontenttype")
     headers = {f"Ce-{name}": value for name, value in attributes.items()} | {"Content-Type": content_type}

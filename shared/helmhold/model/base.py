@@ -25,7 +25,8 @@ class Model(BaseModel):
 def dig(value: Any, *path: str) -> Any:
     """The value at a path of keys, or None where the path ends early."""
     for key in path:
-        if not isinstance(value, Mapping):
+        # Asking about the abstract class alone is slow, and everything calls this.
+        if not isinstance(value, (dict, Mapping)):
             return None
         value = value.get(key)
     return value

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from urllib.parse import quote, unquote
 
-from cloudevents.conversion import to_json
 from cloudevents.exceptions import GenericException
-from cloudevents.http import CloudEvent, from_http
+from cloudevents.http import CloudEvent, from_dict, from_http
 from pydantic import ValidationError
 
 from helmhold.model.base import first_problem
@@ -23,6 +22,7 @@ _SOURCE = "//helmhold.dev/clusters/"
 def encode_event(event: Event) -> bytes:
     """The event in structured mode."""
     attributes = {
+        "specversion": "1.0",
         "id": event.id,
         "type": event.payload.type,
         "source": _SOURCE + quote(event.cluster, safe=""),
@@ -30,7 +30,7 @@ def encode_event(event: Event) -> bytes:
         "time": event.time.isoformat(),
         "datacontenttype": "application/json",
     }
-    return to_json(CloudEvent(attributes, event.payload.to_json()))
+    return json.dumps(attributes | {"data": event.payload.to_json()}).encode()
 
 
 def decode_event(body: bytes, headers: Mapping[str, str] | None = None) -> Event:
@@ -38,7 +38,7 @@ def decode_event(body: bytes, headers: Mapping[str, str] | None = None) -> Event
     if len(body) > MAX_EVENT_BYTES:
         raise BadInput(f"the event is larger than {MAX_EVENT_BYTES // 2**20} MiB")
     try:
-        envelope = from_http(dict(headers or {}), body)
+        envelope = _envelope(body, headers or {})
         payload_type = PAYLOADS.get(envelope["type"])
         if payload_type is None:
             raise BadInput(f"unknown event type {json.dumps(envelope['type'])[:100]}")
@@ -50,3 +50,14 @@ def decode_event(body: bytes, headers: Mapping[str, str] | None = None) -> Event
     except (GenericException, ValueError, TypeError, AttributeError, RecursionError) as error:
         # The library's messages quote the body.
         raise BadInput(f"not a CloudEvent ({type(error).__name__})") from None
+
+
+def _envelope(body: bytes, headers: Mapping[str, str]) -> CloudEvent:
+    # `from_http` takes every mode, but parses the body three times. All that a topic carries can go the short way.
+    if (
+        not headers
+        and isinstance(structured := json.loads(body), dict)
+        and {"specversion", "data"} <= structured.keys()
+    ):
+        return from_dict(structured)
+    return from_http(dict(headers), body)
