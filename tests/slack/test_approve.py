@@ -186,4 +186,4 @@ def test_the_function_starts_without_a_bot_token_a_cluster_client_or_a_store(sla
     env = slack.env | {"HELMHOLD_SLACK_BOT_TOKEN": "", "HELMHOLD_PUBSUB_PROJECT": "p", "NO_GCE_CHECK": "true"}
     env["PUBSUB_EMULATOR_HOST"] = slack.url.removeprefix("http://")
     loaded = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True)
-    assert not {"kubernetes", "obstore", "pyrage"} & set(loaded.stdout.split())
+    assert not {"grpc", "kubernetes", "obstore", "pyrage"} & set(loaded.stdout.split())

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 
 from helmhold.adapters.bus import Lane
-from helmhold.adapters.pubsub import pull
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Topic
 from helmhold.settings import Settings
@@ -40,6 +39,9 @@ class Agent(Pipeline):
         Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
         if not self.settings.pull:
             return
+        # Only here, because gRPC is a third of an agent's memory.
+        from helmhold.adapters.pubsub import pull
+
         remediator = parts.remediator(self.settings)
 
         def remediate(event: Event) -> None:

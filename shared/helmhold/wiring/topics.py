@@ -1,13 +1,9 @@
 """Pub/Sub, from settings. The functions import this, so it loads nothing that they do not need."""
 
-from typing import TYPE_CHECKING
-
+from helmhold.adapters.publisher import Publisher
 from helmhold.model.errors import BadInput
 from helmhold.model.topics import TopicNames
 from helmhold.settings import Settings
-
-if TYPE_CHECKING:
-    from helmhold.adapters.pubsub import Publisher
 
 
 def topic_names(settings: Settings) -> TopicNames:
@@ -16,7 +12,5 @@ def topic_names(settings: Settings) -> TopicNames:
     return TopicNames(settings.pubsub_project, settings.topic_prefix)
 
 
-def publisher(settings: Settings, timeout: float = 10) -> "Publisher":
-    from helmhold.adapters.pubsub import Publisher
-
+def publisher(settings: Settings, timeout: float = 10) -> Publisher:
     return Publisher(topic_names(settings), timeout)

@@ -1,0 +1,81 @@
+"""Publishes to Google Pub/Sub through its REST API or, with PUBSUB_EMULATOR_HOST set, to the emulator.
+
+The gRPC client takes longer to import than a function's whole start may, queues without bound, and retries for
+ten minutes.
+"""
+
+import base64
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+import requests
+from google.auth.exceptions import GoogleAuthError
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+
+from helmhold.model.base import Json
+from helmhold.model.cloudevent import CONTENT_TYPE, encode_event
+from helmhold.model.errors import HelmholdError
+from helmhold.model.events import Event
+from helmhold.model.topics import TopicNames
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/pubsub"]
+_AT_ONCE = 32
+
+
+class PubSubError(HelmholdError):
+    pass
+
+
+class Publisher:
+    """Publishes and waits."""
+
+    def __init__(self, names: TopicNames, timeout: float) -> None:
+        self._names = names
+        self._timeout = timeout
+        self._emulator = os.environ.get("PUBSUB_EMULATOR_HOST")
+        self._api = f"http://{self._emulator}/v1" if self._emulator else "https://pubsub.googleapis.com/v1"
+
+    def send(self, events: Sequence[Event]) -> None:
+        """Events with one ordering key go out in order, and different keys in parallel."""
+        batches: dict[tuple[str, str], list[Event]] = {}
+        for event in events:
+            topic = self._names.topic(event.payload.topic, event.cluster)
+            batches.setdefault((topic, event.ordering_key), []).append(event)
+        if len(batches) == 1:
+            self._send_batch(*batches.popitem())
+        elif batches:
+            with ThreadPoolExecutor(min(len(batches), _AT_ONCE)) as pool:
+                list(pool.map(self._send_batch, batches, batches.values()))
+
+    def _send_batch(self, destination: tuple[str, str], events: list[Event]) -> None:
+        topic, key = destination
+        shared: Json = {"attributes": {"content-type": CONTENT_TYPE}, "orderingKey": key}
+        messages = [shared | {"data": base64.b64encode(encode_event(event)).decode()} for event in events]
+        try:
+            url = f"{self._api}/{topic}:publish"
+            response = self._session.post(url, json={"messages": messages}, timeout=self._timeout)
+        except (requests.RequestException, GoogleAuthError) as error:
+            raise PubSubError(f"cannot publish to {topic}: {str(error)[:200]}") from None
+        if response.status_code == 404:
+            raise PubSubError(f"there is no topic {topic}")
+        if response.status_code != 200:
+            reason = " ".join(response.text.split())[:200]
+            raise PubSubError(f"cannot publish to {topic}: HTTP {response.status_code} {reason}")
+
+    @cached_property
+    def _session(self) -> requests.Session:
+        # Not before first use: a function's server forks after it has loaded us.
+        session = requests.Session() if self._emulator else _google_session()
+        # One more try gets past a pooled connection that has died. Every stage takes a duplicate.
+        session.mount(self._api, HTTPAdapter(pool_maxsize=_AT_ONCE, max_retries=Retry(1, allowed_methods=None)))
+        return session
+
+
+def _google_session() -> requests.Session:
+    import google.auth
+    from google.auth.transport.requests import AuthorizedSession
+
+    return AuthorizedSession(google.auth.default(_SCOPES)[0])  # type: ignore[no-untyped-call]
