@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from helmhold.adapters.certificates import issue_certificate
 from helmhold.adapters.lease import campaign
-from helmhold.adapters.registration import GateAddress, chart_owner, register
+from helmhold.adapters.manifests import GateAddress
+from helmhold.adapters.registration import chart_owner, register
 from helmhold.model.base import Json
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.snapshot import path_segment

@@ -14,7 +14,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from helmhold.adapters.certificates import Certificate
-from helmhold.adapters.registration import GATE_TIMEOUT_SECONDS
+from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.model.errors import BadInput, HelmholdError
 
 # Gunicorn reads the PEM file for each connection, and OpenSSL opens it twice: for the certificate,

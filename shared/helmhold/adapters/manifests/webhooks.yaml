@@ -1,5 +1,5 @@
-# Registration adds what every webhook shares (address, certificate, bypass), and the rules for
-# the managers. The conditions keep ordinary traffic away from the gate altogether.
+# `webhook_configurations` adds what every webhook shares (address, certificate, bypass), the rules
+# for the managers, and the policy's data kinds. The conditions keep ordinary traffic away from the gate altogether.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -1,6 +1,5 @@
-"""`snapshots` and `restore`."""
+"""`restore`."""
 
-import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Annotated
 import typer
 import yaml
 
-from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Cluster, Context, Format, KeyFile, Output, StoreLocation, Yes
-from helmhold.cli.output import confirm, print_json, print_table, say, warn
+from helmhold.cli.output import confirm, print_json, say, warn
+from helmhold.cli.snapshots.listing import snapshot_json
 from helmhold.managers import MANAGERS
 from helmhold.model.audit import Action, AuditEntry
 from helmhold.model.base import Json, digest, labels_of, utc_now
@@ -23,35 +22,6 @@ from helmhold.model.text import listed
 from helmhold.settings import Settings, load_settings
 from helmhold.stages.restore import Restoration, as_new, carry_out_restore, prepare_restore
 from helmhold.wiring import clusters, parts
-
-
-def snapshots(
-    release: Annotated[str | None, typer.Argument(help="Only this release's.")] = None,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Only this namespace's.")] = None,
-    cluster: Cluster = None,
-    store: StoreLocation = None,
-    context: Contexts = None,
-    all_contexts: AllContexts = False,
-    output: Output = Format.TABLE,
-) -> None:
-    """List the snapshots in the store, of every cluster unless some are named. It needs no key."""
-    settings = load_settings(store=store, cluster=cluster)
-    wanted = {settings.cluster} if settings.cluster else set()
-    if context or all_contexts or (settings.context and not wanted):
-        contexts = chosen_contexts(context, all_contexts)
-        # A cluster that is gone still has snapshots, most likely under its context's name.
-        with contextlib.suppress(HelmholdError):
-            wanted |= set(across(contexts, parts.cluster_name)[0].values())
-        wanted |= {name for name in contexts if name}
-    names = [name for name in parts.snapshot_reader(settings).names() if not wanted or name.cluster in wanted]
-    shown = [n for n in names if release in (None, n.release) and namespace in (None, n.namespace, n.storage_namespace)]
-    if output == Format.JSON:
-        print_json({"snapshots": [_name_json(name) for name in shown]})
-    elif shown:
-        rows = [(n.id, n.cluster, n.namespace, n.release, n.revision, f"{n.taken_at:%Y-%m-%d %H:%M:%S}") for n in shown]
-        print_table(("ID", "CLUSTER", "NAMESPACE", "RELEASE", "REVISION", "TAKEN (UTC)"), rows)
-    else:
-        say("No snapshots.")
 
 
 def restore(
@@ -178,23 +148,10 @@ def _revisions(records: Sequence[Json]) -> list[int]:
     return [int(labels_of(record)["version"]) for record in records]
 
 
-def _name_json(name: SnapshotName) -> Json:
-    return {
-        "id": name.id,
-        "cluster": name.cluster,
-        "namespace": name.namespace,
-        "storageNamespace": name.storage_namespace,
-        "release": name.release,
-        "revision": name.revision,
-        "takenAt": name.taken_at.isoformat(),
-        "path": name.path,
-    }
-
-
 def _restoration_json(name: SnapshotName, restoration: Restoration, dry_run: bool) -> Json:
     plan = restoration.plan
     return {
-        "snapshot": _name_json(name),
+        "snapshot": snapshot_json(name),
         "dryRun": dry_run,
         "created": _revisions(plan.create),
         "repaired": _revisions(plan.rewrite),

@@ -1,4 +1,4 @@
-"""Helm's storage: one Secret or ConfigMap for each revision of a release."""
+"""A record's body: the release as gzipped JSON, values included."""
 
 import base64
 import gzip
@@ -7,85 +7,22 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
-from typing import Self
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError, field_validator
 
-from helmhold.model.base import Json, Model, annotations_of, created_at, dig, first_problem, labels_of
+from helmhold.model.base import Json, annotations_of, dig, first_problem, labels_of
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import CONFIG_MAP, CRD, SECRET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CRD, SECRET, Kind, ObjectKey
 from helmhold.model.manifest import Manifest
 from helmhold.model.names import ADMITTED
+from helmhold.model.record.head import Status
 
-RECORD_KINDS = (SECRET, CONFIG_MAP)
 MAX_RECORD_BYTES = 32 * 2**20
 DELETE_EVENTS = frozenset({"pre-delete", "post-delete"})
 
 
 class UnreadableRecord(BadInput):
     pass
-
-
-class Status(StrEnum):
-    UNKNOWN = "unknown"
-    DEPLOYED = "deployed"
-    SUPERSEDED = "superseded"
-    FAILED = "failed"
-    UNINSTALLING = "uninstalling"
-    UNINSTALLED = "uninstalled"
-    PENDING_INSTALL = "pending-install"
-    PENDING_UPGRADE = "pending-upgrade"
-    PENDING_ROLLBACK = "pending-rollback"
-
-    @classmethod
-    def _missing_(cls, value: object) -> "Status":
-        return cls.UNKNOWN
-
-    @property
-    def pending(self) -> bool:
-        return self.startswith("pending-")
-
-
-class RecordHead(Model):
-    """What a record's metadata says. It has no values, so it may travel in events."""
-
-    ref: ReleaseRef
-    revision: int
-    status: Status
-    key: ObjectKey
-    uid: str = ""
-    resource_version: str = ""
-    created: AwareDatetime
-    admitted: bool = False
-    # The Holds whose approval admitted the mark.
-    admitted_by: tuple[str, ...] = ()
-    # The field manager that last set the status: it tells a controller from the Helm CLI.
-    writer: str = ""
-    labels: dict[str, str] = Field(default_factory=dict, exclude=True)
-
-    @classmethod
-    def of(cls, obj: Json) -> Self | None:
-        """None for an object that is not a Helm record."""
-        labels, key = labels_of(obj), ObjectKey.of(obj)
-        name, revision = labels.get("name"), labels.get("version", "")
-        if labels.get("owner") != "helm" or key.name != f"sh.helm.release.v1.{name}.v{revision}":
-            return None
-        if not name or not revision.isdecimal() or key.group_kind not in RECORD_KINDS:
-            return None
-        return cls(
-            ref=ReleaseRef(storage_namespace=key.namespace, name=name),
-            revision=int(revision),
-            status=Status(labels.get("status", "")),
-            key=key,
-            uid=dig(obj, "metadata", "uid") or "",
-            resource_version=dig(obj, "metadata", "resourceVersion") or "",
-            created=created_at(obj),
-            admitted=ADMITTED in annotations_of(obj),
-            admitted_by=tuple(annotations_of(obj).get(ADMITTED, "").split()),
-            writer=_status_writer(obj),
-            labels=labels,
-        )
 
 
 @dataclass(frozen=True)
@@ -212,12 +149,6 @@ def with_status(obj: Json, status: Status, description: str) -> Json:
     annotations = {name: value for name, value in annotations_of(obj).items() if name != ADMITTED}
     labels = labels_of(obj) | {"status": status.value}
     return with_body(obj, body) | {"metadata": obj["metadata"] | {"labels": labels, "annotations": annotations}}
-
-
-def _status_writer(obj: Json) -> str:
-    entries = dig(obj, "metadata", "managedFields") or ()
-    owners = (entry for entry in entries if dig(entry, "fieldsV1", "f:metadata", "f:labels", "f:status") is not None)
-    return next((entry.get("manager", "") for entry in owners), "")
 
 
 def unpack_record(obj: Json) -> bytes:

@@ -1,56 +1,24 @@
-"""A small client for the API server that speaks raw JSON.
+"""Kubernetes' verbs, by kind."""
 
-The generated models are slow to build and drop the fields that they do not know, which would
-damage a snapshot. The library still provides authentication and the connection pool.
-"""
-
-import copy
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import urllib3
-from kubernetes.client.rest import RESTClientObject
 
 from helmhold.adapters.kubeconfig import Connection
+from helmhold.adapters.kubernetes.errors import NotFound, NotServed, api_error
+from helmhold.adapters.kubernetes.transport import JSON, Transport
 from helmhold.adapters.shared_reads import SharedReads
 from helmhold.model import keys
 from helmhold.model.base import Json, dig
-from helmhold.model.errors import HelmholdError
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import FIELD_MANAGER
 
-_JSON = "application/json"
-_METADATA = _JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _PAGE_SIZE = 500
-
-
-class Unreachable(HelmholdError):
-    pass
-
-
-class ApiError(HelmholdError):
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class NotFound(ApiError):
-    pass
-
-
-class NotServed(NotFound):
-    """The cluster has no such kind."""
-
-
-class Forbidden(ApiError):
-    pass
-
-
-class Conflict(ApiError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -76,16 +44,11 @@ _BUILT_IN = {
 }
 
 
-class Kube:
+class Kube(Transport):
     """Each instance has a connection pool and a deadline of its own."""
 
     def __init__(self, connection: Connection, timeout: float = 20, connections: int = 16) -> None:
-        self.context = connection.context
-        self._configuration = connection.configuration
-        pooled = copy.copy(connection.configuration)
-        pooled.connection_pool_maxsize = connections
-        self._pool = RESTClientObject(pooled).pool_manager
-        self._timeout = timeout
+        super().__init__(connection, timeout, connections)
         self.shared = SharedReads()
         self._resources = dict(_BUILT_IN)
 
@@ -124,7 +87,7 @@ class Kube:
         self, kind: Kind, namespace: str = "", labels: str = "", metadata_only: bool = False, fields: str = ""
     ) -> Iterator[Json]:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": str(_PAGE_SIZE)}
-        accept = _METADATA.format("List") if metadata_only else _JSON
+        accept = _METADATA.format("List") if metadata_only else JSON
         while True:
             page = self._call("GET", kind, namespace, query=query, accept=accept)
             yield page | {"items": [self._typed(kind, item) for item in page.get("items") or ()]}
@@ -154,13 +117,13 @@ class Kube:
             "labelSelector": labels,
             "fieldSelector": fields,
         }
-        accept = _METADATA.format("") if metadata_only else _JSON
+        accept = _METADATA.format("") if metadata_only else JSON
         response = self._send("GET", self.resource(kind).path(), query, accept=accept, stream_seconds=seconds)
         try:
             for line in response:
                 change = json.loads(line)
                 if change["type"] == "ERROR":
-                    raise _error(change["object"].get("code", 500), change["object"])
+                    raise api_error(change["object"].get("code", 500), change["object"])
                 yield change["type"], self._typed(kind, change["object"])
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             raise self._unreachable(error) from None
@@ -207,20 +170,6 @@ class Kube:
         answer = self.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=review)
         return str(dig(answer, "status", "userInfo", "username"))
 
-    def request(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str] | None = None,
-        body: Json | None = None,
-        **kw: Any,
-    ) -> Json:
-        content = self._send(method, path, query or {}, body, **kw).data
-        try:
-            return dict(json.loads(content))
-        except (ValueError, TypeError):
-            raise Unreachable(f"{self._configuration.host} does not answer like a Kubernetes API server") from None
-
     def _call(
         self, method: str, kind: Kind, namespace: str = "", name: str = "", subresource: str = "", **kw: Any
     ) -> Json:
@@ -232,45 +181,6 @@ class Kube:
             # The version that we knew may have been retired. That must not read as "no such object".
             self._resources.pop(kind, None)
             return self.request(method, self.resource(kind).path(namespace, name) + suffix, **kw)
-
-    def _send(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str],
-        body: Json | None = None,
-        accept: str = _JSON,
-        content_type: str = _JSON,
-        stream_seconds: int = 0,
-    ) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": FIELD_MANAGER}
-        # Reading the setting is what refreshes an expiring token.
-        if token := dig(self._configuration.auth_settings(), "BearerToken", "value"):
-            headers["Authorization"] = token
-        parameters = {name: value for name, value in query.items() if value}
-        if method in ("POST", "PUT", "PATCH"):
-            parameters.setdefault("fieldManager", FIELD_MANAGER)
-        try:
-            response = self._pool.urlopen(
-                method,
-                f"{self._configuration.host.rstrip('/')}{path}?{urlencode(parameters)}",
-                body=None if body is None else json.dumps(body).encode(),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=min(self._timeout, 5), read=self._timeout + stream_seconds),
-                # One more try gets past a pooled connection that the server has closed.
-                retries=urllib3.Retry(1, redirect=False, allowed_methods=["GET"], raise_on_status=False),
-                redirect=False,
-                preload_content=not stream_seconds,
-            )
-            if response.status < 300:
-                return response
-            content = response.data
-        except urllib3.exceptions.HTTPError as error:
-            raise self._unreachable(error) from None
-        try:
-            raise _error(response.status, json.loads(content))
-        except ValueError:
-            raise _error(response.status, {"message": content.decode(errors="replace")[:200]}) from None
 
     def _discover(self, kind: Kind) -> Resource:
         try:
@@ -287,22 +197,3 @@ class Kube:
     def _typed(self, kind: Kind, obj: Json) -> Json:
         """List items and metadata-only objects do not say what they are."""
         return obj | {"apiVersion": self.resource(kind).api_version, "kind": kind.kind}
-
-    def _unreachable(self, error: Exception) -> Unreachable:
-        cause = getattr(error, "reason", None) or error
-        reason = str(cause.__cause__ or cause).rpartition("): ")[2]
-        return Unreachable(f"cannot reach cluster {self.context} at {self._configuration.host}: {reason}")
-
-
-def _error(code: int, status: Any) -> ApiError:
-    message = str(dig(status, "message") or f"HTTP {code}").strip()
-    match code:
-        case 401:
-            return Forbidden(code, f"the cluster does not accept our credentials: {message}")
-        case 403:
-            return Forbidden(code, message if "denied" in message else f"missing permission: {message}")
-        case 404:
-            return NotFound(code, message) if dig(status, "details", "name") else NotServed(code, message)
-        case 409:
-            return Conflict(code, message)
-    return ApiError(code, message)

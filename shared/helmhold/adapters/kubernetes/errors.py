@@ -1,0 +1,46 @@
+"""What can go wrong with a request to the API server."""
+
+from typing import Any
+
+from helmhold.model.base import dig
+from helmhold.model.errors import HelmholdError
+
+
+class Unreachable(HelmholdError):
+    pass
+
+
+class ApiError(HelmholdError):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NotFound(ApiError):
+    pass
+
+
+class NotServed(NotFound):
+    """The cluster has no such kind."""
+
+
+class Forbidden(ApiError):
+    pass
+
+
+class Conflict(ApiError):
+    pass
+
+
+def api_error(code: int, status: Any) -> ApiError:
+    message = str(dig(status, "message") or f"HTTP {code}").strip()
+    match code:
+        case 401:
+            return Forbidden(code, f"the cluster does not accept our credentials: {message}")
+        case 403:
+            return Forbidden(code, message if "denied" in message else f"missing permission: {message}")
+        case 404:
+            return NotFound(code, message) if dig(status, "details", "name") else NotServed(code, message)
+        case 409:
+            return Conflict(code, message)
+    return ApiError(code, message)

@@ -1,0 +1,79 @@
+"""The one source of the CRD, policies and webhooks, and what is filled into them for each cluster."""
+
+import base64
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+from helmhold.managers import MANAGERS
+from helmhold.model.base import Json
+from helmhold.model.keys import Kind
+from helmhold.model.names import BYPASS
+from helmhold.model.policy import Mode
+from helmhold.model.yamltext import load_yaml_documents
+
+GATE_TIMEOUT_SECONDS = 10
+
+_MANAGER_OPERATIONS = {"managers.helmhold.dev": "UPDATE", "manager-deletes.helmhold.dev": "DELETE"}
+_NOT_BYPASSED = {
+    "name": "not-bypassed",
+    "expression": f"oldObject == null || oldObject.metadata.?annotations[?'{BYPASS}'].orValue('') != 'true'",
+}
+
+
+@dataclass(frozen=True)
+class GateAddress:
+    # A webhook's clientConfig without its CA: {"url": ...} or {"service": ...}.
+    location: Json
+    ca_bundle: bytes
+    # Namespaces that the gate is never asked about.
+    exempt_namespaces: Sequence[str] = ()
+
+
+def manifest(name: str) -> list[Json]:
+    return load_yaml_documents((files(__package__) / f"{name}.yaml").read_bytes())
+
+
+def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collection[Kind] = ()) -> list[Json]:
+    namespaces = [{"key": BYPASS, "operator": "NotIn", "values": ["true"]}]
+    if address.exempt_namespaces:
+        exempt = list(address.exempt_namespaces)
+        namespaces.append({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt})
+    configurations = manifest("webhooks")
+    for webhook in (webhook for configuration in configurations for webhook in configuration["webhooks"]):
+        webhook |= {
+            "clientConfig": address.location | {"caBundle": base64.b64encode(address.ca_bundle).decode()},
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "NoneOnDryRun",
+            "timeoutSeconds": GATE_TIMEOUT_SECONDS,
+            "namespaceSelector": {"matchExpressions": namespaces},
+            "matchConditions": [*webhook.get("matchConditions", ()), _NOT_BYPASSED],
+        }
+        for condition in webhook["matchConditions"]:
+            if condition["name"] == "data-or-applied-by-helm":
+                condition["expression"] = _or_of_kinds(condition["expression"], added_kinds)
+        if mode == Mode.OBSERVE:
+            webhook["failurePolicy"] = "Ignore"
+        if operation := _MANAGER_OPERATIONS.get(webhook["name"]):
+            webhook["rules"] = [
+                {
+                    "apiGroups": [kind.group],
+                    "apiVersions": ["*"],
+                    "resources": [m.plural],
+                    "operations": [operation],
+                }
+                for kind, m in MANAGERS.items()
+            ]
+    return configurations
+
+
+def _or_of_kinds(expression: str, kinds: Collection[Kind]) -> str:
+    """Like a claim, an object of the policy's data kinds need not show any sign of Helm.
+
+    Not so in the core group, which has Helm's own records: a dead gate would then stop their pruning.
+    """
+    if not (names := sorted(f"{kind.group}/{kind.kind}" for kind in kinds if kind.group)):
+        return expression
+    of_kinds = f"(request.kind.group + '/' + request.kind.kind) in {json.dumps(names)}"
+    return f"({of_kinds} && !has(oldObject.metadata.ownerReferences)) || ({expression})"

@@ -1,0 +1,36 @@
+"""`teardown`."""
+
+import sys
+
+from helmhold.cli.options import Context, Format, Output, Yes
+from helmhold.cli.output import confirm, print_json, say
+from helmhold.settings import load_settings
+from helmhold.stages.teardown import pauses_left, remove_registration
+from helmhold.wiring import clusters
+
+
+def teardown(yes: Yes = False, context: Context = None, output: Output = Format.TABLE) -> None:
+    """Remove helmhold's webhooks, policies and Holds, and list the pauses that it leaves.
+
+    Snapshots and the key stay. It works whether or not helmhold is running.
+    """
+    kube = clusters.kube(load_settings(context=context))
+    confirm(f"Remove helmhold and its Holds from cluster {kube.context}?", yes or not sys.stdin.isatty())
+    removed = remove_registration(kube)
+    pauses = pauses_left(kube)
+    if output == Format.JSON:
+        left = [{"manager": str(p.manager), "release": p.release, "lift": p.lift_command} for p in pauses]
+        print_json({"removed": list(map(str, removed)), "pauses": left})
+        return
+    for key in removed:
+        say(f"Removed {key}")
+    if not removed:
+        say(f"helmhold was not installed in cluster {kube.context}.")
+    say(
+        "Still paused. Lifting a pause can uninstall its release, so fix the cause first:"
+        if pauses
+        else "No pause is left."
+    )
+    for pause in pauses:
+        say(f"  {pause.manager} (release {pause.release})")
+        say(f"    {pause.lift_command}")
