@@ -14,7 +14,7 @@ from helmhold.model.errors import HelmholdError
 # Each command as module.function.
 _SECTIONS = {
     "Know beforehand": ("scan.scan", "check.check"),
-    "Set up": ("demo.demo", "install.run", "install.agent", "install.doctor", "install.teardown"),
+    "Set up": ("demo.demo", "install.run", "install.agent", "doctor.doctor", "teardown.teardown"),
     "On call": (
         "holds.holds",
         "holds.show",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from helmhold.managers.base import Installed, Manager, Orphan, Related, Risk, Weakness
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import HELM_RELEASE, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import PAUSED
 from helmhold.model.record import RecordHead
 from helmhold.model.report import Severity
@@ -56,7 +56,7 @@ def spec_target(obj: Json) -> Target:
 
 
 class Flux(Manager):
-    kind = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
+    kind = HELM_RELEASE
     plural = "helmreleases"
     paused_word = "suspended"
     # Flux drops a suspended HelmRelease's finalizer without uninstalling, which is all that a hand-over takes.

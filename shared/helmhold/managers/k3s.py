@@ -17,10 +17,10 @@ from helmhold.managers.base import (
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
 from helmhold.model.history import History
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import K3S_CHART, Kind, ObjectKey, ReleaseRef
 from helmhold.model.record import RecordHead, Status
 
-CONFIG = Kind("helm.cattle.io", "HelmChartConfig")
+CONFIG = Kind(K3S_CHART.group, "HelmChartConfig")
 
 _FINALIZERS = ("wrangler.cattle.io/on-helm-chart-remove", "wrangler.cattle.io/helm-controller")
 _OWNER_KIND = "objectset.rio.cattle.io/owner-gvk"
@@ -39,7 +39,7 @@ def failure_policy(obj: Json, related: Related) -> tuple[str, ObjectKey]:
 
 
 class K3s(AnnotationPaused):
-    kind = Kind("helm.cattle.io", "HelmChart")
+    kind = K3S_CHART
     plural = "helmcharts"
     pause_annotation = "helmcharts.helm.cattle.io/unmanaged"
     public_fields = ("spec.targetNamespace", "spec.failurePolicy")

@@ -16,12 +16,11 @@ from helmhold.managers.base import (
 )
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
-from helmhold.model.keys import CRD, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CRD, SUMMARY, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
 from helmhold.model.text import counted
 
-_GROUP = "config.projectsveltos.io"
 _FINALIZER = "clustersummaryfinalizer.projectsveltos.io"
 _RETRIGGER = "projectsveltos.io/retrigger"
 _DEFAULT_MAX_HISTORY = 2
@@ -33,7 +32,7 @@ _NO_FAILED_UPGRADE = re.compile(r"Operation cannot be fulfilled on \S+\.projects
 
 
 class Sveltos(AnnotationPaused):
-    kind = Kind(_GROUP, "ClusterSummary")
+    kind = SUMMARY
     plural = "clustersummaries"
     pause_annotation = "cluster.x-k8s.io/paused"
     public_fields = (
@@ -47,14 +46,14 @@ class Sveltos(AnnotationPaused):
 
     def installed(self, obj: Json) -> list[Installed]:
         # An entry with this action stays in the status after its release has gone. Our pause shows that it has not.
-        uninstalled = (_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") == "Uninstall")
+        uninstalled = (entry_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") == "Uninstall")
         removed = {ref for ref in uninstalled if str(ref) != annotations_of(obj).get(PAUSED)}
         remote = f"managed cluster {_cluster_key(obj).path}"
         return [
-            Installed(_ref(entry), entry.get("releaseNamespace"), remote=remote)
+            Installed(entry_ref(entry), entry.get("releaseNamespace"), remote=remote)
             for entry in _summaries(obj)
             # The hash of the values is written once a release has been deployed.
-            if (entry.get("valuesHash") or not entry.get("failureMessage")) and _ref(entry) not in removed
+            if (entry.get("valuesHash") or not entry.get("failureMessage")) and entry_ref(entry) not in removed
         ]
 
     def related(self, obj: Json) -> list[ObjectKey]:
@@ -129,7 +128,7 @@ class Sveltos(AnnotationPaused):
 
 
 def _removed_entries(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
-    wanted = [_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") != "Uninstall"]
+    wanted = [entry_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") != "Uninstall"]
     return [
         Risk(
             Rule.CHART_REMOVED,
@@ -165,11 +164,11 @@ def _repeated_failure(obj: Json, installed: Sequence[Installed]) -> list[Risk]:
 def _suspects(obj: Json, message: str) -> set[ReleaseRef]:
     """The releases whose upgrade may be what failed. The counter is shared by all the charts."""
     entries = _summaries(obj)
-    failing = {_ref(entry) for entry in entries if entry.get("failureMessage")}
+    failing = {entry_ref(entry) for entry in entries if entry.get("failureMessage")}
     # From 1.7 a release that fails has a message of its own, but only from 1.13 does chartName show the version.
     if failing or any(entry.get("chartName") for entry in entries) or _NO_FAILED_UPGRADE.search(message):
         return failing
-    return set(map(_ref, entries))
+    return set(map(entry_ref, entries))
 
 
 def _spares_failed_upgrades(related: Related) -> bool:
@@ -187,7 +186,7 @@ def uninstall_threshold(chart: Json) -> int | None:
 
 
 def _entry_of(obj: Json, release: Installed) -> Json | None:
-    return next((chart for chart in _charts(obj) if _may_be(_ref(chart), release.ref)), None)
+    return next((chart for chart in _charts(obj) if _may_be(entry_ref(chart), release.ref)), None)
 
 
 def _may_be(entry: ReleaseRef, release: ReleaseRef) -> bool:
@@ -204,7 +203,7 @@ def _summaries(obj: Json) -> list[Json]:
     return [entry for entry in dig(obj, "status", "helmReleaseSummaries") or () if entry.get("status") == "Managing"]
 
 
-def _ref(entry: Json) -> ReleaseRef:
+def entry_ref(entry: Json) -> ReleaseRef:
     return ReleaseRef(storage_namespace=entry.get("releaseNamespace") or "", name=entry.get("releaseName") or "")
 
 
@@ -224,5 +223,5 @@ def _profile_key(obj: Json) -> ObjectKey | None:
     for owner in dig(obj, "metadata", "ownerReferences") or ():
         if owner.get("kind") in ("ClusterProfile", "Profile"):
             namespace = ObjectKey.of(obj).namespace if owner["kind"] == "Profile" else ""
-            return ObjectKey.at(Kind(_GROUP, owner["kind"]), owner.get("name", ""), namespace)
+            return ObjectKey.at(Kind(SUMMARY.group, owner["kind"]), owner.get("name", ""), namespace)
     return None

@@ -23,6 +23,10 @@ EVENT = Kind("", "Event")
 STATEFUL_SET = Kind("apps", "StatefulSet")
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 
+HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
+K3S_CHART = Kind("helm.cattle.io", "HelmChart")
+SUMMARY = Kind("config.projectsveltos.io", "ClusterSummary")
+
 _ADMISSION = "admissionregistration.k8s.io"
 MUTATING_WEBHOOKS = Kind(_ADMISSION, "MutatingWebhookConfiguration")
 VALIDATING_WEBHOOKS = Kind(_ADMISSION, "ValidatingWebhookConfiguration")

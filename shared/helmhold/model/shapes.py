@@ -7,14 +7,11 @@ from typing import Any
 
 from helmhold.model.base import Json
 from helmhold.model.documents import FieldPath
-from helmhold.model.keys import CONFIG_MAP, NAMESPACE, SECRET, Kind
+from helmhold.model.keys import CONFIG_MAP, HELM_RELEASE, K3S_CHART, NAMESPACE, SECRET, SUMMARY, Kind
 
 _SOURCES = "source.toolkit.fluxcd.io"
 
-HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
 FLUX_KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io", "Kustomization")
-K3S_CHART = Kind("helm.cattle.io", "HelmChart")
-SUMMARY = Kind("config.projectsveltos.io", "ClusterSummary")
 PROFILES = (Kind(SUMMARY.group, "ClusterProfile"), Kind(SUMMARY.group, "Profile"))
 CLUSTERS = (Kind("lib.projectsveltos.io", "SveltosCluster"), Kind("cluster.x-k8s.io", "Cluster"))
 # Each makes a Secret, by default of its own name.

@@ -74,8 +74,12 @@ def observed_alert(passed: Passed) -> Alert:
 
 
 def subject_line(case: Case) -> str:
+    return f"{case.cluster} {subject_name(case)}"
+
+
+def subject_name(case: Case) -> str:
     more = f" and {len(case.other_releases)} more" if case.other_releases else ""
-    return f"{case.cluster} {case.release or case.deleted}{more}"
+    return f"{case.release or case.deleted}{more}"
 
 
 def headline(hold: Hold, now: datetime) -> str:

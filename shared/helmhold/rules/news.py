@@ -7,7 +7,7 @@ from helmhold.model.case import Case, Operation
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, State
 from helmhold.model.keys import NAMESPACE
-from helmhold.rules.alert import Alert, hold_alert, notice_alert, observed_alert
+from helmhold.rules.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name
 from helmhold.rules.answers import is_controller, objection
 
 LOST = "gone without approval"
@@ -70,7 +70,7 @@ def hold_news(cluster: str, hold: Hold, now: datetime) -> News | None:
         cause=digest("hold", _cause(spec)),
         cluster=cluster,
         namespace=_namespace(spec),
-        subject=_subject(spec),
+        subject=subject_name(spec),
         rule=spec.rule,
         status=status,
         alert=alert,
@@ -110,7 +110,7 @@ def observed_news(cluster: str, passed: Passed) -> News:
         cause=digest("observed", _cause(case)),
         cluster=cluster,
         namespace=_namespace(case),
-        subject=_subject(case),
+        subject=subject_name(case),
         rule=case.rule,
         status="would have held",
         alert=observed_alert(passed.model_copy(update={"case": case})),
@@ -141,12 +141,7 @@ def _cause(case: Case) -> tuple[str, ...]:
     # A controller that prunes deletes many things for one reason. Otherwise, the same thing happening
     # to the same release is one change, whichever clusters it reaches.
     pruned = case.deleted is not None and is_controller(case.requester)
-    return (case.rule, case.operation, case.requester if pruned else _subject(case))
-
-
-def _subject(case: Case) -> str:
-    more = f" and {len(case.other_releases)} more" if case.other_releases else ""
-    return f"{case.release or case.deleted}{more}"
+    return (case.rule, case.operation, case.requester if pruned else subject_name(case))
 
 
 def _namespace(case: Case) -> str:

@@ -12,6 +12,7 @@ from helmhold.model.hold import Answer, Hold, Outcome, State
 
 # `allow` and `hand-over` create a Hold and answer it seconds later, unless they are interrupted.
 _ABANDONED_AFTER = timedelta(minutes=10)
+_KEPT = "the manager is gone and the release was kept"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def outcome(hold: Hold, facts: HoldFacts, now: datetime) -> Outcome | None:
     state, reason = ending
     answered = [other.answer for other in (hold, *facts.siblings) if _consented(other, hold)]
     if state == State.DONE and answered == [Answer.HAND_OVER]:
-        state, reason = State.HANDED_OVER, "the manager is gone and the release was kept"
+        state, reason = State.HANDED_OVER, _KEPT
     return Outcome(state=state, at=now, reason=reason, unapproved=state == State.DONE and not answered)
 
 
@@ -53,7 +54,7 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
     spec = hold.spec
     if hold.answer == Answer.HAND_OVER:
         if not facts.managers:
-            return State.HANDED_OVER, "the manager is gone and the release was kept"
+            return State.HANDED_OVER, _KEPT
         under_way = hold.hands_over(now) or is_terminating(facts.managers[0].obj)
         return None if under_way else (State.EXPIRED, "the hand-over could not be completed in time")
     if spec.deleted:

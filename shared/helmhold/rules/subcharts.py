@@ -7,6 +7,7 @@ from helmhold.managers.flux_values import FluxVersion
 from helmhold.model.base import Json
 from helmhold.model.case import Rule
 from helmhold.model.chart import Chart
+from helmhold.model.forecast import UNKNOWN_RULE
 from helmhold.model.keys import Kind
 from helmhold.model.manifest import Manifest
 from helmhold.model.policy import Policy
@@ -19,7 +20,7 @@ from helmhold.rules.subchart_states import State, applies_disabled_crds, crd_pol
 from helmhold.rules.subchart_switches import Subchart, SubchartPath
 from helmhold.rules.subchart_words import Effects
 
-UNKNOWN = "unknown"
+UNKNOWN = UNKNOWN_RULE
 
 _DATA_KINDS = Policy().all_data_kinds
 _VENDOR = "Run helm dependency build, or give the packaged chart."

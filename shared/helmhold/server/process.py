@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable
 
 from flask import Flask, Response, request
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
+from helmhold.adapters.metrics import exposition
 from helmhold.server.admission import answer_admission
 from helmhold.server.placement import placement_of
 from helmhold.server.tls import listen, serve
@@ -52,6 +53,6 @@ def _application(pipeline: Pipeline, stopping: threading.Event) -> Flask:
 
     @app.get("/metrics")
     def metrics() -> Response:
-        return Response(generate_latest(), content_type=CONTENT_TYPE_LATEST)
+        return Response(exposition(), content_type=CONTENT_TYPE_LATEST)
 
     return app

@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from helmhold.model.base import first_problem
 from helmhold.model.errors import BadInput
 from helmhold.model.policy import MAX_POLICY_BYTES, Duration, Mode, Policy, parse_policy
 from helmhold.rules.retention import Retention
@@ -23,9 +24,20 @@ def _default_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "helmhold"
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="HELMHOLD_", env_ignore_empty=True)
+class Variables(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="HELMHOLD_", env_ignore_empty=True, hide_input_in_errors=True)
 
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """A flag that was not given is None, and leaves the variable or the default in force."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value not in (None, [])})
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            raise BadInput(f"HELMHOLD_{name.upper()}{first_problem(error).removeprefix(name)}") from None
+
+
+class Settings(Variables):
     context: str | None = None
     # The cluster's name in alerts, Holds and snapshots. By default, the kubeconfig context.
     cluster: str | None = None
@@ -72,9 +84,4 @@ class Settings(BaseSettings):
 
 
 def load_settings(**flags: Any) -> Settings:
-    """A flag that was not given is None, and leaves the variable or the default in force."""
-    try:
-        return Settings(**{name: value for name, value in flags.items() if value not in (None, [])})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise BadInput(f"HELMHOLD_{str(problem['loc'][0]).upper()}: {problem['msg']}") from None
+    return Settings.load(**flags)

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field
 
 from helmhold.model.errors import BadInput
+from helmhold.settings import Variables
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _SHARED_NAMESPACES = ("default", "kube-system")
@@ -24,9 +24,7 @@ class ServiceAddress:
         return f"{self.name}.{self.namespace}.svc"
 
 
-class InCluster(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="HELMHOLD_", env_ignore_empty=True)
-
+class InCluster(Variables):
     # NAMESPACE/NAME[:PORT]. The rest count only when this is set.
     service: str | None = None
     lease_seconds: int = Field(15, ge=2)
@@ -45,8 +43,4 @@ class InCluster(BaseSettings):
 
 
 def load_in_cluster() -> InCluster:
-    try:
-        return InCluster()
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise BadInput(f"HELMHOLD_{str(problem['loc'][0]).upper()}: {problem['msg']}") from None
+    return InCluster.load()

@@ -6,15 +6,14 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic_settings import NoDecode
 
-from helmhold.model.base import first_problem
 from helmhold.model.errors import BadInput
 from helmhold.model.policy import Duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
 from helmhold.rules.routes import Route
-from helmhold.settings import Words
+from helmhold.settings import Variables, Words
 
 
 def _one_word(secret: SecretStr) -> SecretStr:
@@ -58,17 +57,15 @@ def _user_id(user: str) -> str:
 Secret = Annotated[SecretStr, AfterValidator(_one_word)]
 
 
-class SlackSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="HELMHOLD_", env_ignore_empty=True, hide_input_in_errors=True)
-
+class SlackSettings(Variables):
     slack_bot_token: Secret | None = None
     slack_app_token: Secret | None = None
     slack_signing_secret: Secret | None = None
     slack_team: str | None = None
     slack_channel: str | None = None
-    slack_approvers: Annotated[Words, AfterValidator(lambda users: list(map(_user_id, users)))] = []
+    slack_approvers: Annotated[Words, AfterValidator(lambda users: list(map(_user_id, users)))] = Field([])
     slack_approver_group: str | None = None
-    slack_routes: Annotated[list[Route], NoDecode, BeforeValidator(_routes)] = []
+    slack_routes: Annotated[list[Route], NoDecode, BeforeValidator(_routes)] = Field([])
     slack_api_url: Annotated[str, AfterValidator(_api_url)] = "https://slack.com/api/"
     webhook_url: Annotated[Secret, AfterValidator(_http_url)] | None = None
     # Zero turns either off.
@@ -83,8 +80,4 @@ class SlackSettings(BaseSettings):
 
 
 def load_slack_settings() -> SlackSettings:
-    try:
-        return SlackSettings()
-    except ValidationError as error:
-        name = str(error.errors()[0]["loc"][0])
-        raise BadInput(f"HELMHOLD_{name.upper()}{first_problem(error).removeprefix(name)}") from None
+    return SlackSettings.load()

@@ -64,7 +64,7 @@ def _slack_outlet(config: SlackSettings, store: Store, clock: Clock) -> "SlackOu
     if config.slack_app_token:
         # Checked at the start, and not only when this replica comes to lead.
         config.required("slack_team", "to the id of the workspace that may answer")
-    # Every command imports this module, and slack-sdk takes a tenth of a second to load.
+    # slack-sdk takes a tenth of a second to load, and most users of this module need none of it.
     from helmhold.adapters.slack import Slack
     from helmhold.stages.notify.poster import Poster
     from helmhold.stages.notify.slack import SlackOutlet

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from helmhold.managers.k3s import CONFIG
 from helmhold.model.forecast import UNKNOWN_RULE, CheckFinding, Forecast, ReleaseForecast, Verdict
-from helmhold.model.keys import Kind
+from helmhold.model.keys import HELM_RELEASE, K3S_CHART, SUMMARY, Kind
 from helmhold.model.placed import UNSET_NAMESPACE
 from helmhold.model.report import Severity
-from helmhold.model.shapes import HELM_RELEASE, K3S_CHART, PROFILES, SUMMARY
+from helmhold.model.shapes import PROFILES
 from helmhold.model.tree import is_within
 from helmhold.rules.changes import flux, k3s, sveltos
 from helmhold.rules.changes.outcomes import Judged

@@ -8,9 +8,9 @@ from helmhold.managers.flux import spec_target
 from helmhold.model.base import dig
 from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
+from helmhold.model.keys import HELM_RELEASE
 from helmhold.model.placed import Location, Placed
 from helmhold.model.report import Severity
-from helmhold.model.shapes import HELM_RELEASE
 from helmhold.rules.changes import removal
 from helmhold.rules.changes.flux_sources import ChartOrigin, chart_changed_at, chart_origin
 from helmhold.rules.changes.flux_target import FLUX, TARGET_FIELDS, as_installed, retargeted

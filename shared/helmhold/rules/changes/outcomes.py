@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from helmhold.model.base import dig
 from helmhold.model.forecast import UNKNOWN_RULE, Verdict
 from helmhold.model.placed import UNSET_NAMESPACE, Location, Placed
 from helmhold.model.report import Severity
@@ -77,8 +78,8 @@ def gravest(outcomes: Iterable[Outcome | None]) -> Outcome:
 
 def changed_at(old: Placed, new: Placed, *paths: tuple[str, ...]) -> Location:
     """The first of these fields that differs. One that was removed has no line, so the nearest field stands in."""
-    path = next((path for path in paths if _at(old.obj, path) != _at(new.obj, path)), paths[0])
-    while isinstance(before := _at(old.obj, path), dict) and isinstance(after := _at(new.obj, path), dict):
+    path = next((path for path in paths if dig(old.obj, *path) != dig(new.obj, *path)), paths[0])
+    while isinstance(before := dig(old.obj, *path), dict) and isinstance(after := dig(new.obj, *path), dict):
         key = next((key for key in (*after, *before) if before.get(key) != after.get(key)), None)
         if key is None:
             break
@@ -107,9 +108,3 @@ def described(doubted: Iterable[str]) -> str:
         return "an encrypted value" if text.startswith("ENC") else "a template"
 
     return listed(list(dict.fromkeys(map(word, doubted))))
-
-
-def _at(value: Any, path: tuple[str, ...]) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

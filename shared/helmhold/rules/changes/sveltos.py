@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from helmhold.managers.base import Installed
-from helmhold.managers.sveltos import Sveltos
+from helmhold.managers.sveltos import Sveltos, entry_ref
 from helmhold.model.base import Json, dig, labels_of
 from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import SUMMARY, Kind, ObjectKey, ReleaseRef
 from helmhold.model.placed import Location, Placed
-from helmhold.model.shapes import CLUSTERS, PROFILES, SUMMARY
+from helmhold.model.shapes import CLUSTERS, PROFILES
 from helmhold.model.text import listed
 from helmhold.rules.changes import removal
 from helmhold.rules.changes.inputs import differing, input_outcomes
@@ -91,7 +91,7 @@ def _edited(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Ou
     summary = _summary(new) | {"spec": {"clusterProfileSpec": {"helmCharts": charts}}}
     for risk in SVELTOS.risks(summary, [Installed(ref)], {}):
         renamed = next((entry for entry in after if entry not in before), ref)
-        is_asked_for = any(_ref(entry) == ref for entry in _profile_spec(new).get("helmCharts") or ())
+        is_asked_for = any(entry_ref(entry) == ref for entry in _profile_spec(new).get("helmCharts") or ())
         message = f"{new.key} sets helmChartAction: Uninstall for {ref}." if is_asked_for else risk.message
         at = _entry_at(new, ref if is_asked_for else renamed)
         return _taken_over(ref, old, change) or loss(Verdict.UNINSTALL, risk.rule, message, risk.fix, at)
@@ -194,14 +194,10 @@ def _profile_spec(placed: Placed) -> Json:
 
 def _entries(placed: Placed) -> dict[ReleaseRef, Json]:
     charts = _profile_spec(placed).get("helmCharts") or ()
-    return {_ref(entry): entry for entry in charts if entry.get("helmChartAction") != "Uninstall"}
-
-
-def _ref(entry: Json) -> ReleaseRef:
-    return ReleaseRef(storage_namespace=entry.get("releaseNamespace") or "", name=entry.get("releaseName") or "")
+    return {entry_ref(entry): entry for entry in charts if entry.get("helmChartAction") != "Uninstall"}
 
 
 def _entry_at(placed: Placed, ref: ReleaseRef, *field: str) -> Location:
     path = ("spec", *(("clusterProfileSpec",) if placed.key.group_kind == SUMMARY else ()), "helmCharts")
-    index = next((i for i, entry in enumerate(dig(placed.obj, *path) or ()) if _ref(entry) == ref), None)
+    index = next((i for i, entry in enumerate(dig(placed.obj, *path) or ()) if entry_ref(entry) == ref), None)
     return placed.at(*path) if index is None else placed.at(*path, index, *field)

@@ -9,11 +9,10 @@ from typing import Any
 from helmhold.model.base import dig, digest
 from helmhold.model.documents import Document, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import Kind
+from helmhold.model.keys import HELM_RELEASE, Kind
 from helmhold.model.placed import Location, Origin
 from helmhold.model.shapes import (
     FLUX_KUSTOMIZATION,
-    HELM_RELEASE,
     KUSTOMIZATION_FILE,
     MANAGER_KINDS,
     READ_KINDS,

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from helmhold.model.forecast import Forecast
-from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.keys import HELM_RELEASE, K3S_CHART, SUMMARY, Kind, ObjectKey
 from helmhold.model.patches import merged
 from helmhold.model.placed import UNSET_NAMESPACE, Placed
-from helmhold.model.shapes import CLUSTERS, HELM_RELEASE, K3S_CHART, PROFILES, SUMMARY
+from helmhold.model.shapes import CLUSTERS, PROFILES
 from helmhold.rules.changes import forecast
 from helmhold.rules.changes.sides import Cluster, Comparison, Pair, Side, paired
 from helmhold.rules.rendering.files import Files, Parsed, Unread

@@ -13,8 +13,8 @@ from helmhold.managers.flux import spec_target
 from helmhold.model.base import dig
 from helmhold.model.chart import Budget, read_chart_archive, read_chart_files
 from helmhold.model.errors import BadInput
+from helmhold.model.keys import HELM_RELEASE
 from helmhold.model.placed import Placed
-from helmhold.model.shapes import HELM_RELEASE
 from helmhold.model.tree import Tree, joined, parent
 from helmhold.rules.changes.flux_sources import chart_origin
 from helmhold.rules.changes.sides import ChartFinder, SeenChart, Side

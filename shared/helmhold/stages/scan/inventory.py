@@ -108,9 +108,8 @@ class Inventory(Survey):
             pass
         except Forbidden:
             self._narrowed.add(kind)
-            self.gaps[f"no permission to read outside namespace {self._scope}, where parts of its releases can be"] = (
-                None
-            )
+            gap = f"no permission to read outside namespace {self._scope}, where parts of its releases can be"
+            self.gaps[gap] = None
             return self._scope
         return ""
 

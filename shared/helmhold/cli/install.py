@@ -4,11 +4,15 @@ from typing import Annotated
 
 import typer
 
+from helmhold.cli.doctor import doctor
 from helmhold.cli.options import Cluster, Context, KeyFile, PolicyFile, StoreLocation
+from helmhold.cli.teardown import teardown
 from helmhold.model.policy import Mode
 from helmhold.settings import Settings, load_settings
 from helmhold.wiring.logs import configure_logging
 from helmhold.wiring.pipeline import Pipeline
+
+__all__ = ["GateMode", "GateUrl", "Listen", "Recipients", "agent", "doctor", "run", "teardown"]
 
 GateUrl = Annotated[
     str | None, typer.Option(help="Where the API server reaches this process, such as https://127.0.0.1:8443.")
