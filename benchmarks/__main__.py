@@ -4,11 +4,11 @@ import os
 import platform
 import sys
 
-from benchmarks import alerts, at_scale, functions, helm_commands
+from benchmarks import alerts, at_scale, functions, gate, helm_commands
 
 GROUPS = {
     "helm": helm_commands.figures,
-    "gate": at_scale.gate_figures,
+    "gate": gate.figures,
     "scan": at_scale.scan_figures,
     "memory": at_scale.memory_figures,
     "alerts": alerts.latency_figures,

@@ -1,73 +1,20 @@
-"""The gate, `scan` and the agent's memory, each at full size and at a tenth of it."""
+"""`scan` and the agent's memory, each at full size and at a tenth of it."""
 
 import json
 import re
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import urllib3
 
 from benchmarks.harness import (
     DEFAULT_TICK,
     Figure,
     add_releases,
     cluster,
-    generated_record,
-    percentile,
-    place,
     seconds,
     side_by_side,
 )
 from helmhold.model.events import Topic
 from helmhold.sandbox.processes import wait_for
-from tests.support import objects
 from tests.support.pubsub import NAMES, Emulator
-
-_CLIENTS = 50
-_REQUESTS = 2000
-
-
-def gate_figures():
-    with cluster() as rig:
-        rig.start(env=DEFAULT_TICK)
-        for start, size in ((0, 100), (100, 1000)):
-            add_releases(rig, range(start, size))
-            wait_for(lambda size=size: len(list(rig.state_dir.rglob("*.age"))) >= size, "the first snapshots", 600)
-            for clients, count in ((1, _REQUESTS // 5), (_CLIENTS, _REQUESTS)):
-                p50, p99, rate = _load(rig, size, clients, count)
-                result = f"p99 {p99 * 1000:.0f} ms, p50 {p50 * 1000:.0f} ms, {rate:.0f} requests/s"
-                target = ("under 100 ms", p99 < 0.1) if clients == _CLIENTS else ()
-                yield Figure(f"Gate, {clients} concurrent, {size:,} releases", result, *target)
-
-
-def _load(rig, size, clients, count):
-    """Each client sends its next request as soon as it has an answer, each time about another release."""
-    bodies = [_review(number * 7 % size, is_upgrade=number % 4 == 0) for number in range(count)]
-    with urllib3.PoolManager(ca_certs=str(next(rig.state_dir.glob("gate-*.pem"))), maxsize=clients) as http:
-
-        def ask(body):
-            start = time.perf_counter()
-            assert http.request("POST", rig.gate_url, body=body).json()["response"]["allowed"]
-            return time.perf_counter() - start
-
-        with ThreadPoolExecutor(clients) as pool:
-            list(pool.map(ask, bodies[: clients * 4]))
-            start = time.perf_counter()
-            times = list(pool.map(ask, bodies))
-    return percentile(times, 0.5), percentile(times, 0.99), count / (time.perf_counter() - start)
-
-
-def _review(number, is_upgrade):
-    namespace, name = place(number)
-    owned = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
-    deleted = objects.within(namespace, objects.obj("apps/v1", "Deployment", f"{name}-0", owned))
-    request = (
-        {"operation": "CREATE", "object": generated_record(number, 2, "pending-upgrade")}
-        if is_upgrade
-        else {"operation": "DELETE", "oldObject": deleted}
-    )
-    return json.dumps({"request": request | {"uid": "1"}}).encode()
 
 
 def scan_figures():

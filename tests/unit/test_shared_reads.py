@@ -25,6 +25,23 @@ def test_callers_share_only_a_read_that_begins_after_they_ask():
     assert [first.result(), *(each.result() for each in later)] == [0, 1, 1, 1, 1, 1]
 
 
+def test_callers_that_wait_together_are_asked_about_in_one_read():
+    reads, begun, finish = SharedReads(), threading.Event(), threading.Event()
+
+    def fetch(items):
+        begun.set()
+        finish.wait()
+        return "".join(sorted(items))
+
+    with ThreadPoolExecutor(4) as pool:
+        first = pool.submit(reads.read_together, "key", "a", fetch)
+        begun.wait()
+        later = [pool.submit(reads.read_together, "key", item, fetch) for item in "bcb"]
+        wait_for(lambda: reads._queues["key"].callers == 4, "every caller to arrive")
+        finish.set()
+    assert [first.result(), *(each.result() for each in later)] == ["a", "bc", "bc", "bc"]
+
+
 def test_a_failure_is_not_remembered():
     reads = SharedReads()
     with pytest.raises(ZeroDivisionError):

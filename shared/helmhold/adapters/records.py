@@ -3,13 +3,14 @@
 import re
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from cachetools import LRUCache
 
 from helmhold.adapters.kubernetes import Conflict, Kube
 from helmhold.model.base import Json
 from helmhold.model.history import History, histories
-from helmhold.model.keys import Kind, ReleaseRef
+from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.record import RECORD_KINDS, Record, RecordHead, Status, decode_record
 
 RECORD_SELECTOR = "owner=helm"
@@ -45,23 +46,23 @@ class Records:
         """Every marked record in the cluster. This can make the API server read all Secrets from etcd."""
         return self._kube.shared.read("marked", lambda: self._heads("", _MARKED, RECORD_KINDS))
 
-    def marked_near(self, name: str) -> list[RecordHead]:
-        """The same at a cost that does not grow with the cluster, but live only for releases of this name."""
-        live = (
-            self._kube.shared.read(("named", name), lambda: self._newest_named(name)) if _is_label_value(name) else []
-        )
-        cached = self._kube.shared.read("cached marks", lambda: self._cached(_MARKED))
-        return [
-            head
-            for head in {head.uid: head for head in (*cached, *live)}.values()
-            if head.status == Status.UNINSTALLING
-        ]
-
-    def _newest_named(self, name: str) -> list[RecordHead]:
+    def marked_near(self, name: str, namespace: str = "") -> list[RecordHead]:
+        """The same without that cost, but live only for the releases of this name and those in this namespace."""
+        shared = self._kube.shared
+        cached, newest = shared.read_together("cached", name, self._cached_marks_and_newest)
         # The cache only says where to look. A mark rewrites a record that has been there for some time.
-        selector = f"name={name},status!={Status.SUPERSEDED}"
-        newest = (history.newest.key for history in histories(self._cached(selector)))
-        return [head for key in newest if (head := RecordHead.of(self._kube.metadata(key) or {}))]
+        named = (shared.read(key, partial(self._kube.metadata, key)) for key in newest.get(name, ()))
+        live = [head for obj in named if (head := RecordHead.of(obj or {}))]
+        live += self._heads(namespace, _MARKED, RECORD_KINDS) if namespace else []
+        latest = {head.uid: head for head in (*cached, *live)}
+        return [head for head in latest.values() if head.status == Status.UNINSTALLING]
+
+    def _cached_marks_and_newest(self, names: set[str]) -> tuple[list[RecordHead], dict[str, list[ObjectKey]]]:
+        newest: dict[str, list[ObjectKey]] = {}
+        if listed := ",".join(filter(_is_label_value, names)):
+            for history in histories(self._cached(f"name in ({listed}),status!={Status.SUPERSEDED}")):
+                newest.setdefault(history.ref.name, []).append(history.newest.key)
+        return self._cached(_MARKED), newest
 
     def _cached(self, selector: str) -> list[RecordHead]:
         objects = (

@@ -4,16 +4,22 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
+
+
+@dataclass
+class _Batch:
+    items: set[str] = field(default_factory=set)
+    result: Future[Any] = field(default_factory=Future)
 
 
 @dataclass
 class _Queue:
     reading: threading.Lock = field(default_factory=threading.Lock)
     # The read that has not begun yet, which new callers may still join.
-    next: Future[Any] | None = None
+    next: _Batch | None = None
     callers: int = 0
 
 
@@ -26,27 +32,31 @@ class SharedReads:
 
     def read(self, key: Hashable, fetch: Callable[[], T]) -> T:
         """The result is shared, so it must not be changed."""
+        return self.read_together(key, "", lambda _: fetch())
+
+    def read_together(self, key: Hashable, item: str, fetch: Callable[[set[str]], T]) -> T:
+        """For callers that ask the same about different items. `fetch` gets them all, and answers for them all."""
         with self._lock:
             queue = self._queues.setdefault(key, _Queue())
             queue.callers += 1
             is_reader = queue.next is None
-            future: Future[T] = queue.next or Future()
-            queue.next = future
+            batch = queue.next = queue.next or _Batch()
+            batch.items.add(item)
         try:
             if is_reader:
-                self._fetch(queue, future, fetch)
-            return future.result()
+                self._fetch(queue, batch, fetch)
+            return cast(T, batch.result.result())
         finally:
             with self._lock:
                 queue.callers -= 1
                 if not queue.callers:
                     del self._queues[key]
 
-    def _fetch(self, queue: _Queue, future: Future[T], fetch: Callable[[], T]) -> None:
+    def _fetch(self, queue: _Queue, batch: _Batch, fetch: Callable[[set[str]], T]) -> None:
         with queue.reading:
             with self._lock:
                 queue.next = None
             try:
-                future.set_result(fetch())
+                batch.result.set_result(fetch(batch.items))
             except Exception as error:
-                future.set_exception(error)
+                batch.result.set_exception(error)

@@ -12,7 +12,7 @@ from helmhold.model.case import ORPHANING
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CRD, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.record import Record, RecordHead
 from helmhold.rules.verdict import Action
@@ -49,10 +49,12 @@ def answer(review: Review, after_refusal: bool) -> Reply:
 
 def _marked_records(review: Review) -> list[RecordHead]:
     obj, survey = review.request.obj, review.survey
-    # Hooks name no release, and data must not depend on what its metadata says. Both are rare.
-    if review.request.operation != "DELETE" or _can_be_held_alone(review):
+    # Hooks name no release, and a namespace or a CRD takes too much with it. All three are rare.
+    if review.request.operation != "DELETE" or Kind.of(obj) in (NAMESPACE, CRD):
         return survey.records.marked()
-    return survey.records.marked_near(annotations_of(obj).get(HELM_RELEASE_NAME, ""))
+    # Data must not depend on what its metadata says.
+    namespace = ObjectKey.of(obj).namespace if _can_be_held_alone(review) else ""
+    return survey.records.marked_near(annotations_of(obj).get(HELM_RELEASE_NAME, ""), namespace)
 
 
 def _can_be_held_alone(review: Review) -> bool:

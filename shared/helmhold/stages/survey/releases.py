@@ -64,7 +64,7 @@ class Survey:
 
     @cached_property
     def manager_objects(self) -> list[Json]:
-        return [obj for kind in MANAGERS for obj in self.all_of(kind)]
+        return self.kube.shared.read("managers", lambda: [obj for kind in MANAGERS for obj in self.kube.list(kind)])
 
     @cached_property
     def claimants(self) -> dict[ReleaseRef, list[Json]]:

@@ -1,0 +1,52 @@
+"""What a request costs the API server, and that the cheaper reads still find a mark that the gate missed."""
+
+import pytest
+
+from helmhold.adapters.kubernetes import Kube
+from helmhold.model.admission import AdmissionRequest
+from helmhold.model.record import Status, with_status
+from helmhold.settings import load_settings
+from helmhold.wiring import parts
+from tests.support import objects
+
+RECORD = objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1")
+
+
+@pytest.fixture
+def delete(rig, monkeypatch):
+    """Asks a gate in this process."""
+    monkeypatch.setenv("KUBECONFIG", rig.env["KUBECONFIG"])
+    gate = parts.gate(load_settings(), lambda event: None)
+    return lambda obj: gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=obj, dry_run=True))
+
+
+def test_deleting_a_claim_volume_or_service_never_has_etcd_read_every_secret(rig, delete, monkeypatch):
+    app, reads, request = rig.app(), [], Kube.request
+    app.install()
+    live = [app.live(objects.claim()), app.live(objects.service())]
+
+    def noted(kube, method, path, query=None, **options):
+        reads.append((path, (query or {}).get("resourceVersion")))
+        return request(kube, method, path, query, **options)
+
+    monkeypatch.setattr(Kube, "request", noted)
+    unrelated = [objects.within(app.namespace, objects.claim("scratch")), objects.volume("scratch")]
+    assert [bool(delete(obj).refusal) for obj in (*live, *unrelated)] == [True, False, False, False]
+    assert {version for path, version in reads if path in ("/api/v1/secrets", "/api/v1/configmaps")} == {"0"}
+
+
+def test_a_mark_is_found_before_the_api_servers_cache_has_it(rig, delete, monkeypatch):
+    app = rig.app()
+    app.install()
+    service, record = app.live(objects.service()), app.live(RECORD)
+    claim_with_no_metadata = objects.within(app.namespace, objects.claim())
+    rig.kill()
+    rig.kube.replace(with_status(record, Status.UNINSTALLING, "Deletion in progress"))
+    cached = Kube.cached_metadata
+
+    def lagging(kube, kind, labels):
+        return [] if "status=uninstalling" in labels else cached(kube, kind, labels)
+
+    monkeypatch.setattr(Kube, "cached_metadata", lagging)
+    for obj in (service, claim_with_no_metadata):
+        assert "The release is being uninstalled." in delete(obj).refusal
