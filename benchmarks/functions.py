@@ -22,7 +22,7 @@ from tests.support.pubsub import NAMES, Emulator
 from tests.support.slack import Slack
 from tests.unit import builders
 
-_STARTS = 5
+_STARTS = 11
 
 
 def figures():
@@ -63,9 +63,11 @@ def _cold_starts():
     with scratch() as folder, Emulator(folder) as pubsub, Slack() as slack:
         pubsub.add_cluster("bench")
 
+        (empty := folder / "empty.py").write_text("def empty(request):\n    return ''\n")
+
         def cold_start(name, first_request):
             start = time.perf_counter()
-            function = Function(name, folder, pubsub.env | slack.env)
+            function = Function(name, folder, pubsub.env | slack.env, empty if name == "empty" else None)
             try:
                 assert first_request(function).status in (200, 204)
                 return time.perf_counter() - start
@@ -81,6 +83,12 @@ def _cold_starts():
             body, headers = slack.sign(slack.click(slack.messages[0], "Uninstall"))
             return function.post(body, headers=headers)
 
-        for name, request in (("classify", lambda function: function.post(push)), ("approve", click)):
-            took = statistics.median(cold_start(name, request) for _ in range(_STARTS))
-            yield Figure(f"Cold start of {name}, to its first publish", f"{took:.2f} s", "under 0.5 s", took < 0.5)
+        def deliver(function):
+            return function.post(push)
+
+        first_requests = {"classify": deliver, "approve": click, "empty": deliver}
+        rounds = [[cold_start(*each) for each in first_requests.items()] for _ in range(_STARTS)]
+    *ours, floor = map(statistics.median, zip(*rounds, strict=True))
+    for name, took in zip(first_requests, ours, strict=False):
+        yield Figure(f"Cold start of {name}, to its first publish", f"{took:.2f} s", "under 0.5 s", took < 0.5)
+    yield Figure("Cold start of a function that does nothing", f"{floor:.2f} s")

@@ -16,10 +16,11 @@ FUNCTIONS = Path(__file__).parents[2] / "functions"
 
 
 class Function:
-    def __init__(self, name, folder, settings):
+    def __init__(self, name, folder, settings, source=None):
+        source = source or FUNCTIONS / name / "main.py"
         env = {"PATH": os.environ["PATH"], "HOME": str(folder), "NO_GCE_CHECK": "true", "THREADS": "16"} | settings
         port = free_port()
-        flags = [f"--target={name}", f"--source={FUNCTIONS / name / 'main.py'}", "--host=127.0.0.1", f"--port={port}"]
+        flags = [f"--target={name}", f"--source={source}", "--host=127.0.0.1", f"--port={port}"]
         self.url = f"http://127.0.0.1:{port}/"
         self.process = Process([sys.executable, "-m", "functions_framework", *flags], folder / f"{name}.log", env)
 
