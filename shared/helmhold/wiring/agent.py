@@ -39,7 +39,7 @@ class Agent(Pipeline):
         Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
         if not self.settings.pull:
             return
-        # Only here, because gRPC is a third of an agent's memory.
+        # Only here, to keep gRPC out of the memory of an agent that does not pull.
         from helmhold.adapters.pubsub import pull
 
         remediator = parts.remediator(self.settings)
