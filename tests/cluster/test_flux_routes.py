@@ -134,6 +134,7 @@ def test_hand_over_by_name_warns_that_git_will_recreate_it(app):
     result = app.rig.cli("hand-over", "db", "-n", app.namespace, "--yes")
     assert "Kustomization flux-system/apps recreates" in result.stderr
     assert "handed-over" in result.stdout
+    assert "Is it running?" not in result.stderr
     assert release.live() is None
     assert "no manager" in app.rig.cli("hand-over", "db", "-n", app.namespace, "--yes", exit_code=2).stderr
     app.assert_intact()

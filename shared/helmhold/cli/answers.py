@@ -18,7 +18,7 @@ from helmhold.model.base import utc_now
 from helmhold.model.errors import BadInput, Refused
 from helmhold.model.hold import Answer, Hold, State
 from helmhold.rules.alert import consequence, headline, hold_alert
-from helmhold.rules.answers import objection
+from helmhold.rules.answers import has_settled, objection, was_acted_on
 from helmhold.settings import load_settings
 from helmhold.stages.answering import answer_hold
 from helmhold.wiring import clusters, parts
@@ -104,26 +104,17 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
     answered = answer_hold(
         holds, hold.id, hold.question, answer, kube.whoami(), "cli", reply.reason, reply.lasts, reply.without_snapshot
     )
-    hold = _await(holds, answered, _has_settled)
+    hold = _await(holds, answered, lambda latest: has_settled(latest, utc_now()))
     if reply.output == Format.JSON:
         print_json(hold_json(hold, utc_now()))
     else:
         say(f"{hold.id}: {hold.state(utc_now())}. {headline(hold, utc_now())}")
-    if not _was_acted_on(hold):
+    if not was_acted_on(hold, utc_now()):
         warn("The answer is recorded, but helmhold has not acted on it yet. Is it running?")
     elif hold.status.blocked and answer == Answer.RESUME:
         raise Refused(f"the pause stays for now: {hold.status.blocked}")
     elif hold.status.blocked:
         warn(f"Waiting: {hold.status.blocked}")
-
-
-def _was_acted_on(hold: Hold) -> bool:
-    return hold.status.state == hold.state(utc_now())
-
-
-def _has_settled(hold: Hold) -> bool:
-    """A hand-over waits for its controller for a moment, and is worth seeing through."""
-    return hold.closed if hold.answer == Answer.HAND_OVER else _was_acted_on(hold)
 
 
 def _await(holds: Holds, hold: Hold, ready: Callable[[Hold], bool]) -> Hold:

@@ -57,6 +57,16 @@ def objection(hold: Hold, answer: Answer, without_snapshot: bool, now: datetime)
     return None
 
 
+def was_acted_on(hold: Hold, now: datetime) -> bool:
+    """Remediate writes the state last, even after the outcome."""
+    return hold.status.state == hold.state(now)
+
+
+def has_settled(hold: Hold, now: datetime) -> bool:
+    """A hand-over waits for its controller for a moment, and is worth seeing through."""
+    return was_acted_on(hold, now) and (hold.closed or hold.answer != Answer.HAND_OVER)
+
+
 def reopens(hold: Hold, refusal: Refusal, refused: bool, now: datetime) -> bool:
     """`refused` is false for a standing risk, which is the same attempt seen again."""
     if hold.closed or hold.state(now) == State.EXPIRED:
