@@ -20,26 +20,26 @@ def delete(rig, monkeypatch):
     return lambda obj: gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=obj, dry_run=True))
 
 
-def test_deleting_a_claim_volume_or_service_never_has_etcd_read_every_secret(rig, delete, monkeypatch):
+def test_deleting_a_stateless_object_never_has_etcd_read_every_secret(rig, delete, monkeypatch):
     app, reads, request = rig.app(), [], Kube.request
     app.install()
-    live = [app.live(objects.claim()), app.live(objects.service())]
+    service = app.live(objects.service())
 
     def noted(kube, method, path, query=None, **options):
         reads.append((path, (query or {}).get("resourceVersion")))
         return request(kube, method, path, query, **options)
 
     monkeypatch.setattr(Kube, "request", noted)
-    unrelated = [objects.within(app.namespace, objects.claim("scratch")), objects.volume("scratch")]
-    assert [bool(delete(obj).refusal) for obj in (*live, *unrelated)] == [True, False, False, False]
+    assert delete(service).refusal is None
     assert {version for path, version in reads if path in ("/api/v1/secrets", "/api/v1/configmaps")} == {"0"}
 
 
 def test_a_mark_is_found_before_the_api_servers_cache_has_it(rig, delete, monkeypatch):
     app = rig.app()
-    app.install()
+    claims = [objects.within(namespace, objects.claim()) for namespace in (app.namespace, rig.app().namespace)]
+    data_with_no_metadata = [*claims, objects.volume(app.namespace)]
+    app.install([objects.service(), *data_with_no_metadata])
     service, record = app.live(objects.service()), app.live(RECORD)
-    claim_with_no_metadata = objects.within(app.namespace, objects.claim())
     rig.kill()
     rig.kube.replace(with_status(record, Status.UNINSTALLING, "Deletion in progress"))
     cached = Kube.cached_metadata
@@ -48,5 +48,5 @@ def test_a_mark_is_found_before_the_api_servers_cache_has_it(rig, delete, monkey
         return [] if "status=uninstalling" in labels else cached(kube, kind, labels)
 
     monkeypatch.setattr(Kube, "cached_metadata", lagging)
-    for obj in (service, claim_with_no_metadata):
+    for obj in (service, *data_with_no_metadata):
         assert "The release is being uninstalled." in delete(obj).refusal

@@ -46,14 +46,13 @@ class Records:
         """Every marked record in the cluster. This can make the API server read all Secrets from etcd."""
         return self._kube.shared.read("marked", lambda: self._heads("", _MARKED, RECORD_KINDS))
 
-    def marked_near(self, name: str, namespace: str = "") -> list[RecordHead]:
-        """The same without that cost, but live only for the releases of this name and those in this namespace."""
+    def marked_near(self, name: str) -> list[RecordHead]:
+        """The same without that cost, but live only for the releases of this name."""
         shared = self._kube.shared
         cached, newest = shared.read_together("cached", name, self._cached_marks_and_newest)
         # The cache only says where to look. A mark rewrites a record that has been there for some time.
         named = (shared.read(key, partial(self._kube.metadata, key)) for key in newest.get(name, ()))
         live = [head for obj in named if (head := RecordHead.of(obj or {}))]
-        live += self._heads(namespace, _MARKED, RECORD_KINDS) if namespace else []
         latest = {head.uid: head for head in (*cached, *live)}
         return [head for head in latest.values() if head.status == Status.UNINSTALLING]
 

@@ -12,7 +12,7 @@ from helmhold.model.case import ORPHANING
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import CRD, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.record import Record, RecordHead
 from helmhold.rules.verdict import Action
@@ -48,13 +48,10 @@ def answer(review: Review, after_refusal: bool) -> Reply:
 
 
 def _marked_records(review: Review) -> list[RecordHead]:
-    obj, survey = review.request.obj, review.survey
-    # Hooks name no release, and a namespace or a CRD takes too much with it. All three are rare.
-    if review.request.operation != "DELETE" or Kind.of(obj) in (NAMESPACE, CRD):
-        return survey.records.marked()
-    # Data must not depend on what its metadata says.
-    namespace = ObjectKey.of(obj).namespace if _can_be_held_alone(review) else ""
-    return survey.records.marked_near(annotations_of(obj).get(HELM_RELEASE_NAME, ""), namespace)
+    # Hooks name no release, and data must depend neither on what its metadata says nor on a cache.
+    if review.request.operation != "DELETE" or _can_be_held_alone(review):
+        return review.survey.records.marked()
+    return review.survey.records.marked_near(annotations_of(review.request.obj).get(HELM_RELEASE_NAME, ""))
 
 
 def _can_be_held_alone(review: Review) -> bool:
