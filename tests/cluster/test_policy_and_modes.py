@@ -43,6 +43,13 @@ def test_policy_by_namespace_pattern_label_and_kind(rig, tmp_path):
     custom.uninstall_is_refused()
     custom.assert_intact()
 
+    hooked = rig.app()
+    hooked.install([objects.obj("policy.example.com/v1", "Widget", "backup", {"helm.sh/hook": "pre-upgrade"})])
+    hooked.upgrade()
+    rig.kill()
+    hooked.upgrade()
+    assert hooked.history()[-1] == (3, "deployed")
+
 
 def test_observe_mode_reports_once_changes_nothing_and_fails_open(rig):
     rig.start("--mode", "observe")

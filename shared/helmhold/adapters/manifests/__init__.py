@@ -76,4 +76,6 @@ def _or_of_kinds(expression: str, kinds: Collection[Kind]) -> str:
     if not (names := sorted(f"{kind.group}/{kind.kind}" for kind in kinds if kind.group)):
         return expression
     of_kinds = f"(request.kind.group + '/' + request.kind.kind) in {json.dumps(names)}"
-    return f"({of_kinds} && !has(oldObject.metadata.ownerReferences)) || ({expression})"
+    # Helm replaces a hook in an upgrade that drops nothing, and that must work with the gate down.
+    not_a_hook = "!oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue()"
+    return f"({of_kinds} && !has(oldObject.metadata.ownerReferences) && {not_a_hook}) || ({expression})"
