@@ -1,6 +1,7 @@
 """News that is reported only once, such as a failed upgrade, has no later tick to make up for its loss."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -15,6 +16,8 @@ from tests.support.slack import Slack
 from tests.support.subcharts import shop, write
 from tests.unit import builders
 
+NOTICE = Notice(fingerprint="f", rule="upgrade-failed", release=builders.release(), message="An upgrade failed.")
+
 
 @pytest.fixture
 def settings(rig, tmp_path, monkeypatch):
@@ -26,32 +29,49 @@ def settings(rig, tmp_path, monkeypatch):
 
 
 def await_long_outage(caplog, complaint):
-    wait_for(lambda: caplog.text.count(complaint) > 5, "more tries than a repeated event gets", 20)
+    wait_for(lambda: caplog.text.count(complaint) > 3, "more tries than a repeated event gets", 20)
 
 
 def test_a_notice_outlasts_an_outage_of_the_pager(settings, monkeypatch, caplog):
-    notice = Notice(fingerprint="f", rule="upgrade-failed", release=builders.release(), message="An upgrade failed.")
     with Slack() as pager:
         monkeypatch.setenv("HELMHOLD_WEBHOOK_URL", pager.webhook_url)
         pager.webhook_status = 503
         pipeline = Embedded(settings)
         pipeline.start()
-        pipeline.publish(Event("prod", notice))
+        pipeline.publish(Event("prod", NOTICE))
         await_long_outage(caplog, "answered HTTP 503")
         pager.webhook_status = 200
         (page,) = wait_for(lambda: pager.pages, "the page", 20)
     assert page["data"]["rule"] == "upgrade-failed"
 
 
-def test_an_audit_entry_outlasts_an_outage_of_the_store(settings, tmp_path, caplog):
+def test_a_notice_outlasts_an_outage_of_slack_and_the_store(settings, tmp_path, monkeypatch, caplog):
+    (obstacle := tmp_path / "notify").touch()
+    with Slack() as slack:
+        for name, value in slack.env.items():
+            monkeypatch.setenv(name, value)
+        slack.fail(*["service_unavailable"] * 4)
+        pipeline = Embedded(settings)
+        pipeline.start()
+        pipeline.publish(Event("prod", NOTICE))
+        await_long_outage(caplog, "service_unavailable")
+        obstacle.unlink()
+        assert [slack.await_message("An upgrade failed.")] == slack.messages
+
+
+def test_each_hours_audit_entry_outlasts_an_outage_of_the_store(settings, tmp_path, caplog):
     (obstacle := tmp_path / "audit").touch()
     pipeline = Embedded(settings)
     pipeline.start()
-    pipeline.publish(Event("prod", Passed(case=builders.case(), reason="nothing is at stake")))
-    await_long_outage(caplog, "cannot write to the store")
+    passed = Passed(case=builders.case(), reason="nothing is at stake")
+    for hours in range(3):
+        pipeline.publish(Event("prod", passed, time=builders.NOW + timedelta(hours=hours)))
+        caplog.clear()
+        await_long_outage(caplog, "cannot write to the store")
     obstacle.unlink()
-    (entry,) = wait_for(lambda: parts.audit_log(settings).read()[0], "the entry", 20)
-    assert entry.action == "allowed"
+    log = parts.audit_log(settings)
+    wait_for(lambda: len(log.read()[0]) == 3, "the entries", 20)
+    assert {entry.action for entry in log.read()[0]} == {"allowed"}
 
 
 def test_a_finding_that_is_delivered_again_gives_its_subchart_alert_again(rig, settings):

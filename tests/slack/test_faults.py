@@ -98,11 +98,22 @@ def test_with_the_store_down_a_storm_is_still_one_message_and_stays_one(desk, sl
     assert slack.find("Rejected (20)") == slack.messages
 
 
+@pytest.mark.parametrize("is_answered_meanwhile", [False, True])
+def test_an_outage_of_both_slack_and_the_store_ends_in_one_message(desk, slack, is_answered_meanwhile):
+    slack.fail("service_unavailable")
+    with store_down(desk), pytest.raises(HelmholdError, match="Slack"):
+        desk.report(hold := waiting())
+    desk.report(answered(hold, Answer.REJECT) if is_answered_meanwhile else hold)
+    desk.tick("prod")
+    assert len(slack.messages) == 1
+
+
 def test_the_store_going_down_repeats_nothing(desk, slack):
+    desk.configure(HELMHOLD_WEBHOOK_URL=slack.webhook_url)
     desk.report(hold := waiting())
     with store_down(desk):
         desk.report(hold)
-    assert slack.calls == {"chat.postMessage": 1}
+    assert (slack.calls, len(slack.pages)) == ({"chat.postMessage": 1}, 1)
 
 
 def test_damaged_state_blocks_no_alert(desk, slack):

@@ -34,11 +34,14 @@ class Lane:
         capacity: int = 20_000,
         patient: bool = False,
         ordered: bool = True,
+        pass_on: Publish | None = None,
     ) -> None:
         """A patient lane never gives up on an event, and sits out an outage with its queue full.
 
-        In a lane that is not `ordered`, an event that keeps failing holds up only its own repeats.
+        In a lane that is not `ordered`, an event that keeps failing holds up only its own repeats. `pass_on` gets
+        the events that the lane gives up on.
         """
+        self._pass_on = pass_on
         self._patient = patient
         self._ordered = ordered
         self._has_losses = False
@@ -72,7 +75,7 @@ class Lane:
             time.sleep(0.02)
 
     def put(self, event: Event) -> None:
-        key = event.ordering_key if self._ordered else digest(event.cluster, event.payload.to_json())
+        key = event.ordering_key if self._ordered else _with_its_repeats(event)
         with self._changed:
             queue = self._queues.get(key)
             # The first in a queue may be under way, having read the cluster before this change.
@@ -80,7 +83,7 @@ class Lane:
                 return
             if self._size >= self._capacity:
                 if not self._has_losses:
-                    log.warning("%s is too far behind, and drops events until it can list everything again", self._name)
+                    log.warning("%s is too far behind, and drops events until it has room again", self._name)
                 self._has_losses = True
                 metrics.EVENTS.labels(self._name, "dropped").inc()
                 return
@@ -121,6 +124,8 @@ class Lane:
                     self._schedule(key, _RETRY_DELAYS[min(failures, len(_RETRY_DELAYS) - 1)], failures + 1)
                     continue
                 self._has_losses |= not settled
+                if not settled and self._pass_on:
+                    self._pass_on(event)
                 queue.popleft()
                 self._size -= 1
                 if queue:
@@ -140,3 +145,8 @@ class Lane:
             log.exception("%s: %s", self._name, event.payload.subject)
             return False
         return True
+
+
+def _with_its_repeats(event: Event) -> str:
+    """The audit log has one entry for an hour's repeats, so the next hour's is not one of them."""
+    return digest(event.cluster, event.payload.to_json(), event.time.strftime("%F %H"))

@@ -2,11 +2,12 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from helmhold.adapters.bus import Lane
 from helmhold.model.errors import HelmholdError
-from helmhold.model.events import Event, Topic
+from helmhold.model.events import Event, Tick, Topic
 from helmhold.settings import Settings
 from helmhold.stages.classify import classify
 from helmhold.stages.forward import Forwarder
@@ -27,9 +28,9 @@ class Embedded(Pipeline):
         # A click is no hint: no resync would bring it back.
         decide = Lane("decide", remediator.handle, self.publish, workers=1, patient=True)
         self._notices = Notices(settings)
-        notify = Lane("notify", self._notify, self.publish, workers=1)
+        notify = Lane("notify", self._notices.handle, self.publish, workers=1, pass_on=self._keep_for_later)
         # Most notices and audit entries are reported once, so they wait here for a pager or a store that is down.
-        self._overdue = Lane("notify-again", self._notices.handle, self.publish, workers=1, patient=True, ordered=False)
+        self._overdue = Lane("notify-again", self._notify_again, self.publish, workers=1, patient=True, ordered=False)
         self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
 
     @classmethod
@@ -58,9 +59,14 @@ class Embedded(Pipeline):
         else:
             self._lanes[payload.topic].put(event)
 
-    def _notify(self, event: Event) -> list[Event]:
+    def _keep_for_later(self, event: Event) -> None:
+        if not isinstance(event.payload, Tick):
+            self._overdue.put(event)
+
+    def _notify_again(self, event: Event) -> list[Event]:
         try:
             return self._notices.handle(event)
         except HelmholdError:
-            self._overdue.put(event)
-            return []
+            # The lane has one worker, so however much is waiting, whatever is down gets two calls a second.
+            time.sleep(0.5)
+            raise

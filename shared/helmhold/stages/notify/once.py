@@ -29,6 +29,8 @@ class Once:
         self._store = store
         # Keeps a broken store from turning every tick into another alert.
         self._unrecorded: LRUCache[str, Said] = LRUCache(20_000)
+        # Keeps a store that breaks from repeating what it had recorded.
+        self._last_said: LRUCache[str, Said] = LRUCache(20_000)
         self._guard = threading.Lock()
         # A bulk answer that is declined comes back as hundreds of events at once, with one key.
         self._key_locks = [threading.Lock() for _ in range(64)]
@@ -40,6 +42,8 @@ class Once:
             if (said := self._recall(path)) and said.covers(saying):
                 return
             send()
+            with self._guard:
+                self._last_said[path] = saying
             try:
                 state.write(self._store, path, saying)
                 with self._guard:
@@ -57,7 +61,8 @@ class Once:
             return state.read(self._store, path, Said)
         except StoreError as error:
             log.warning("%s", error)
-            return None
+            with self._guard:
+                return self._last_said.get(path)
 
 
 class Feed:

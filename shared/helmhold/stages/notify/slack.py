@@ -24,11 +24,13 @@ class SlackOutlet:
         """`spare` is in memory. While the store is down, alerts still fold and update, within each process."""
         self._slack = slack
         self._board, self._spare_board = Board(store, poster, clock), Board(spare, poster, clock)
+        # Not what the spare board has posted: if Slack is down too, the news is still in its inbox.
+        self._told_to_spare: set[tuple[str, str]] = set()
         self._replies = Once(store)
 
     def tell(self, news: News) -> None:
         # A message that was posted during an outage is kept up to date after it, and not posted again.
-        if on_spare := self._spare_board.knows(news):
+        if on_spare := (news.cause, news.key) in self._told_to_spare:
             self._spare_board.tell(news)
         try:
             if not on_spare or self._board.knows(news):
@@ -36,6 +38,7 @@ class SlackOutlet:
         except StoreError as error:
             log.warning("%s", error)
             if not on_spare:
+                self._told_to_spare.add((news.cause, news.key))
                 self._spare_board.tell(news)
 
     def flush(self, eager: bool) -> None:
