@@ -117,6 +117,7 @@ def test_the_agent_sits_out_an_outage_with_a_full_outbox_and_finds_what_it_dropp
             app.install()
         apps[-1].uninstall_is_refused()
         assert "too far behind" in rig.output()
+        wait_for(lambda: "cannot publish" in rig.output(), "a publish to time out", 60)
     finally:
         fleet.pubsub.process.signal(signal.SIGCONT)
     wait_for(lambda: all(snapshots_of(fleet, app) for app in apps), "every release's snapshot", 120)

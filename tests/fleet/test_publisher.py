@@ -1,4 +1,7 @@
+import signal
+
 import pytest
+import requests
 
 from helmhold.adapters.publisher import Publisher, PubSubError
 from helmhold.model.cloudevent import decode_event
@@ -37,3 +40,17 @@ def test_a_failure_names_its_cause_and_is_worth_another_try(pubsub, monkeypatch,
     with pytest.raises(PubSubError, match=fault) as raised:
         Publisher(NAMES, 10).send(findings("unknown"))
     assert not isinstance(raised.value, BadInput)
+
+
+def test_a_publish_that_times_out_is_not_made_twice(pubsub, monkeypatch):
+    """A click must be acknowledged in time, so the timeout is for the whole."""
+    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", pubsub.env["PUBSUB_EMULATOR_HOST"])
+    calls, send = [], requests.Session.send
+    monkeypatch.setattr(requests.Session, "send", lambda *args, **options: calls.append(1) or send(*args, **options))
+    pubsub.process.signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(PubSubError, match="timed out") as raised:
+            Publisher(NAMES, 0.2).send(findings("unknown")[:1])
+    finally:
+        pubsub.process.signal(signal.SIGCONT)
+    assert (len(calls), "Max retries" in str(raised.value)) == (1, False)

@@ -13,7 +13,6 @@ from functools import cached_property
 import requests
 from google.auth.exceptions import GoogleAuthError
 from requests.adapters import HTTPAdapter
-from urllib3 import Retry
 
 from helmhold.model.base import Json
 from helmhold.model.cloudevent import CONTENT_TYPE, encode_event
@@ -55,8 +54,7 @@ class Publisher:
         shared: Json = {"attributes": {"content-type": CONTENT_TYPE}, "orderingKey": key}
         messages = [shared | {"data": base64.b64encode(encode_event(event)).decode()} for event in events]
         try:
-            url = f"{self._api}/{topic}:publish"
-            response = self._session.post(url, json={"messages": messages}, timeout=self._timeout)
+            response = self._post(f"{self._api}/{topic}:publish", {"messages": messages})
         except (requests.RequestException, GoogleAuthError) as error:
             raise PubSubError(f"cannot publish to {topic}: {str(error)[:200]}") from None
         if response.status_code == 404:
@@ -65,12 +63,20 @@ class Publisher:
             reason = " ".join(response.text.split())[:200]
             raise PubSubError(f"cannot publish to {topic}: HTTP {response.status_code} {reason}")
 
+    def _post(self, url: str, body: Json) -> requests.Response:
+        try:
+            return self._session.post(url, json=body, timeout=self._timeout)
+        except requests.Timeout:
+            raise
+        except requests.ConnectionError:
+            # One more try gets past a pooled connection that has died. Every stage takes a duplicate.
+            return self._session.post(url, json=body, timeout=self._timeout)
+
     @cached_property
     def _session(self) -> requests.Session:
         # Not before first use: a function's server forks after it has loaded us.
         session = requests.Session() if self._emulator else _google_session()
-        # One more try gets past a pooled connection that has died. Every stage takes a duplicate.
-        session.mount(self._api, HTTPAdapter(pool_maxsize=_AT_ONCE, max_retries=Retry(1, allowed_methods=None)))
+        session.mount(self._api, HTTPAdapter(pool_maxsize=_AT_ONCE))
         return session
 
 
