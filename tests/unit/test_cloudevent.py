@@ -57,6 +57,8 @@ def test_fields_of_a_later_version_are_ignored():
         "not JSON": (objects.SECRET_VALUE.encode(), "not a CloudEvent"),
         "a list": (b"[]", "not a CloudEvent"),
         "another product's": (changed(type="com.example.thing"), "unknown event type"),
+        "no id": (changed(id=None), "not a CloudEvent"),
+        "data given twice": (changed(data_base64="e30="), "not a CloudEvent|malformed event data"),
         "a bad time": (changed(time="noon"), "not a CloudEvent"),
         "bad data": (changed(data={"at": objects.SECRET_VALUE}), "malformed event data"),
         "too large": (bytes(MAX_EVENT_BYTES + 1), "larger than 2 MiB"),

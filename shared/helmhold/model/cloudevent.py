@@ -17,6 +17,7 @@ CONTENT_TYPE = "application/cloudevents+json"
 MAX_EVENT_BYTES = 2 * 2**20
 
 _SOURCE = "//helmhold.dev/clusters/"
+_OWN_FIELDS = {"specversion", "id", "type", "source", "subject", "time", "datacontenttype", "data"}
 
 
 def encode_event(event: Event) -> bytes:
@@ -53,11 +54,8 @@ def decode_event(body: bytes, headers: Mapping[str, str] | None = None) -> Event
 
 
 def _envelope(body: bytes, headers: Mapping[str, str]) -> CloudEvent:
-    # `from_http` takes every mode, but parses the body three times. All that a topic carries can go the short way.
-    if (
-        not headers
-        and isinstance(structured := json.loads(body), dict)
-        and {"specversion", "data"} <= structured.keys()
-    ):
+    # `from_http` takes every mode and checks more, but parses the body three times. Our own events go the short way.
+    structured = None if headers else json.loads(body)
+    if isinstance(structured, dict) and structured.keys() == _OWN_FIELDS and all(structured.values()):
         return from_dict(structured)
     return from_http(dict(headers), body)
