@@ -1,7 +1,6 @@
 """The audit log, retention, metrics, and a bucket as the store."""
 
 import json
-import os
 import threading
 
 import pytest
@@ -12,9 +11,9 @@ from helmhold.adapters.google_clusters import google_connection
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.watch import Watched, Watcher
 from helmhold.model.hold import HOLD
-from helmhold.sandbox.binaries import conda_prefix
 from helmhold.sandbox.cluster import ADMIN
-from helmhold.sandbox.processes import Process, free_port, wait_for
+from helmhold.sandbox.processes import wait_for
+from tests.support.bucket import Bucket
 
 
 def audited(app, count):
@@ -101,23 +100,8 @@ def test_metrics_health_and_json_logs(rig):
 
 @pytest.fixture
 def bucket(tmp_path):
-    """A real S3-compatible server."""
-    program, port = conda_prefix("minio", ["minio-server"]) / "bin" / "minio", free_port()
-    (tmp_path / "data" / "helmhold").mkdir(parents=True)
-    account = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": "tester-password"}
-    quiet = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "HOME": str(tmp_path)}
-    command = [program, "server", tmp_path / "data", "--address", f"127.0.0.1:{port}"]
-    server = Process(command, tmp_path / "minio.log", os.environ | account | quiet)
-    server.wait_until(lambda: "API:" in server.output(), "MinIO")
-    yield {
-        "HELMHOLD_STORE": "s3://helmhold/fleet",
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ALLOW_HTTP": "true",
-        "AWS_REGION": "us-east-1",
-        "AWS_ACCESS_KEY_ID": account["MINIO_ROOT_USER"],
-        "AWS_SECRET_ACCESS_KEY": account["MINIO_ROOT_PASSWORD"],
-    }
-    server.kill()
+    with Bucket(tmp_path) as server:
+        yield server.env
 
 
 def test_a_bucket_is_the_same_as_a_folder(rig, bucket):

@@ -10,6 +10,7 @@ import pytest
 
 from helmhold.sandbox.processes import wait_for
 from tests.support import objects
+from tests.support.bucket import Bucket
 from tests.support.managers import HelmRelease
 
 
@@ -47,6 +48,21 @@ def test_a_hold_outlasts_a_restart_of_the_api_server(app):
     app.assert_intact()
 
 
+def test_the_api_server_restarts_between_the_mark_and_the_deletes(app):
+    app.rig.process.signal(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        try:
+            uninstall = pool.submit(app.uninstall_is_refused)
+            wait_for(lambda: app.history() == [(1, "uninstalling")], "the webhook to time out")
+            app.rig.sandbox.start_api_server()
+        finally:
+            app.rig.process.signal(signal.SIGCONT)
+        uninstall.result()
+    assert app.rig.await_hold(app.namespace, timeout=90)["snapshot"]
+    wait_for(lambda: app.history() == [(1, "deployed")], "the mark's repair")
+    app.assert_intact()
+
+
 @pytest.fixture
 def small_disk(tmp_path):
     folder = tmp_path / "disk"
@@ -69,6 +85,24 @@ def test_with_the_store_full_the_alert_goes_out_and_the_snapshot_follows(rig, sm
     rig.cli("approve", app.hold()["id"], "--yes", exit_code=1)
     (small_disk / "ballast").unlink()
     wait_for(lambda: app.hold()["snapshot"], "the snapshot")
+    app.assert_intact()
+
+
+@pytest.mark.parametrize(
+    ("outage", "cause"), [(signal.SIGKILL, "error sending request"), (signal.SIGSTOP, "it has stopped answering")]
+)
+def test_with_the_bucket_out_of_reach_the_alert_goes_out_and_the_snapshot_follows(rig, tmp_path, outage, cause):
+    with Bucket(tmp_path) as bucket:
+        rig.start(env=bucket.env | {"AWS_TIMEOUT": "3s"})
+        bucket.process.signal(outage)
+        app = rig.app()
+        app.install()
+        app.uninstall_is_refused()
+        wait_for(lambda: app.alerts("(waiting)"), "the alert", 90)
+        assert "Snapshot FAILED" in app.alert("(waiting)")
+        wait_for(lambda: cause in rig.output(), "the cause in the log")
+        bucket.start()
+        wait_for(lambda: app.hold()["snapshot"], "the snapshot", 90)
     app.assert_intact()
 
 

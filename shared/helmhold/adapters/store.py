@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, from_url
 
+from helmhold.adapters.stalls import PROBE_SECONDS, Stalls
 from helmhold.model.errors import BadInput, HelmholdError
 
 if TYPE_CHECKING:
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 
 # The default is to retry for three minutes, and an alert is waiting.
 _RETRY: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
+# By location, because snapshots, notify's state and the audit log each have a Store of their own.
+_STALLS: defaultdict[str, Stalls] = defaultdict(Stalls)
 
 
 class StoreError(HelmholdError):
@@ -38,8 +43,9 @@ class Store:
     def __init__(self, location: str, create: bool = False) -> None:
         self.location = location
         self._backend: ObjectStore
-        with self._errors("open"):
-            if "://" in location and not location.startswith("file://"):
+        self._is_bucket = "://" in location and not location.startswith("file://")
+        with self._named_errors("open"):
+            if self._is_bucket:
                 self._backend = from_url(location, retry_config=_RETRY, **_credentials(location))
                 return
             folder = Path(location.removeprefix("file://")).expanduser()
@@ -80,6 +86,29 @@ class Store:
 
     @contextlib.contextmanager
     def _errors(self, action: str) -> Iterator[None]:
+        stalls = _STALLS[self.location]
+        with self._named_errors(action):
+            if self._is_bucket and stalls.is_stalled(self._probe):
+                raise TimeoutError("it has stopped answering")
+            started = stalls.clock()
+            try:
+                yield
+            except BaseError:
+                stalls.note_failure(started)
+                raise
+
+    def _probe(self) -> None:
+        def ask() -> None:
+            with contextlib.suppress(BaseError, OSError):
+                self._backend.head("probe")
+
+        # A second client with a shorter timeout would lose the options that the environment sets, such as a proxy.
+        asking = threading.Thread(target=ask, daemon=True)
+        asking.start()
+        asking.join(PROBE_SECONDS)
+
+    @contextlib.contextmanager
+    def _named_errors(self, action: str) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
