@@ -18,26 +18,11 @@ from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, Tick
 from helmhold.model.record import RecordHead, Status, decode_record, record_body, with_status
 from helmhold.stages.classify import classify
+from tests.faults.damage import JSON, damaged
 from tests.faults.world import World
 from tests.unit import builders
 
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=8),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=3),
-    max_leaves=6,
-)
 DRIVERS = st.sampled_from(["Secret", "ConfigMap"])
-
-
-@st.composite
-def damaged(draw, value):
-    """The value with one part, at any depth, replaced by arbitrary JSON."""
-    if not value or not isinstance(value, dict | list) or draw(st.integers(0, 9)) == 9:
-        return draw(JSON)
-    key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
-    copy = value.copy()
-    copy[key] = draw(damaged(value[key]))
-    return copy
 
 
 @given(JSON, st.text(max_size=50), st.sampled_from(Status), DRIVERS)

@@ -4,6 +4,7 @@ from helmhold.adapters.bus import Publish
 from helmhold.managers import MANAGERS
 from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
 from helmhold.model.base import labels_of
+from helmhold.model.errors import BadInput
 from helmhold.model.keys import Kind
 from helmhold.model.names import PROBE
 from helmhold.model.record import RecordHead
@@ -22,7 +23,13 @@ class Gate:
 
     def answer(self, request: AdmissionRequest) -> Reply:
         """Raises if the cluster cannot be read. The webhook's failure policy then decides."""
-        reply = self._answer(Review(self._site, request, self._publish))
+        try:
+            reply = self._answer(Review(self._site, request, self._publish))
+        except (TypeError, AttributeError, ValueError) as error:
+            if (kind := Kind.of(request.obj)) not in MANAGERS:
+                raise
+            # A mutating webhook is called before the schema is checked. The error's own words can quote a value.
+            raise BadInput(f"the {kind.kind} does not fit its kind ({type(error).__name__})") from None
         self._refused_last = reply.refusal is not None
         return reply
 
