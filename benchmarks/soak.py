@@ -56,7 +56,8 @@ def soak(rig, attempts, seed):
             print(f"attempt {number}: {app.namespace} lost {lost}", flush=True)
             protected.remove(app)
         elif chance.random() < 0.25:
-            # A new revision ends the refusal, so that the next attempt has to be stopped from scratch.
+            # A new revision ends the refusal, so that the next attempt has to be stopped from scratch. It is not
+            # counted as harmless work: Helm itself refuses it until a mark that the gate missed is repaired.
             app.upgrade(check=False)
         if number % 10 == 0:
             _harmless_work(rig, killer, count, chance)
@@ -70,6 +71,7 @@ def soak(rig, attempts, seed):
         "kills": killer.epoch // 2,
         "objects lost": 0,
         "harmless operations refused": 0,
+        "harmless operations with the gate up": 0,
         **count,
     }
 
@@ -107,4 +109,6 @@ if __name__ == "__main__":
         "uninstalls that went through",
         "releases that no longer upgrade",
     )
+    if not totals["kills"] or not totals["harmless operations with the gate up"]:
+        sys.exit("The run was too short to show anything.")
     sys.exit(any(totals[name] for name in failures))

@@ -68,6 +68,8 @@ def test_an_uninstall_from_its_mark_to_its_approved_end(release):
 
     app.install()
     app.uninstall_is_refused()
+    # A gate in mid-restart refuses anything. Only a new question shows that the approval is spent.
+    assert rig.await_hold(app.namespace, timeout=90)["id"] != hold["id"]
     app.assert_objects_intact()
     steps = " ".join(deaths(rig, start))
     for step in ("POST /apis/helmhold.dev/v1/holds", "PATCH /apis/helm.toolkit", "snapshots/", "/status", "secrets/"):
