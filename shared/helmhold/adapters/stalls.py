@@ -4,32 +4,35 @@ import threading
 import time
 from collections.abc import Callable
 
-PROBE_SECONDS = 2
-_BETWEEN_PROBES = 5
-
 
 class Stalls:
     """A failure that comes quickly holds nobody up, so only a slow one counts."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self.clock = clock
+    def __init__(self, patience: float = 2.0) -> None:
+        self._patience = patience
         self._lock = threading.Lock()
-        self._next_probe: float | None = None
+        self._is_suspect = False
+        self._probe: threading.Thread | None = None
+        self._wait_until = 0.0
 
-    def note_failure(self, started: float) -> None:
-        with self._lock:
-            if self._next_probe is None and self.clock() - started >= PROBE_SECONDS:
-                self._next_probe = self.clock()
+    def note_failure(self, seconds: float) -> None:
+        if seconds >= self._patience:
+            self._is_suspect = True
 
-    def is_stalled(self, probe: Callable[[], object]) -> bool:
-        """`probe` returns once the server says anything, or else after `PROBE_SECONDS`."""
+    def is_stalled(self, answers: Callable[[], bool]) -> bool:
+        """One probe at a time calls `answers`. Callers wait for its first moments, and a late answer counts too."""
         with self._lock:
-            started = self.clock()
-            if self._next_probe is None or started < self._next_probe:
-                return self._next_probe is not None
-            self._next_probe = started + PROBE_SECONDS + _BETWEEN_PROBES
-        probe()
-        with self._lock:
-            if self.clock() - started < PROBE_SECONDS:
-                self._next_probe = None
-            return self._next_probe is not None
+            if not self._is_suspect:
+                return False
+            if not (self._probe and self._probe.is_alive()):
+                self._probe = threading.Thread(target=self._ask, args=(answers,), name="probe", daemon=True)
+                self._wait_until = time.monotonic() + self._patience
+                self._probe.start()
+            probe, wait_until = self._probe, self._wait_until
+        probe.join(max(0.0, wait_until - time.monotonic()))
+        return self._is_suspect
+
+    def _ask(self, answers: Callable[[], bool]) -> None:
+        started = time.monotonic()
+        if answers() or time.monotonic() - started < self._patience:
+            self._is_suspect = False

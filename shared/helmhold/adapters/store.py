@@ -2,17 +2,17 @@
 
 import contextlib
 import os
-import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError, GenericError
 from obstore.store import LocalStore, from_url
 
-from helmhold.adapters.stalls import PROBE_SECONDS, Stalls
+from helmhold.adapters.stalls import Stalls
 from helmhold.model.errors import BadInput, HelmholdError
 
 if TYPE_CHECKING:
@@ -88,24 +88,22 @@ class Store:
     def _errors(self, action: str) -> Iterator[None]:
         stalls = _STALLS[self.location]
         with self._named_errors(action):
-            if self._is_bucket and stalls.is_stalled(self._probe):
+            if self._is_bucket and stalls.is_stalled(self._answers):
                 raise TimeoutError("it has stopped answering")
-            started = stalls.clock()
+            started = time.monotonic()
             try:
                 yield
             except BaseError:
-                stalls.note_failure(started)
+                stalls.note_failure(time.monotonic() - started)
                 raise
 
-    def _probe(self) -> None:
-        def ask() -> None:
-            with contextlib.suppress(BaseError, OSError):
-                self._backend.head("probe")
-
-        # A second client with a shorter timeout would lose the options that the environment sets, such as a proxy.
-        asking = threading.Thread(target=ask, daemon=True)
-        asking.start()
-        asking.join(PROBE_SECONDS)
+    def _answers(self) -> bool:
+        try:
+            self._backend.head("probe")
+        except (BaseError, OSError) as error:
+            # "Not found" and "forbidden" are answers, and have classes of their own.
+            return not isinstance(error, GenericError)
+        return True
 
     @contextlib.contextmanager
     def _named_errors(self, action: str) -> Iterator[None]:
