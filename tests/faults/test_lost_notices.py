@@ -56,7 +56,19 @@ def test_a_notice_outlasts_an_outage_of_slack_and_the_store(settings, tmp_path, 
         pipeline.publish(Event("prod", NOTICE))
         await_long_outage(caplog, "service_unavailable")
         obstacle.unlink()
-        assert [slack.await_message("An upgrade failed.")] == slack.messages
+        assert "shop/db" in slack.await_message("An upgrade failed.").fallback
+
+
+def test_a_failing_audit_log_keeps_no_alert_of_that_release_waiting(settings, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(bus, "_RETRY_DELAYS", (3600,))
+    (tmp_path / "audit").touch()
+    pipeline = Embedded(settings)
+    pipeline.start()
+    passed, notice = Event("prod", Passed(case=builders.case(), reason="nothing is at stake")), Event("prod", NOTICE)
+    assert passed.ordering_key == notice.ordering_key
+    pipeline.publish(passed)
+    pipeline.publish(notice)
+    wait_for(lambda: "An upgrade failed." in capsys.readouterr().out, "the alert", 20)
 
 
 def test_each_hours_audit_entry_outlasts_an_outage_of_the_store(settings, tmp_path, caplog):

@@ -34,14 +34,11 @@ class Lane:
         capacity: int = 20_000,
         patient: bool = False,
         ordered: bool = True,
-        pass_on: Publish | None = None,
     ) -> None:
         """A patient lane never gives up on an event, and sits out an outage with its queue full.
 
-        In a lane that is not `ordered`, an event that keeps failing holds up only its own repeats. `pass_on` gets
-        the events that the lane gives up on.
+        In a lane that is not `ordered`, an event that keeps failing holds up only its own repeats.
         """
-        self._pass_on = pass_on
         self._patient = patient
         self._ordered = ordered
         self._has_losses = False
@@ -124,8 +121,6 @@ class Lane:
                     self._schedule(key, _RETRY_DELAYS[min(failures, len(_RETRY_DELAYS) - 1)], failures + 1)
                     continue
                 self._has_losses |= not settled
-                if not settled and self._pass_on:
-                    self._pass_on(event)
                 queue.popleft()
                 self._size -= 1
                 if queue:

@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
+from helmhold.adapters import metrics
 from helmhold.adapters.bus import Lane
-from helmhold.model.errors import HelmholdError
+from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Tick, Topic
 from helmhold.settings import Settings
 from helmhold.stages.classify import classify
@@ -28,7 +29,7 @@ class Embedded(Pipeline):
         # A click is no hint: no resync would bring it back.
         decide = Lane("decide", remediator.handle, self.publish, workers=1, patient=True)
         self._notices = Notices(settings)
-        notify = Lane("notify", self._notices.handle, self.publish, workers=1, pass_on=self._keep_for_later)
+        notify = Lane("notify", self._notify, self.publish, workers=1)
         # Most notices and audit entries are reported once, so they wait here for a pager or a store that is down.
         self._overdue = Lane("notify-again", self._notify_again, self.publish, workers=1, patient=True, ordered=False)
         self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
@@ -59,14 +60,23 @@ class Embedded(Pipeline):
         else:
             self._lanes[payload.topic].put(event)
 
-    def _keep_for_later(self, event: Event) -> None:
-        if not isinstance(event.payload, Tick):
-            self._overdue.put(event)
+    def _notify(self, event: Event) -> list[Event]:
+        """Retrying here would keep the release's next alert waiting, even from an outlet that works."""
+        try:
+            return self._notices.handle(event)
+        except BadInput:
+            raise
+        except HelmholdError as error:
+            log.warning("notify: %s: %s", event.payload.subject, error)
+            metrics.EVENTS.labels("notify", "retried").inc()
+            if not isinstance(event.payload, Tick):
+                self._overdue.put(event)
+            return []
 
     def _notify_again(self, event: Event) -> list[Event]:
         try:
             return self._notices.handle(event)
-        except HelmholdError:
-            # The lane has one worker, so however much is waiting, whatever is down gets two calls a second.
+        except Exception:
+            # The lane has one worker, so however much is waiting, there are at most two failed retries a second.
             time.sleep(0.5)
             raise
