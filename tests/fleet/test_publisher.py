@@ -43,7 +43,6 @@ def test_a_failure_names_its_cause_and_is_worth_another_try(pubsub, monkeypatch,
 
 
 def test_a_publish_that_times_out_is_not_made_twice(pubsub, monkeypatch):
-    """A click must be acknowledged in time, so the timeout is for the whole."""
     monkeypatch.setenv("PUBSUB_EMULATOR_HOST", pubsub.env["PUBSUB_EMULATOR_HOST"])
     calls, send = [], requests.Session.send
     monkeypatch.setattr(requests.Session, "send", lambda *args, **options: calls.append(1) or send(*args, **options))

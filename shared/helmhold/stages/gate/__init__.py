@@ -1,5 +1,7 @@
 """The gate: answers admission requests, and opens Holds."""
 
+import traceback
+
 from helmhold.adapters.bus import Publish
 from helmhold.managers import MANAGERS
 from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
@@ -25,11 +27,10 @@ class Gate:
         """Raises if the cluster cannot be read. The webhook's failure policy then decides."""
         try:
             reply = self._answer(Review(self._site, request, self._publish))
-        except (TypeError, AttributeError, ValueError) as error:
-            if (kind := Kind.of(request.obj)) not in MANAGERS:
-                raise
+        except (TypeError, AttributeError, ValueError, LookupError) as error:
             # A mutating webhook is called before the schema is checked. The error's own words can quote a value.
-            raise BadInput(f"the {kind.kind} does not fit its kind ({type(error).__name__})") from None
+            where = " > ".join(frame.name for frame in traceback.extract_tb(error.__traceback__))
+            raise BadInput(f"the object does not fit its kind ({type(error).__name__} in {where})") from None
         self._refused_last = reply.refusal is not None
         return reply
 
