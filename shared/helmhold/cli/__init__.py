@@ -1,5 +1,6 @@
 """The `helmhold` command."""
 
+import gc
 import importlib
 import sys
 from typing import Any
@@ -75,4 +76,9 @@ def __getattr__(name: str) -> typer.Typer:
 
 
 def main() -> None:
-    _build(*sys.argv[1:2])(prog_name="helmhold")
+    # Imports make no garbage, and searching them for it, now and at exit, is a quarter of a short command's time.
+    gc.disable()
+    app = _build(*sys.argv[1:2])
+    gc.freeze()
+    gc.enable()
+    app(prog_name="helmhold")
