@@ -61,7 +61,7 @@ def test_a_notice_outlasts_an_outage_of_slack_and_the_store(settings, tmp_path, 
 
 def test_a_failing_audit_log_keeps_no_alert_of_that_release_waiting(settings, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(bus, "_RETRY_DELAYS", (3600,))
-    (tmp_path / "audit").touch()
+    (obstacle := tmp_path / "audit").touch()
     pipeline = Embedded(settings)
     pipeline.start()
     passed, notice = Event("prod", Passed(case=builders.case(), reason="nothing is at stake")), Event("prod", NOTICE)
@@ -69,6 +69,8 @@ def test_a_failing_audit_log_keeps_no_alert_of_that_release_waiting(settings, tm
     pipeline.publish(passed)
     pipeline.publish(notice)
     wait_for(lambda: "An upgrade failed." in capsys.readouterr().out, "the alert", 20)
+    # Or the pipeline's thread would go on retrying through the other tests.
+    obstacle.unlink()
 
 
 def test_each_hours_audit_entry_outlasts_an_outage_of_the_store(settings, tmp_path, caplog):
