@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from helmhold.adapters import metrics
-from helmhold.model.base import digest
+from helmhold.model.base import digest, hour_of
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event
 
@@ -144,4 +144,4 @@ class Lane:
 
 def _with_its_repeats(event: Event) -> str:
     """The audit log has one entry for an hour's repeats, so the next hour's is not one of them."""
-    return digest(event.cluster, event.payload.to_json(), event.time.strftime("%F %H"))
+    return digest(event.cluster, event.payload.to_json(), hour_of(event.time))

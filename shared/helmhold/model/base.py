@@ -65,6 +65,11 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+def hour_of(time: datetime) -> str:
+    """A controller can retry every few seconds for days. Its attempts in one hour are one audit entry."""
+    return f"{time:%Y-%m-%dT%H}"
+
+
 def first_problem(error: ValidationError) -> str:
     """One line for a validation error. It leaves out the input, which may be secret."""
     problem = error.errors()[0]

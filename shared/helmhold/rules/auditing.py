@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from helmhold.model.audit import Action, AuditEntry
-from helmhold.model.base import digest
+from helmhold.model.base import digest, hour_of
 from helmhold.model.case import Case
 from helmhold.model.events import AnswerDeclined, Event, HoldReport, Passed, SwitchChanged
 from helmhold.model.hold import Hold
@@ -18,7 +18,7 @@ def audit_entries(event: Event) -> list[AuditEntry]:
             return list(_of_hold(hold))
         case Passed(case=case, reason=reason, would_hold=would_hold):
             action = Action.OBSERVED if would_hold else Action.ALLOWED
-            identity = (case.fingerprint, case.requester, reason, _hour(event.time))
+            identity = (case.fingerprint, case.requester, reason, hour_of(event.time))
             return [_of_case(case, action, identity, event.time, case.requester, f"{case.message} Passed: {reason}.")]
         case AnswerDeclined(answered=answered, reason=reason):
             entry = AuditEntry(
@@ -39,7 +39,7 @@ def audit_entries(event: Event) -> list[AuditEntry]:
 def _of_hold(hold: Hold) -> Iterator[AuditEntry]:
     spec, ended = hold.spec, hold.status.outcome
     if attempt := spec.last_refusal:
-        identity = (hold.uid, spec.round, attempt.by, _hour(attempt.at))
+        identity = (hold.uid, spec.round, attempt.by, hour_of(attempt.at))
         yield _of_case(spec, Action.ATTEMPT, identity, attempt.at, attempt.by, spec.message, hold.id)
     if decision := spec.decision:
         action = Action.OVERRIDE if decision.without_snapshot else Action.DECISION
@@ -79,8 +79,3 @@ def _of_switch(cluster: str, change: SwitchChanged) -> AuditEntry:
         by=f"field manager {change.writer}" if change.writer else None,
         namespace=about.name if about.group_kind == NAMESPACE else about.namespace or None,
     )
-
-
-def _hour(time: datetime) -> str:
-    """A controller can retry every few seconds for days. Its attempts in one hour are one entry."""
-    return f"{time:%Y-%m-%dT%H}"
