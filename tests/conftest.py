@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.cluster import Sandbox
+from helmhold.settings import load_settings
+from helmhold.wiring import parts
 from tests.support.rig import Rig
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -36,6 +38,13 @@ def rig(shared_rig):
     shared_rig.tidy()
     shared_rig.restore_defaults()
     assert "Traceback" not in log
+
+
+@pytest.fixture
+def new_gate(rig, monkeypatch):
+    """Builds a gate in this process, for the rig's cluster."""
+    monkeypatch.setenv("KUBECONFIG", rig.env["KUBECONFIG"])
+    return lambda: parts.gate(load_settings(), lambda event: None)
 
 
 @pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])

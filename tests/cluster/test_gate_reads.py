@@ -5,18 +5,14 @@ import pytest
 from helmhold.adapters.kubernetes import Kube
 from helmhold.model.admission import AdmissionRequest
 from helmhold.model.record import Status, with_status
-from helmhold.settings import load_settings
-from helmhold.wiring import parts
 from tests.support import objects
 
 RECORD = objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1")
 
 
 @pytest.fixture
-def delete(rig, monkeypatch):
-    """Asks a gate in this process."""
-    monkeypatch.setenv("KUBECONFIG", rig.env["KUBECONFIG"])
-    gate = parts.gate(load_settings(), lambda event: None)
+def delete(new_gate):
+    gate = new_gate()
     return lambda obj: gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=obj, dry_run=True))
 
 

@@ -1,6 +1,5 @@
 """Gates in this process, on the real cluster: several racing, and one given damaged requests."""
 
-import contextlib
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,21 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helmhold.model.admission import AdmissionRequest, parse_review
-from helmhold.model.errors import HelmholdError
+from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.record import Status, with_status
-from helmhold.settings import load_settings
-from helmhold.wiring import parts
 from tests.faults.damage import damaged
 from tests.support import objects
 from tests.support.managers import HelmRelease
 
 RECORD = objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1")
-
-
-@pytest.fixture
-def new_gate(rig, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", rig.env["KUBECONFIG"])
-    return lambda: parts.gate(load_settings(), lambda event: None)
 
 
 def test_replicas_that_get_the_same_attempt_at_once_open_one_hold(rig, new_gate):
@@ -60,11 +51,24 @@ def test_a_damaged_request_gets_an_answer_or_a_named_error(rig, new_gate):
     @given(st.sampled_from(requests).flatmap(damaged))
     def ask(request):
         review = {"request": request | {"uid": "1", "dryRun": True} if isinstance(request, dict) else request}
-        with contextlib.suppress(HelmholdError):
+        try:
             reply = gate.answer(parse_review(json.dumps(review).encode()))
+        except HelmholdError as error:
+            assert objects.SECRET_VALUE not in str(error)
+        else:
             assert objects.SECRET_VALUE not in json.dumps(reply.review("1"))
             refusals.append(bool(reply.refusal))
 
     ask()
     assert set(refusals) == {True, False}
     assert app.holds() == []
+
+
+def test_a_mistyped_field_is_not_quoted(rig, new_gate):
+    app = rig.app()
+    app.install()
+    manager = HelmRelease(app).live()
+    manager["status"]["storageNamespace"] = [objects.SECRET_VALUE]
+    with pytest.raises(BadInput, match="does not fit its kind") as raised:
+        new_gate().answer(AdmissionRequest(uid="1", operation="UPDATE", old=manager, new=manager, dry_run=True))
+    assert objects.SECRET_VALUE not in str(raised.value)

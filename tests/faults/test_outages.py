@@ -21,15 +21,21 @@ def app(rig):
     return app
 
 
-def test_a_gate_that_is_too_slow_for_the_mark_comes_back_in_mid_uninstall(app):
+def uninstall_past_a_frozen_gate(app, after_the_mark=lambda: None):
+    """The gate misses the mark, and is back for the deletes."""
     app.rig.process.signal(signal.SIGSTOP)
     with ThreadPoolExecutor() as pool:
         try:
             uninstall = pool.submit(app.uninstall_is_refused)
             wait_for(lambda: app.history() == [(1, "uninstalling")], "the webhook to time out")
+            after_the_mark()
         finally:
             app.rig.process.signal(signal.SIGCONT)
-        assert "helmhold: held" in uninstall.result().stderr
+        return uninstall.result()
+
+
+def test_a_gate_that_is_too_slow_for_the_mark_comes_back_in_mid_uninstall(app):
+    assert "helmhold: held" in uninstall_past_a_frozen_gate(app).stderr
     assert app.hold()["snapshot"]
     wait_for(lambda: app.history() == [(1, "deployed")], "the mark's repair")
     app.assert_intact()
@@ -49,15 +55,7 @@ def test_a_hold_outlasts_a_restart_of_the_api_server(app):
 
 
 def test_the_api_server_restarts_between_the_mark_and_the_deletes(app):
-    app.rig.process.signal(signal.SIGSTOP)
-    with ThreadPoolExecutor() as pool:
-        try:
-            uninstall = pool.submit(app.uninstall_is_refused)
-            wait_for(lambda: app.history() == [(1, "uninstalling")], "the webhook to time out")
-            app.rig.sandbox.start_api_server()
-        finally:
-            app.rig.process.signal(signal.SIGCONT)
-        uninstall.result()
+    uninstall_past_a_frozen_gate(app, after_the_mark=app.rig.sandbox.start_api_server)
     assert app.rig.await_hold(app.namespace, timeout=90)["snapshot"]
     wait_for(lambda: app.history() == [(1, "deployed")], "the mark's repair")
     app.assert_intact()
