@@ -29,7 +29,7 @@ def settings(rig, tmp_path, monkeypatch):
 
 
 def await_long_outage(caplog, complaint):
-    wait_for(lambda: caplog.text.count(complaint) > 3, "more tries than a repeated event gets", 20)
+    wait_for(lambda: caplog.text.count(complaint) > 5, "more tries than a repeated event gets", 20)
 
 
 def test_a_notice_outlasts_an_outage_of_the_pager(settings, monkeypatch, caplog):
@@ -50,7 +50,7 @@ def test_a_notice_outlasts_an_outage_of_slack_and_the_store(settings, tmp_path, 
     with Slack() as slack:
         for name, value in slack.env.items():
             monkeypatch.setenv(name, value)
-        slack.fail(*["service_unavailable"] * 4)
+        slack.fail(*["service_unavailable"] * 6)
         pipeline = Embedded(settings)
         pipeline.start()
         pipeline.publish(Event("prod", NOTICE))
