@@ -15,7 +15,7 @@ from helmhold.model.keys import ObjectKey
 from helmhold.model.text import counted
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.processes import wait_for
-from tests.slack.desk import retargeted
+from tests.alerts.slack.desk import retargeted
 from tests.support.fleet import Fleet
 from tests.support.functions import Function
 from tests.support.pubsub import Emulator

@@ -9,18 +9,18 @@ from unittest import mock
 
 from benchmarks import check
 from benchmarks.harness import Figure, scratch, seconds
+from helmhold.guard.pure.classify import classify
 from helmhold.model.cloudevent import decode_event, encode_event
 from helmhold.model.events import Event, HoldChanged, HoldReport, ManagerChanged, RecordChanged, Topic
 from helmhold.model.record import RecordHead
 from helmhold.settings import load_settings
-from helmhold.stages.classify import classify
 from helmhold.wiring import alerts
+from tests.alerts.slack.desk import retargeted
 from tests.faults.world import FLUX, World
-from tests.slack.desk import retargeted
+from tests.support import builders
 from tests.support.functions import Function
 from tests.support.pubsub import NAMES, Emulator
 from tests.support.slack import Slack
-from tests.unit import builders
 
 _STARTS = 11
 

@@ -16,9 +16,8 @@ import yaml
 
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.cluster import Sandbox
-from tests.support import objects
+from tests.support import builders, objects
 from tests.support.rig import Rig
-from tests.unit import builders
 
 # What `helmhold run` does by default. The tests tick ten times as often.
 DEFAULT_TICK = {"HELMHOLD_TICK_SECONDS": "10"}

@@ -1,10 +1,10 @@
 import functions_framework
 from flask import Request, Response
 
+from helmhold.guard.pure import classify as stage
 from helmhold.model.events import Topic
 from helmhold.server.functions import StageFunction
 from helmhold.settings import load_settings
-from helmhold.stages import classify as stage
 from helmhold.wiring.logs import configure_logging
 
 _settings = load_settings()

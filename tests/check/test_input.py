@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helmhold.adapters.trees import ListedTree
+from helmhold.check.run import Options, check_files
+from helmhold.check.sources import Source
 from helmhold.model.errors import BadInput
 from helmhold.model.tree import MAX_FILE_BYTES
-from helmhold.stages.check import Options, check_files
-from helmhold.stages.check.sources import Source
 from tests.check import test_flux, test_k3s_and_sveltos, test_repositories
 from tests.check.support import compare, complaint, release, report, run, text, write
 from tests.support.rig import invoke

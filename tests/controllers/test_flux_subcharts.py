@@ -1,9 +1,9 @@
 """What the real helm-controller does with subcharts, against what is foreseen and what is announced."""
 
-from helmhold.managers.flux_values import flux_values
-from helmhold.model.chart import read_chart_files
+from helmhold.charts.chart import read_chart_files
+from helmhold.managers.flux.subchart_findings import subchart_findings
+from helmhold.managers.flux.values import flux_values
 from helmhold.model.keys import CONFIG_MAP, CRD, ObjectKey
-from helmhold.rules.subcharts import subchart_findings
 from helmhold.sandbox.processes import wait_for
 from tests.controllers.flux_changes import helm_release
 from tests.controllers.release import PATIENCE

@@ -5,16 +5,16 @@ from datetime import timedelta
 
 import pytest
 
-from helmhold.adapters import bus
+from helmhold.adapters import queues
 from helmhold.model.events import Event, Finding, Notice, Passed
 from helmhold.model.keys import ReleaseRef
 from helmhold.sandbox.processes import wait_for
 from helmhold.settings import load_settings
 from helmhold.wiring import parts
 from helmhold.wiring.embedded import Embedded
+from tests.support import builders
 from tests.support.slack import Slack
 from tests.support.subcharts import shop, write
-from tests.unit import builders
 
 NOTICE = Notice(fingerprint="f", rule="upgrade-failed", release=builders.release(), message="An upgrade failed.")
 
@@ -24,7 +24,7 @@ def settings(rig, tmp_path, monkeypatch):
     """For stages in this process, with the rig's cluster and key and a store of their own."""
     for name, value in rig.env.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(bus, "_RETRY_DELAYS", (0.01,))
+    monkeypatch.setattr(queues, "_RETRY_DELAYS", (0.01,))
     return load_settings(store=str(tmp_path))
 
 
@@ -60,7 +60,7 @@ def test_a_notice_outlasts_an_outage_of_slack_and_the_store(settings, tmp_path, 
 
 
 def test_a_failing_audit_log_keeps_no_alert_of_that_release_waiting(settings, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(bus, "_RETRY_DELAYS", (3600,))
+    monkeypatch.setattr(queues, "_RETRY_DELAYS", (3600,))
     (obstacle := tmp_path / "audit").touch()
     pipeline = Embedded(settings)
     pipeline.start()

@@ -2,20 +2,22 @@
 
 from datetime import timedelta
 
+from helmhold.guard.pure import steps
+from helmhold.guard.pure.answers import objection
+from helmhold.guard.pure.attempt import Action, Attempt
+from helmhold.guard.pure.outcomes import HoldFacts
+from helmhold.guard.pure.rules import verdict
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.managers.flux import Flux
+from helmhold.managers.retries import reopens
 from helmhold.model.case import Rule
 from helmhold.model.history import histories
 from helmhold.model.hold import Answer, Decision, Hold, HoldSpec, Refusal
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.policy import Protection
 from helmhold.model.record import RecordHead
-from helmhold.rules import steps
-from helmhold.rules.answers import objection, reopens
-from helmhold.rules.outcomes import HoldFacts
-from helmhold.rules.verdict import Action, Attempt, verdict
-from tests.unit import builders
+from tests.support import builders
 
 FLUX = MANAGERS[Flux.kind]
 

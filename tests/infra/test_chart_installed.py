@@ -14,12 +14,13 @@ import threading
 import pytest
 
 from helmhold.adapters.kubernetes import ApiError
-from helmhold.adapters.registration import is_registered, manifest
+from helmhold.adapters.manifests import manifest
+from helmhold.adapters.registration import is_registered
+from helmhold.guard.gate.review import PROBE_ANSWER
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import HELM_HOOK, PROBE
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import free_port, wait_for
-from helmhold.stages.gate import PROBE_ANSWER
 from tests.infra.chart import NAMESPACE, TLS_SECRET, Installation, Service
 from tests.support import objects
 from tests.support.managers import HelmRelease

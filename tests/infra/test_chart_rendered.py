@@ -5,7 +5,8 @@ import json
 import pytest
 from google.auth import identity_pool
 
-from helmhold.adapters.registration import ANCHOR, manifest
+from helmhold.adapters.manifests import manifest
+from helmhold.adapters.registration import ANCHOR
 from helmhold.managers import MANAGERS
 from helmhold.model.names import BYPASS
 from helmhold.model.policy import Mode, Policy, PolicyRule, parse_policy

@@ -10,8 +10,8 @@ from helmhold.adapters.certificates import Certificate, issue_certificate
 from helmhold.adapters.keyring import Keyring
 from helmhold.adapters.kubernetes import Unreachable
 from helmhold.adapters.lease import campaign
+from helmhold.adapters.rotation import Rotation, RotationFacts, next_rotation
 from helmhold.model.errors import BadInput
-from helmhold.rules.rotation import Rotation, RotationFacts, next_rotation
 from helmhold.settings.incluster import InCluster
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
+from helmhold.alerts.notify.state import ROOT as NOTIFY_STATE
 from helmhold.sandbox.binaries import conda_prefix
 from helmhold.settings import Settings
 from helmhold.settings.fleet import parse_clusters
 from helmhold.settings.slack import SlackSettings
-from helmhold.stages.notify.state import ROOT as NOTIFY_STATE
 from tests.infra.chart import CHART, render
 
 MODULE = CHART.parent / "terraform"

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import urllib3
 from cachetools import TTLCache
 
+from helmhold.charts.chart import MAX_ARCHIVE_BYTES, Chart, read_chart_archive
 from helmhold.model.base import Json, dig_as
-from helmhold.model.chart import MAX_ARCHIVE_BYTES, Chart, read_chart_archive
 from helmhold.model.errors import BadInput
 
 log = logging.getLogger(__name__)

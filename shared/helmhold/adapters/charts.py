@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from helmhold.model.chart import MAX_ARCHIVE_BYTES, MAX_FILE_BYTES, Budget, Chart, read_chart_archive, read_chart_files
+from helmhold.charts.chart import MAX_ARCHIVE_BYTES, MAX_FILE_BYTES, Budget, Chart, read_chart_archive, read_chart_files
 from helmhold.model.errors import BadInput
 
 _ALWAYS_IGNORED = ("templates/.?*", ".git/")

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from helmhold.adapters.kubernetes import Conflict, Kube, NotServed
+from helmhold.managers.retries import reopens
 from helmhold.model.base import Json, digest
 from helmhold.model.case import Case
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.names import REFUSING, SUBJECT
-from helmhold.rules.answers import reopens
 
 log = logging.getLogger(__name__)
 

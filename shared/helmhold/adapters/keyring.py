@@ -13,9 +13,9 @@ from typing import Self, assert_never
 from helmhold.adapters.certificates import Certificate, issue_certificate
 from helmhold.adapters.kubernetes import Conflict, Kube
 from helmhold.adapters.registration import owned_webhooks, set_trust, trusts
+from helmhold.adapters.rotation import Rotation, RotationFacts, next_rotation
 from helmhold.model.base import Json, utc_now
 from helmhold.model.keys import ObjectKey
-from helmhold.rules.rotation import Rotation, RotationFacts, next_rotation
 
 _TRIES = 8
 

@@ -3,6 +3,7 @@
 from prometheus_client import Counter, Gauge, Histogram, generate_latest
 
 GATE_REQUESTS = Counter("helmhold_gate_requests", "Admission requests, by result.", ["result"])
+GATE_DECISIONS = Counter("helmhold_gate_decisions", "Admission requests, by the deciding rule.", ["rule", "result"])
 GATE_SECONDS = Histogram("helmhold_gate_seconds", "Time taken to answer an admission request.")
 EVENTS = Counter("helmhold_events", "Events taken by a stage, by result.", ["stage", "result"])
 QUEUED = Gauge("helmhold_queued_events", "Events waiting for a stage in this process.", ["stage"])

@@ -1,9 +1,10 @@
 """Follows one kind of object for as long as the process lives."""
 
+import json
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from helmhold.adapters.kubernetes import ApiError, Kube, NotServed
@@ -30,6 +31,8 @@ class Watched:
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    # What to keep of an object, to report its deletion if only a list finds that. None keeps nothing.
+    remember: Callable[[Json], Json | None] = lambda obj: obj
 
 
 class Watcher:
@@ -45,6 +48,8 @@ class Watcher:
         self._stop = stop
         self._version: str | None = None
         self._listed_at = 0.0
+        # By namespace and name, the UID and what is remembered. JSON text takes a tenth of the memory.
+        self._known: dict[str, tuple[str, str]] = {}
 
     def run(self) -> None:
         backoff = 0.2
@@ -70,17 +75,46 @@ class Watcher:
             backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
 
     def _list(self) -> None:
-        self._version = None
-        self._version, self._listed_at = self.announce_all(), time.monotonic()
+        self._version, version, missing = None, None, set(self._known)
+        try:
+            for page in self._pages():
+                version = dig(page, "metadata", "resourceVersion")
+                for obj in page["items"]:
+                    self._pace()
+                    missing.discard(_path(obj))
+                    self._report(LISTED, obj)
+        except NotServed:
+            self._report_gone(missing)
+            raise
+        self._report_gone(missing)
+        self._version, self._listed_at = version, time.monotonic()
+
+    def _report(self, change: str, obj: Json) -> None:
+        path, uid = _path(obj), dig(obj, "metadata", "uid") or ""
+        if path in self._known and self._known[path][0] != uid:
+            self._report_gone([path])
+        self._known.pop(path, None)
+        if change != DELETED and (kept := self._watched.remember(obj)) is not None:
+            self._known[path] = uid, json.dumps(kept, separators=(",", ":"))
+        self._watched.changed(change, obj)
+
+    def _report_gone(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._pace()
+            self._watched.changed(DELETED, json.loads(self._known.pop(path)[1]))
+
+    def _pages(self) -> Iterator[Json]:
+        watched = self._watched
+        return self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields)
 
     def announce_all(self) -> str | None:
-        """Report every object as it is now, and return the list's resource version."""
-        watched, version = self._watched, None
-        for page in self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields):
+        """Report every object as it is now, and return the list's resource version. Any thread may call this."""
+        version = None
+        for page in self._pages():
             version = dig(page, "metadata", "resourceVersion")
             for obj in page["items"]:
                 self._pace()
-                watched.changed(LISTED, obj)
+                self._watched.changed(LISTED, obj)
         return version
 
     def _watch(self) -> None:
@@ -97,5 +131,13 @@ class Watcher:
             if self._stop.is_set():
                 return
             if change != "BOOKMARK":
-                watched.changed(change, obj)
+                self._report(change, obj)
             self._version = dig(obj, "metadata", "resourceVersion")
+
+
+def without_managed_fields(obj: Json) -> Json:
+    return obj | {"metadata": {name: value for name, value in obj["metadata"].items() if name != "managedFields"}}
+
+
+def _path(obj: Json) -> str:
+    return f"{dig(obj, 'metadata', 'namespace')}/{dig(obj, 'metadata', 'name')}"

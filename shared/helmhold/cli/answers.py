@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from helmhold.adapters.console import render_alert
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
+from helmhold.alerts.console import render_alert
+from helmhold.alerts.pure.alert import consequence, headline, hold_alert
 from helmhold.cli.holds import find_hold, hold_json
 from helmhold.cli.options import Context, Format, HoldId, Output, Reason, Yes
 from helmhold.cli.output import confirm, print_json, say, warn
+from helmhold.guard.answering import answer_hold
+from helmhold.guard.pure.answers import has_settled, objection, was_acted_on
 from helmhold.model.base import utc_now
 from helmhold.model.errors import BadInput, Refused
 from helmhold.model.hold import Answer, Hold, State
-from helmhold.rules.alert import consequence, headline, hold_alert
-from helmhold.rules.answers import has_settled, objection, was_acted_on
 from helmhold.settings import load_settings
-from helmhold.stages.answering import answer_hold
 from helmhold.wiring import clusters, parts
 
 WithoutSnapshot = Annotated[

@@ -9,15 +9,15 @@ from typing import Annotated
 
 import typer
 
+from helmhold.check.charts import GivenCharts
+from helmhold.check.run import Options, check_files, check_live
+from helmhold.check.sources import STDIN, from_git, from_paths
 from helmhold.cli import check_output
 from helmhold.cli.options import Context
 from helmhold.cli.output import print_json, warn
 from helmhold.model.errors import BadInput
 from helmhold.model.forecast import Forecast
 from helmhold.model.report import FailOn
-from helmhold.stages.check import Options, check_files, check_live
-from helmhold.stages.check.charts import GivenCharts
-from helmhold.stages.check.sources import STDIN, from_git, from_paths
 
 _CHART = "[RELEASE=]PATH"
 
@@ -92,15 +92,15 @@ def _collector_paused() -> Iterator[None]:
 
 def _against_cluster(paths: list[str], context: str | None, options: Options) -> Forecast:
     # The Kubernetes client takes longer to import than most checks take to run.
+    from helmhold.check.live import LiveCluster
+    from helmhold.releases.reader import ClusterReader
     from helmhold.settings import load_settings
-    from helmhold.stages.check.live import LiveCluster
-    from helmhold.stages.survey.releases import Survey
     from helmhold.wiring import parts
 
     if not paths:
         raise BadInput("--live needs the manifests: give --after PATH")
     after = from_paths(paths)
-    return check_live(LiveCluster(Survey(parts.site(load_settings(context=context)))), after, options)
+    return check_live(LiveCluster(ClusterReader(parts.guarded_cluster(load_settings(context=context)))), after, options)
 
 
 def _version(text: str | None) -> tuple[int, int] | None:

@@ -8,10 +8,10 @@ import typer
 
 from helmhold.cli.options import Context, Format, Output
 from helmhold.cli.output import print_json, print_table, say
+from helmhold.guard.doctor import check_up
 from helmhold.model.errors import Refused
 from helmhold.model.policy import Mode
 from helmhold.settings import load_settings
-from helmhold.stages.checkup import check_up
 from helmhold.wiring import clusters
 
 

@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from helmhold.adapters.console import render_alert
 from helmhold.adapters.holds import Holds
+from helmhold.alerts.console import render_alert
+from helmhold.alerts.pure.alert import hold_alert
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, HoldId, Output
 from helmhold.cli.output import print_json, print_table, say, warn
+from helmhold.guard.pure.answers import available_answers
 from helmhold.model.base import Json, utc_now
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Hold
 from helmhold.model.text import listed, rough_duration
-from helmhold.rules.alert import hold_alert
-from helmhold.rules.answers import available_answers
 from helmhold.settings import load_settings
 from helmhold.wiring import clusters, parts
 

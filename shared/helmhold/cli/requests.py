@@ -11,14 +11,14 @@ from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer
 from helmhold.cli.holds import find_hold
 from helmhold.cli.options import Context, Format, Output, Reason, Yes
 from helmhold.cli.output import confirm
+from helmhold.guard.attempts.requests import hand_over_case, planned_work_case
+from helmhold.guard.pure.steps import wants_pause
 from helmhold.model.case import Case
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Answer, Refusal
 from helmhold.model.text import parse_duration
-from helmhold.rules.steps import wants_pause
+from helmhold.releases.reader import ClusterReader
 from helmhold.settings import load_settings
-from helmhold.stages.survey.releases import Survey
-from helmhold.stages.survey.requests import hand_over_case, planned_work_case
 from helmhold.wiring import clusters, parts
 
 ManagerName = Annotated[str | None, typer.Option("--manager", help="Which manager, if the release has several.")]
@@ -42,7 +42,7 @@ def hand_over(
     """
     reply = Reply(Answer.HAND_OVER, reason, yes, output, without_snapshot)
     if namespace:
-        _request(context, reply, lambda survey, user: hand_over_case(survey, target, namespace, user, manager))
+        _request(context, reply, lambda reader, user: hand_over_case(reader, target, namespace, user, manager))
     else:
         kube = clusters.kube(load_settings(context=context))
         give_answer(kube, find_hold(parts.holds(kube), target), reply)
@@ -70,21 +70,21 @@ def allow(
         raise BadInput("--reason must say why")
     reply = Reply(Answer.APPROVE, reason, True, output, without_snapshot, lasts)
 
-    def describe(survey: Survey, user: str) -> Case:
-        case = planned_work_case(survey, release, namespace, user, manager)
-        for hold in parts.holds(survey.kube).related_to(case):
-            if hold.answer is None and wants_pause(hold, [], survey.now) and hold.spec.subject == case.subject:
+    def describe(reader: ClusterReader, user: str) -> Case:
+        case = planned_work_case(reader, release, namespace, user, manager)
+        for hold in parts.holds(reader.kube).related_to(case):
+            if hold.answer is None and wants_pause(hold, [], reader.now) and hold.spec.subject == case.subject:
                 confirm(f"This also lets Hold {hold.id} go ahead now: {hold.spec.message} Go on?", yes)
         return case
 
     _request(context, reply, describe)
 
 
-def _request(context: str | None, reply: Reply, describe: Callable[[Survey, str], Case]) -> None:
+def _request(context: str | None, reply: Reply, describe: Callable[[ClusterReader, str], Case]) -> None:
     kube = clusters.kube(load_settings(context=context))
-    survey = Survey(parts.registered_site(kube))
+    reader = ClusterReader(parts.registered_cluster(kube))
     holds, user = parts.holds(kube), kube.whoami()
-    hold = holds.open(describe(survey, user), Refusal(at=survey.now, by=user), survey.policy.approval_lasts)
+    hold = holds.open(describe(reader, user), Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
     try:
         give_answer(kube, hold, reply)
     except HelmholdError:

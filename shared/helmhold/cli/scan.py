@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
+from helmhold.alerts.pure.alert import data_line
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Format, Output, PolicyFile
 from helmhold.cli.output import print_json, say, warn
 from helmhold.model.errors import HelmholdError
 from helmhold.model.report import FailOn
 from helmhold.model.text import counted, listed, printable
-from helmhold.rules.alert import data_line
-from helmhold.rules.ranking import ScanFinding, ranked
+from helmhold.scan.pure.ranking import ScanFinding, ranked
+from helmhold.scan.run import scan_cluster
 from helmhold.settings import load_settings
-from helmhold.stages.scan import scan_cluster
 
 
 def scan(

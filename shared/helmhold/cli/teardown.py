@@ -4,8 +4,8 @@ import sys
 
 from helmhold.cli.options import Context, Format, Output, Yes
 from helmhold.cli.output import confirm, print_json, say
+from helmhold.guard.teardown import pauses_left, remove_registration
 from helmhold.settings import load_settings
-from helmhold.stages.teardown import pauses_left, remove_registration
 from helmhold.wiring import clusters
 
 

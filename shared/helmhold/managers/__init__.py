@@ -1,4 +1,4 @@
-"""The tools that drive Helm, one pure module each. To add one, list it here."""
+"""The tools that drive Helm, each in a package of its own with no effects. To add one, list it here."""
 
 from helmhold.managers.base import Manager
 from helmhold.managers.flux import Flux

@@ -3,9 +3,9 @@
 import json
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from helmhold.model.base import Json, annotations_of, dig, digest, is_terminating, labels_of
 from helmhold.model.case import ObjectRef, Rule
@@ -13,11 +13,16 @@ from helmhold.model.history import History
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import FIELD_MANAGER, HELM_RELEASE_NAME, PAUSED, REQUESTED_BY
 from helmhold.model.patches import apply_merge_patch, merged
-from helmhold.model.record import RecordHead
+from helmhold.model.record import Record, RecordHead
 from helmhold.model.report import Severity
+
+if TYPE_CHECKING:
+    from helmhold.charts.toggles import UpgradePreview
+    from helmhold.managers.changes.rules import ChangeRules
 
 # The objects that a manager asked for with `related`. One that does not exist is left out.
 Related = Mapping[ObjectKey, Json]
+Lookup = Callable[[ObjectKey], Json | None]
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Risk:
     target: str = ""
     # Only a hint: good enough to explain an uninstall that is under way, not to pause for.
     certain: bool = True
+    # The fix for a mismatch that has stood for a long time, when there is no recent change to revert.
+    dormant_fix: str = ""
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,13 @@ class Manager(ABC):
     paused_word: ClassVar[str] = "paused"
     # Whether deleting a paused object drops the release instead of waiting to uninstall it.
     pause_skips_uninstall: ClassVar[bool] = False
+    # How its controller shows in a request: by the start of its user name, or by its field manager.
+    user_prefixes: ClassVar[tuple[str, ...]] = ()
+    field_managers: ClassVar[tuple[str, ...]] = ()
+    # A change to one of these public fields says that an upgrade may be coming.
+    upgrade_signs: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    # The causes for which its uninstall deletes nothing, and so goes on to purge the records even when refused.
+    misdirected_uninstalls: ClassVar[tuple[Rule, ...]] = ()
 
     @abstractmethod
     def installed(self, obj: Json) -> list[Installed]: ...
@@ -120,6 +134,18 @@ class Manager(ABC):
     def weaknesses(self, obj: Json, related: Related) -> Iterable[Weakness]:
         """Settings that turn a failure into an uninstall, or that do not do what they seem to."""
         return ()
+
+    def chart_source(self, obj: Json, related: Related) -> Json | None:
+        """The object whose artifact is the chart that the manager will use next."""
+        return None
+
+    def preview_upgrade(self, obj: Json, lookup: Lookup, running: Record, body: Json) -> "UpgradePreview | None":
+        """The coming upgrade, if it may switch a subchart. `body` is the whole of the running record."""
+        return None
+
+    def change_rules(self) -> "ChangeRules | None":
+        """What `check` needs. Import it inside this method, because the functions' cold start must not pay for it."""
+        return None
 
     def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
         """Whether a record was written by this kind of manager."""

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, dig, first_problem
 from helmhold.model.errors import BadInput
+from helmhold.model.hold import HOLD
 from helmhold.model.text import printable
 
 # The API server accepts objects of up to 3 MiB, and a review can carry two.
@@ -83,6 +84,9 @@ class Reply:
     refusal: str | None = None
     warnings: tuple[str, ...] = ()
     json_patch: tuple[Json, ...] = ()
+    # The name of the rule that decided, and the id of the Hold that a refusal belongs to.
+    rule: str = field(default="", compare=False)
+    hold: str | None = field(default=None, compare=False)
 
     def review(self, uid: str) -> Json:
         # The API server drops a warning that has control characters.
@@ -94,6 +98,8 @@ class Reply:
         if self.refusal:
             # On a 409 or a 422, a Kustomization with `force` deletes the object and creates it again.
             response["status"] = {"code": 403, "reason": "Forbidden", "message": printable(self.refusal)}
+            if self.hold:
+                response["status"]["details"] = {"group": HOLD.group, "kind": HOLD.kind, "name": self.hold}
         elif self.json_patch:
             patch = base64.b64encode(json.dumps(self.json_patch).encode()).decode()
             response |= {"patchType": "JSONPatch", "patch": patch}

@@ -34,6 +34,8 @@ class Rule(StrEnum):
     INEFFECTIVE_PROTECTION = "ineffective-protection"
     PLANNED_WORK = "planned-work"
     HAND_OVER = "hand-over"
+    # Stands in for a rule that a newer version wrote.
+    UNRECOGNISED = "unrecognised"
 
 
 class Operation(StrEnum):
@@ -44,6 +46,8 @@ class Operation(StrEnum):
     # These two are asked for by a person, with no attempt before them.
     PLANNED = "planned"
     HAND_OVER = "hand-over"
+    # Stands in for an operation that a newer version wrote.
+    UNRECOGNISED = "unrecognised"
 
 
 class ObjectRef(ObjectKey):

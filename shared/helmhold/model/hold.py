@@ -1,21 +1,23 @@
 """The Hold: a case, its answer and its outcome. Its state is derived from those facts."""
 
+import copy
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
 
-from pydantic import AwareDatetime, ValidationError
+from pydantic import AwareDatetime, ConfigDict, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, dig, digest, first_problem, labels_of
-from helmhold.model.case import Case
+from helmhold.model.case import Case, Rule
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import Kind
+from helmhold.model.keys import HOLD as HOLD
 from helmhold.model.names import GROUP, REFUSING
 
-HOLD = Kind(GROUP, "Hold")
 HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
 REFUSAL_WINDOW = timedelta(minutes=30)
+_MAX_UNRECOGNISED = 500
 
 
 class Answer(StrEnum):
@@ -82,8 +84,21 @@ class Outcome(Model):
     unapproved: bool = False
 
 
+class Condition(Model):
+    type: str
+    status: str
+    reason: str
+    last_transition_time: AwareDatetime
+    observed_generation: int = 0
+
+
 class HoldStatus(Model):
+    # The whole status is written back, so a newer replica's fields have to be carried along.
+    model_config = ConfigDict(extra="allow")
+
     round: int = 1
+    # When this round began.
+    opened_at: AwareDatetime | None = None
     # A copy of the derived state, for `kubectl get holds`.
     state: State | None = None
     pause: Pause | None = None
@@ -101,6 +116,7 @@ class HoldStatus(Model):
     # Why the next step cannot be taken yet.
     blocked: str | None = None
     outcome: Outcome | None = None
+    conditions: tuple[Condition, ...] = ()
 
 
 class Hold(Model):
@@ -111,6 +127,25 @@ class Hold(Model):
     labelled_refusing: bool = False
     spec: HoldSpec
     stored_status: HoldStatus = HoldStatus()
+    generation: int = 0
+    # The fields that this version could not read. Such a Hold goes on refusing, approves nothing, and is left alone.
+    unrecognised: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_what_we_can(cls, value: Any) -> Any:
+        """During a rolling upgrade, an older replica meets the Holds that a newer one writes."""
+        parts = (
+            ("spec", "spec", HoldSpec),
+            ("stored_status", "status", HoldStatus),
+            ("storedStatus", "status", HoldStatus),
+        )
+        for key, name, model in parts:
+            if isinstance(dig(value, key), dict):
+                read, dropped = _read_in_part(model, value[key])
+                named = {"unrecognised": (*value.get("unrecognised", ()), *(f"{name}.{path}" for path in dropped))}
+                value = value | {key: read} | (named if dropped else {})
+        return value
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -123,6 +158,7 @@ class Hold(Model):
                 labelled_refusing=REFUSING in labels_of(obj),
                 spec=dig(obj, "spec"),
                 stored_status=obj.get("status") or HoldStatus(),
+                generation=dig(obj, "metadata", "generation") or 0,
             )
         except ValidationError as error:
             raise BadInput(f"Hold {dig(obj, 'metadata', 'name')} is malformed ({first_problem(error)})") from None
@@ -147,6 +183,12 @@ class Hold(Model):
         return digest(self.uid, self.spec.round, self.decision and self.decision.to_json(), length=10)
 
     @property
+    def opened_at(self) -> datetime:
+        """When the current round began. Until the status says, the attempt that reopened it is the last one."""
+        reopened = self.spec.last_refusal if self.spec.round > 1 else None
+        return self.status.opened_at or (reopened.at if reopened else self.created)
+
+    @property
     def closed(self) -> bool:
         return self.status.outcome is not None
 
@@ -160,7 +202,7 @@ class Hold(Model):
         return self._lasts_until(Answer.APPROVE)
 
     def _lasts_until(self, answer: Answer) -> datetime | None:
-        if not self.decision or self.answer != answer:
+        if not self.decision or self.answer != answer or self.unrecognised:
             return None
         return self.decision.until or self.decision.at + timedelta(seconds=self.spec.approval_seconds)
 
@@ -185,7 +227,7 @@ class Hold(Model):
             return kept if kept and outcome.state == State.WITHDRAWN else outcome.state
         if kept:
             return kept
-        if self.answer:
+        if self.answer and not self.unrecognised:
             return State.APPROVED if self.hands_over(now) or self.approves(now) else State.EXPIRED
         secured = self.status.snapshot or self.status.snapshot_error or not self.needs_snapshot
         return State.WAITING if secured and self.status.pause else State.SECURING
@@ -194,3 +236,33 @@ class Hold(Model):
         """Whether it still asks for attention: an answer, a completion, or the end of a pause."""
         unsettled = self.state(now) in (State.SECURING, State.WAITING, State.APPROVED)
         return unsettled or (self.status.pause == Pause.OURS and not self.closed)
+
+
+def _read_in_part(model: type[Model], value: Json) -> tuple[Model | Json, list[str]]:
+    """Leaves out the fields that do not validate, and names them. What stays invalid is returned as it is."""
+    dropped: list[str] = []
+    while True:
+        try:
+            return model.model_validate(value), dropped
+        except ValidationError as error:
+            path = error.errors()[0]["loc"]
+        if len(dropped) > _MAX_UNRECOGNISED or (reduced := _without(value, path)) is None:
+            return value, dropped
+        value = reduced
+        dropped.append(".".join(map(str, path)))
+
+
+def _without(whole: Json, path: Sequence[Any]) -> Json | None:
+    """A copy without the field at this path or, if that one is missing, without its parent."""
+    if tuple(path) in (("rule",), ("operation",)) and path[0] in whole:
+        return whole | {path[0]: Rule.UNRECOGNISED.value}
+    reduced, parent, last = copy.deepcopy(whole), None, None
+    value: Any = reduced
+    for part in path:
+        if not (part in value if isinstance(value, dict) else isinstance(value, list) and isinstance(part, int)):
+            break
+        parent, last, value = value, part, value[part]
+    if parent is None:
+        return None
+    del parent[last]
+    return reduced

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 from helmhold.model.base import Json, Model, dig
+from helmhold.model.names import GROUP
 
 
 class Kind(NamedTuple):
@@ -22,10 +23,8 @@ VOLUME = Kind("", "PersistentVolume")
 EVENT = Kind("", "Event")
 STATEFUL_SET = Kind("apps", "StatefulSet")
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+HOLD = Kind(GROUP, "Hold")
 
-HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
-K3S_CHART = Kind("helm.cattle.io", "HelmChart")
-SUMMARY = Kind("config.projectsveltos.io", "ClusterSummary")
 
 _ADMISSION = "admissionregistration.k8s.io"
 MUTATING_WEBHOOKS = Kind(_ADMISSION, "MutatingWebhookConfiguration")

@@ -67,6 +67,10 @@ class ManifestObject:
         return same_name and live.namespace in ("", self.key.namespace)
 
 
+def holds_data(obj: ManifestObject, data_kinds: Collection[Kind]) -> bool:
+    return obj.key.group_kind in data_kinds or bool(obj.claims and obj.claims.deleted_with_set)
+
+
 class Manifest:
     def __init__(self, text: str, namespace: str) -> None:
         self.documents = _SEPARATOR.split("\n" + text)
@@ -76,9 +80,13 @@ class Manifest:
     def objects(self) -> list[ManifestObject]:
         return list(self._parse(self.documents))
 
-    def of_kinds(self, kinds: Collection[Kind], *, unless_in: "Manifest | None" = None) -> list[ManifestObject]:
+    def of_kinds(self, kinds: Collection[Kind], *, unless_in: object = None) -> list[ManifestObject]:
         """Objects of these kinds, less the documents that another manifest has to the letter."""
-        unchanged = set(unless_in.documents) if unless_in and unless_in.namespace == self.namespace else ()
+        unchanged = (
+            set(unless_in.documents)
+            if isinstance(unless_in, Manifest) and unless_in.namespace == self.namespace
+            else ()
+        )
         candidates = (
             text for text in self.documents if text not in unchanged and any(kind.kind in text for kind in kinds)
         )
@@ -87,6 +95,9 @@ class Manifest:
     def find(self, live: ObjectKey) -> ManifestObject | None:
         candidates = (text for text in self.documents if live.name in text and live.kind in text)
         return next((obj for obj in self._parse(candidates) if obj.is_live(live)), None)
+
+    def may_mention(self, word: str) -> bool:
+        return any(word in text for text in self.documents)
 
     def bodies(self, kinds: Collection[Kind]) -> list[Json]:
         """Whole objects, for putting them back."""

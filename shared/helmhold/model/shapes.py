@@ -1,4 +1,4 @@
-"""The kinds that `check` reads, and the types of the fields that it reads in them.
+"""The types of the fields that `check` reads, and how an object is tested against them.
 
 An object from a cluster has passed its schema. One from a file has not.
 """
@@ -7,45 +7,28 @@ from typing import Any
 
 from helmhold.model.base import Json
 from helmhold.model.documents import FieldPath
-from helmhold.model.keys import CONFIG_MAP, HELM_RELEASE, K3S_CHART, NAMESPACE, SECRET, SUMMARY, Kind
-
-_SOURCES = "source.toolkit.fluxcd.io"
+from helmhold.model.keys import CONFIG_MAP, NAMESPACE, SECRET, Kind
 
 FLUX_KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io", "Kustomization")
-PROFILES = (Kind(SUMMARY.group, "ClusterProfile"), Kind(SUMMARY.group, "Profile"))
-CLUSTERS = (Kind("lib.projectsveltos.io", "SveltosCluster"), Kind("cluster.x-k8s.io", "Cluster"))
 # Each makes a Secret, by default of its own name.
 SECRET_MAKERS = (Kind("bitnami.com", "SealedSecret"), Kind("external-secrets.io", "ExternalSecret"))
-MANAGER_KINDS = (HELM_RELEASE, K3S_CHART, SUMMARY, *PROFILES)
-CLUSTER_SCOPED = (NAMESPACE, PROFILES[0])
 
 
-def _strings(*names: str) -> Json:
+def strings(*names: str) -> Json:
     return dict.fromkeys(names, str)
 
 
 # A type, a mapping of field names to shapes, or a list of the one shape of its items.
-_REFERENCE = _strings("apiVersion", "kind", "name", "namespace")
-_METADATA = _strings("name", "namespace") | {"labels": dict, "annotations": dict, "finalizers": list}
-_CHART = _strings("chart") | {"sourceRef": _REFERENCE, "valuesFiles": [str]}
-_ACTION = {"remediation": {"retries": (int, str)}, "strategy": dict}
-TARGET = _strings("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
-_PATCH = _strings("patch", "path") | {"target": TARGET}
-_GENERATOR = _strings("name", "namespace", "behavior") | {"files": [str], "literals": [str], "envs": [str]}
-_BUILD = _strings("namePrefix", "nameSuffix") | {
+REFERENCE = strings("apiVersion", "kind", "name", "namespace")
+METADATA = strings("name", "namespace") | {"labels": dict, "annotations": dict, "finalizers": list}
+TARGET = strings("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
+_PATCH = strings("patch", "path") | {"target": TARGET}
+_GENERATOR = strings("name", "namespace", "behavior") | {"files": [str], "literals": [str], "envs": [str]}
+_BUILD = strings("namePrefix", "nameSuffix") | {
     "components": [str],
     "patches": [(_PATCH, str)],
     "patchesJson6902": [_PATCH | {"patch": (str, list)}],
     "patchesStrategicMerge": [(dict, str)],
-}
-_PROFILE = {
-    "helmCharts": [_strings("releaseName", "releaseNamespace") | {"options": dict, "valuesFrom": [_REFERENCE]}],
-    "clusterSelector": (
-        {"matchLabels": dict, "matchExpressions": [_strings("key", "operator") | {"values": list}]},
-        str,
-    ),
-    "clusterRefs": [_REFERENCE],
-    "setRefs": [str],
 }
 KUSTOMIZATION_FILE = _BUILD | {
     "namespace": str,
@@ -58,41 +41,15 @@ KUSTOMIZATION_FILE = _BUILD | {
     "secretGenerator": [_GENERATOR],
     "replacements": [{"path": str}],
 }
-_SPECS: dict[Kind, Json] = {
-    HELM_RELEASE: _strings("releaseName", "targetNamespace", "storageNamespace")
-    | {
-        "chart": {"spec": _CHART},
-        "chartRef": _REFERENCE,
-        "values": (dict, str),
-        "valuesFrom": [_strings("kind", "name", "valuesKey", "targetPath")],
-        "kubeConfig": {"secretRef": _REFERENCE, "configMapRef": _REFERENCE},
-        "install": _ACTION,
-        "upgrade": _ACTION,
-    },
+# The kinds that `check` reads whichever manager is in use.
+COMMON_SPECS: dict[Kind, Json] = {
     FLUX_KUSTOMIZATION: _BUILD
-    | _strings("path", "targetNamespace")
-    | {"sourceRef": _REFERENCE, "postBuild": {"substitute": dict, "substituteFrom": [_REFERENCE]}},
-    Kind(_SOURCES, "HelmChart"): _CHART,
-    **{
-        Kind(_SOURCES, kind): _strings("url") for kind in ("HelmRepository", "OCIRepository", "GitRepository", "Bucket")
-    },
-    **{
-        Kind(K3S_CHART.group, kind): _strings("targetNamespace", "chart") | {"valuesSecrets": [_REFERENCE]}
-        for kind in ("HelmChart", "HelmChartConfig")
-    },
-    SUMMARY: _strings("clusterName", "clusterNamespace") | {"clusterProfileSpec": _PROFILE},
-    **dict.fromkeys(PROFILES, _PROFILE),
-    **{kind: {} for kind in (*CLUSTERS, *SECRET_MAKERS, NAMESPACE, CONFIG_MAP, SECRET)},
+    | strings("path", "targetNamespace")
+    | {"sourceRef": REFERENCE, "postBuild": {"substitute": dict, "substituteFrom": [REFERENCE]}},
+    **{kind: {} for kind in (*SECRET_MAKERS, NAMESPACE, CONFIG_MAP, SECRET)},
 }
-READ_KINDS = frozenset(_SPECS)
 
 _WORDS = {str: "a string", dict: "a mapping", list: "a list", int: "a number"}
-
-
-def shape_problem(obj: Json) -> tuple[FieldPath, str] | None:
-    """The first field of an object that has the wrong type."""
-    shape = {"metadata": _METADATA, "spec": _SPECS[Kind.of(obj)], "data": dict, "stringData": dict}
-    return misfit(obj, shape)
 
 
 def misfit(value: Any, shape: Any, path: FieldPath = ()) -> tuple[FieldPath, str] | None:

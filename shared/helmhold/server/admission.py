@@ -6,9 +6,9 @@ import logging
 from flask import Request, Response
 
 from helmhold.adapters import metrics
+from helmhold.guard.gate import Gate
 from helmhold.model.admission import MAX_REVIEW_BYTES, parse_review
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.stages.gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def answer_admission(gate: Gate, request: Request) -> Response:
             reply = gate.answer(review)
     except HelmholdError as error:
         metrics.GATE_REQUESTS.labels("failed").inc()
-        # An HTTP error leaves it to the webhook's failure policy: open at lines 1 and 2, closed at line 3.
+        # An HTTP error leaves it to the webhook's failure policy: only the object webhooks fail closed.
         log.warning("gate: %s", error)
         return Response(f"helmhold cannot decide: {error}", 500, mimetype="text/plain")
     metrics.GATE_REQUESTS.labels("refused" if reply.refusal else "admitted").inc()

@@ -6,8 +6,8 @@ import logging
 from flask import Request, Response
 from slack_sdk.signature import SignatureVerifier
 
+from helmhold.alerts.approve import Approver
 from helmhold.model.errors import BadInput, Refused
-from helmhold.stages.approve import Approver
 
 log = logging.getLogger(__name__)
 

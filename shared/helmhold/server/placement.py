@@ -14,10 +14,10 @@ from helmhold.adapters.registration import chart_owner, register
 from helmhold.model.base import Json
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.snapshot import path_segment
+from helmhold.releases.reader import GuardedCluster
 from helmhold.server.tls import write_pem
 from helmhold.settings import Settings
 from helmhold.settings.incluster import InCluster, load_in_cluster
-from helmhold.stages.survey.releases import Site
 from helmhold.wiring import clusters, replica
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Placement(Protocol):
     drain_seconds: float
     removal: str
 
-    def register(self, site: Site) -> None:
+    def register(self, cluster: GuardedCluster) -> None:
         """Write the certificate to `pem`, and register webhooks that trust it."""
 
     def start(self, lead: Lead, stopping: threading.Event) -> None:
@@ -57,8 +57,8 @@ class Alone:
         self.listen_on = _listen_address(settings)
         self.pem = settings.state_dir.expanduser() / f"gate-{path_segment(self._host)}.pem"
 
-    def register(self, site: Site) -> None:
-        register(site.kube, site.name, GateAddress({"url": self._url}, self._certificate()), site.policy)
+    def register(self, cluster: GuardedCluster) -> None:
+        register(cluster.kube, cluster.name, GateAddress({"url": self._url}, self._certificate()), cluster.policy)
 
     def start(self, lead: Lead, stopping: threading.Event) -> None:
         lead(stopping)
@@ -91,16 +91,16 @@ class Replica:
         self.pem = settings.state_dir.expanduser() / "gate.pem"
         self.drain_seconds = replicas.drain_seconds
 
-    def register(self, site: Site) -> None:
+    def register(self, cluster: GuardedCluster) -> None:
         namespace = self._service.namespace
-        self._owner = chart_owner(site.kube)
-        if len(names := [history.ref.name for history in site.records.find(namespace)]) > 1:
+        self._owner = chart_owner(cluster.kube)
+        if len(names := [history.ref.name for history in cluster.records.find(namespace)]) > 1:
             log.warning("helmhold's namespace %s is not protected, and has releases %s", namespace, ", ".join(names))
-        self._keyring = replica.keyring(site.kube, self._replicas, self._owner, self._hosts).sync()
+        self._keyring = replica.keyring(cluster.kube, self._replicas, self._owner, self._hosts).sync()
         write_pem(self.pem, self._keyring.current)
         # Exempt, so that a dead gate can never keep itself from being mended or removed.
         address = GateAddress(self._location, self._keyring.bundle, exempt_namespaces=[namespace])
-        register(site.kube, site.name, address, site.policy, self._owner)
+        register(cluster.kube, cluster.name, address, cluster.policy, self._owner)
 
     def start(self, lead: Lead, stopping: threading.Event) -> None:
         lease = replica.lease(self._settings, self._replicas, self._owner)

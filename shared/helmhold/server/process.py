@@ -18,12 +18,12 @@ from helmhold.wiring.pipeline import Pipeline
 def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str], None]) -> None:
     """Everything that can be wrong is found before the first webhook is registered."""
     placement = placement_of(settings)
-    site = parts.site(settings)
-    site.kube.request("GET", "/version")
+    cluster = parts.guarded_cluster(settings)
+    cluster.kube.request("GET", "/version")
     destination = pipeline.prepare(settings, say)
     listener = listen(*placement.listen_on)
-    placement.register(site)
-    say(f"Guarding cluster {site.name} in {site.policy.mode} mode. {destination}\n{placement.removal}")
+    placement.register(cluster)
+    say(f"Guarding cluster {cluster.name} in {cluster.policy.mode} mode. {destination}\n{placement.removal}")
 
     def load(stopping: threading.Event) -> Flask:
         running = pipeline(settings)

@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from helmhold.model.base import first_problem
 from helmhold.model.errors import BadInput
 from helmhold.model.policy import MAX_POLICY_BYTES, Duration, Mode, Policy, parse_policy
-from helmhold.rules.retention import Retention
+from helmhold.recovery.pure.retention import Retention
 
 
 def _split(value: object) -> object:

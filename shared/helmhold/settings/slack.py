@@ -9,10 +9,10 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import NoDecode
 
+from helmhold.alerts.pure.routes import Route
 from helmhold.model.errors import BadInput
 from helmhold.model.policy import Duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
-from helmhold.rules.routes import Route
 from helmhold.settings import Variables, Words
 
 

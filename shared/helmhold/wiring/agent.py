@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 
-from helmhold.adapters.bus import Lane
+from helmhold.adapters.queues import WorkQueue
+from helmhold.guard.forward import Forwarder
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Topic
 from helmhold.settings import Settings
-from helmhold.stages.forward import Forwarder
 from helmhold.wiring import parts
 from helmhold.wiring.pipeline import Pipeline
 from helmhold.wiring.topics import publisher, topic_names
@@ -19,7 +19,7 @@ class Agent(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._publisher = publisher(settings)
-        self._outbox = Lane("publish", self._send, self.publish, _PUBLISHERS, settings.outbox_size, patient=True)
+        self._outbox = WorkQueue("publish", self._send, self.publish, _PUBLISHERS, settings.outbox_size, patient=True)
 
     @classmethod
     def prepare(cls, settings: Settings, say: Callable[[str], None]) -> str:
@@ -35,8 +35,8 @@ class Agent(Pipeline):
         self._outbox.start()
 
     def lead(self, stop: threading.Event) -> None:
-        site = parts.site(self.settings)
-        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
+        cluster = parts.guarded_cluster(self.settings)
+        Forwarder(cluster.name, cluster.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
         if not self.settings.pull:
             return
         # Only here, to keep gRPC out of the memory of an agent that does not pull.
@@ -49,7 +49,7 @@ class Agent(Pipeline):
                 self._publisher.send([produced])
 
         for topic in (Topic.FINDINGS, Topic.DECISIONS):
-            arguments = (topic_names(self.settings), topic, site.name, remediate, stop)
+            arguments = (topic_names(self.settings), topic, cluster.name, remediate, stop)
             threading.Thread(target=pull, args=arguments, name=f"pull-{topic}", daemon=True).start()
 
     def publish(self, event: Event) -> None:

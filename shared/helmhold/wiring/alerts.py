@@ -4,21 +4,21 @@ import logging
 import threading
 from typing import TYPE_CHECKING
 
-from helmhold.adapters.bus import Publish
-from helmhold.adapters.console import Console
+from helmhold.adapters.queues import Publish
 from helmhold.adapters.store import Store
-from helmhold.adapters.webhook import Webhook
+from helmhold.alerts.console import Console
+from helmhold.alerts.notify import Notifier, Outlet
+from helmhold.alerts.notify.heartbeats import Heartbeats
+from helmhold.alerts.notify.once import Feed
+from helmhold.alerts.notify.state import Clock
+from helmhold.alerts.webhook import Webhook
 from helmhold.model.base import utc_now
 from helmhold.model.events import Event
 from helmhold.settings import Settings
 from helmhold.settings.slack import SlackSettings, load_slack_settings
-from helmhold.stages.notify import Notifier, Outlet
-from helmhold.stages.notify.heartbeats import Heartbeats
-from helmhold.stages.notify.once import Feed
-from helmhold.stages.notify.state import Clock
 
 if TYPE_CHECKING:
-    from helmhold.stages.notify.slack import SlackOutlet
+    from helmhold.alerts.notify.slack import SlackOutlet
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def notifier(settings: Settings, clock: Clock = utc_now) -> Notifier:
     if config.webhook_url:
         webhook = Webhook(config.webhook_url.get_secret_value())
         outlets.append(Feed("webhook", store, webhook.send, clock, config.remind_after))
-    outlets.append(slack or Feed("console", store, lambda news, _: Console().send(news.alert), clock))
+    outlets.append(slack or Feed("console", store, lambda update, _: Console().send(update.alert), clock))
     return Notifier(store, outlets, slack.decline if slack else None, config.silent_after, clock)
 
 
@@ -66,8 +66,8 @@ def _slack_outlet(config: SlackSettings, store: Store, clock: Clock) -> "SlackOu
         config.required("slack_team", "to the id of the workspace that may answer")
     # slack-sdk takes a tenth of a second to load, and most users of this module need none of it.
     from helmhold.adapters.slack import Slack
-    from helmhold.stages.notify.poster import Poster
-    from helmhold.stages.notify.slack import SlackOutlet
+    from helmhold.alerts.notify.poster import Poster
+    from helmhold.alerts.notify.slack import SlackOutlet
 
     token = config.required("slack_bot_token", "to post alerts")
     channel = config.required("slack_channel", "to the channel for alerts that no route matches")

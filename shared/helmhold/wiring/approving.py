@@ -6,8 +6,8 @@ from functools import partial
 from slack_sdk.signature import SignatureVerifier
 
 from helmhold.adapters.slack import Slack, respond
+from helmhold.alerts.approve import Approver, PublishAll
 from helmhold.settings.slack import SlackSettings
-from helmhold.stages.approve import Approver, PublishAll
 
 log = logging.getLogger(__name__)
 

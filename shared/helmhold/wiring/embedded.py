@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 
 from helmhold.adapters import metrics
-from helmhold.adapters.bus import Lane
+from helmhold.adapters.queues import WorkQueue
+from helmhold.guard.forward import Forwarder
+from helmhold.guard.pure.classify import classify
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Tick, Topic
 from helmhold.settings import Settings
-from helmhold.stages.classify import classify
-from helmhold.stages.forward import Forwarder
 from helmhold.wiring import alerts, parts
 from helmhold.wiring.notices import Notices
 from helmhold.wiring.pipeline import Pipeline
@@ -25,14 +25,16 @@ class Embedded(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         remediator = parts.remediator(settings)
-        remediate = Lane("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
+        remediate = WorkQueue("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
         # A click is no hint: no resync would bring it back.
-        decide = Lane("decide", remediator.handle, self.publish, workers=1, patient=True)
+        decide = WorkQueue("decide", remediator.handle, self.publish, workers=1, patient=True)
         self._notices = Notices(settings)
-        notify = Lane("notify", self._notify, self.publish, workers=1)
+        notify = WorkQueue("notify", self._notify, self.publish, workers=1)
         # Most notices and audit entries are reported once, so they wait here for a pager or a store that is down.
-        self._overdue = Lane("notify-again", self._notify_again, self.publish, workers=1, patient=True, ordered=False)
-        self._lanes = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
+        self._overdue = WorkQueue(
+            "notify-again", self._notify_again, self.publish, workers=1, patient=True, ordered=False
+        )
+        self._queues = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
 
     @classmethod
     def prepare(cls, settings: Settings, say: Callable[[str], None]) -> str:
@@ -42,13 +44,13 @@ class Embedded(Pipeline):
         return f"Snapshots go to {settings.store_location}"
 
     def start(self) -> None:
-        for lane in (*self._lanes.values(), self._overdue):
-            lane.start()
+        for queue in (*self._queues.values(), self._overdue):
+            queue.start()
 
     def lead(self, stop: threading.Event) -> None:
-        site = parts.site(self.settings)
-        backlog = self._lanes[Topic.FINDINGS]
-        Forwarder(site.name, site.kube, self.publish, self.settings.tick_seconds, backlog).start(stop)
+        cluster = parts.guarded_cluster(self.settings)
+        backlog = self._queues[Topic.FINDINGS]
+        Forwarder(cluster.name, cluster.kube, self.publish, self.settings.tick_seconds, backlog).start(stop)
         alerts.listen_for_answers(self.settings, self.publish, stop)
 
     def publish(self, event: Event) -> None:
@@ -58,7 +60,7 @@ class Embedded(Pipeline):
             for finding in classify(event):
                 self.publish(finding)
         else:
-            self._lanes[payload.topic].put(event)
+            self._queues[payload.topic].put(event)
 
     def _notify(self, event: Event) -> list[Event]:
         """Retrying here would keep the release's next alert waiting, even from an outlet that works."""

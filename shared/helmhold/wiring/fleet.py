@@ -5,15 +5,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from helmhold.adapters.bus import Handler
 from helmhold.adapters.kubeconfig import Connection, connect
 from helmhold.adapters.kubernetes import Forbidden, Kube, Unreachable
-from helmhold.adapters.snapshots import Snapshots
+from helmhold.adapters.queues import Handler
+from helmhold.guard.remediate import Remediator
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event
+from helmhold.recovery.snapshots import Snapshots
 from helmhold.settings import Settings
 from helmhold.settings.fleet import ClusterAccess, parse_clusters
-from helmhold.stages.remediate import Remediator
 from helmhold.wiring import parts
 
 # A cluster that hangs can tie up this many of the function's threads, and no more.
@@ -71,8 +71,8 @@ class _Member:
     def _current(self) -> Remediator:
         if not self._remediator or time.monotonic() > self._policy_until:
             kube = self._kube = self._kube or Kube(self._connect(), _READ_SECONDS, _THREADS_PER_CLUSTER)
-            site = replace(parts.registered_site(kube), name=self._name)
-            self._remediator = Remediator(site, self._snapshots, self._retention)
+            cluster = replace(parts.registered_cluster(kube), name=self._name)
+            self._remediator = Remediator(cluster, self._snapshots, self._retention)
             self._policy_until = time.monotonic() + _POLICY_SECONDS
         return self._remediator
 

@@ -2,8 +2,8 @@
 
 from helmhold.adapters.auditlog import AuditLog
 from helmhold.adapters.store import Store
+from helmhold.alerts.pure.auditing import audit_entries
 from helmhold.model.events import Event
-from helmhold.rules.auditing import audit_entries
 from helmhold.settings import Settings
 from helmhold.wiring import alerts
 

@@ -6,19 +6,19 @@ from pyrage.x25519 import Identity, Recipient
 
 from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
 from helmhold.adapters.auditlog import AuditLog
-from helmhold.adapters.bus import Publish
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.queues import Publish
 from helmhold.adapters.records import Records
 from helmhold.adapters.registration import registered_as
-from helmhold.adapters.snapshots import Snapshots
 from helmhold.adapters.store import Store
+from helmhold.guard.gate import Gate
+from helmhold.guard.remediate import Remediator
 from helmhold.model.errors import HelmholdError
+from helmhold.recovery.snapshots import Snapshots
+from helmhold.releases.reader import GuardedCluster
 from helmhold.settings import Settings
-from helmhold.stages.gate import Gate
-from helmhold.stages.remediate import Remediator
-from helmhold.stages.survey.releases import Site
 from helmhold.wiring.clusters import kube
 
 # Mostly waiting on the API server, and on reads that they share.
@@ -32,14 +32,14 @@ def holds(client: Kube) -> Holds:
     return Holds(client)
 
 
-def site(settings: Settings, client: Kube | None = None) -> Site:
+def guarded_cluster(settings: Settings, client: Kube | None = None) -> GuardedCluster:
     policy, client = settings.load_policy(), client or kube(settings)
-    return Site(settings.cluster or client.context, client, Records(client), policy)
+    return GuardedCluster(settings.cluster or client.context, client, Records(client), policy)
 
 
-def registered_site(client: Kube) -> Site:
+def registered_cluster(client: Kube) -> GuardedCluster:
     name, policy = registered_as(client)
-    return Site(name, client, Records(client), policy)
+    return GuardedCluster(name, client, Records(client), policy)
 
 
 def cluster_name(client: Kube) -> str:
@@ -53,11 +53,11 @@ def cluster_name(client: Kube) -> str:
 def gate(settings: Settings, publish: Publish) -> Gate:
     # Its own pool, so that no other stage can keep it waiting for a connection.
     client = Kube(connect(settings.context), _GATE_READ_SECONDS, GATE_THREADS)
-    return Gate(site(settings, client), publish)
+    return Gate(guarded_cluster(settings, client), publish)
 
 
 def remediator(settings: Settings) -> Remediator:
-    return Remediator(site(settings), snapshot_writer(settings), settings.retention)
+    return Remediator(guarded_cluster(settings), snapshot_writer(settings), settings.retention)
 
 
 def audit_log(settings: Settings) -> AuditLog:

@@ -4,6 +4,7 @@ from typing import Any
 
 from helmhold.model.base import dig
 from helmhold.model.errors import HelmholdError
+from helmhold.model.hold import HOLD
 
 
 class Unreachable(HelmholdError):
@@ -28,6 +29,14 @@ class Forbidden(ApiError):
     pass
 
 
+class Held(Forbidden):
+    """Our own gate refused the request."""
+
+    def __init__(self, code: int, message: str, hold: str) -> None:
+        super().__init__(code, message)
+        self.hold = hold
+
+
 class Conflict(ApiError):
     pass
 
@@ -37,6 +46,10 @@ def api_error(code: int, status: Any) -> ApiError:
     match code:
         case 401:
             return Forbidden(code, f"the cluster does not accept our credentials: {message}")
+        case 403 if (dig(status, "details", "group"), dig(status, "details", "kind")) == HOLD and dig(
+            status, "details", "name"
+        ):
+            return Held(code, message, dig(status, "details", "name"))
         case 403:
             return Forbidden(code, message if "denied" in message else f"missing permission: {message}")
         case 404:

@@ -1,3 +1,4 @@
+# Unknown fields are preserved throughout, so that an older replica which registers this again prunes nothing.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -28,57 +29,156 @@ spec:
           required: [spec]
           properties:
             spec:
-              description: The case. Only round, lastRefusal and decision can change.
+              description: What was attempted, and the answer. Only round, lastRefusal and decision can change.
               type: object
               x-kubernetes-preserve-unknown-fields: true
               required: [cluster, rule, operation, message, requester, fingerprint]
               properties:
-                cluster: {type: string}
-                rule: {type: string}
-                operation: {type: string}
-                message: {type: string}
-                requester: {type: string}
-                fingerprint: {type: string}
-                release:
+                cluster: {type: string, description: The cluster's name in alerts and snapshots.}
+                rule: {type: string, description: "Why it is held, such as uninstall or namespace-deleted."}
+                operation: {type: string, description: "uninstall, upgrade, delete, planned or hand-over."}
+                message: {type: string, description: What the operation would do.}
+                requester: {type: string, description: The Kubernetes user who first attempted it.}
+                fingerprint: {type: string, description: A hash that every retry of the operation shares.}
+                target: {type: string, description: "What the operation changes things to, such as a new release name."}
+                fix: {type: string, description: How to get what was probably meant without the loss.}
+                managerSpec: {type: string, description: "A hash of the manager's spec, where an edit to it ends the Hold."}
+                approvalSeconds: {type: integer, description: How long an approval lasts unless it names its own end.}
+                round: {type: integer, default: 1, description: Goes up when a new attempt reopens the Hold.}
+                release: &release
+                  description: A release as it stood when the Hold was opened.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
-                    name: {type: string}
-                    namespace: {type: string}
+                    name: {type: string, description: The release's name.}
+                    namespace: {type: string, description: The namespace of its objects.}
+                    storageNamespace: {type: string, description: The namespace of its Helm records.}
+                    revision: {type: integer, description: The revision that is running.}
+                    chart: {type: string, description: The name of that revision's chart.}
+                    chartVersion: {type: string, description: The version of that revision's chart.}
+                    attemptedVersion: {type: string, description: The chart version of a newer revision that failed.}
+                    installedAt: {type: string, format: date-time, description: When it was first installed.}
+                    records: {type: array, items: {type: string}, description: UIDs of its running and newest records.}
+                    remote: {type: string, description: "The cluster that has its records, if that is another one."}
+                    manager:
+                      description: The object that drives Helm for it, such as a HelmRelease.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties: &reference
+                        group: &group {type: string, description: "The API group, which is empty for the core group."}
+                        kind: &kind {type: string, description: The object's kind.}
+                        namespace: &namespace {type: string, description: "Its namespace, if it has one."}
+                        name: &name {type: string, description: Its name.}
+                        uid: {type: string, description: Its UID.}
+                otherReleases: {type: array, items: *release, description: The other releases that the operation takes.}
+                deleted:
+                  description: The object whose delete was refused. helmhold deletes it once that is approved.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties: *reference
+                managerNotes:
+                  description: What to know about the release's manager.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    pause: {type: string, description: What else pausing it stops.}
+                    handOver: {type: string, description: What to know before removing it.}
                 stakes:
                   description: What would be lost.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                round:
-                  description: Goes up when a new attempt reopens the case.
-                  type: integer
-                  default: 1
+                  properties:
+                    data:
+                      description: The objects that hold data.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          key:
+                            description: Which object it is.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            properties: {group: *group, kind: *kind, namespace: *namespace, name: *name}
+                          size: {type: string, description: The size of a claim or volume.}
+                          volume: {type: string, description: The volume that a claim is bound to.}
+                          reclaimPolicy: {type: string, description: The reclaim policy of that volume.}
+                          instances: {type: integer, description: How many custom resources go with a CRD.}
+                          scaledTo: {type: integer, description: The replicas that a StatefulSet is scaled down to.}
+                    deleteHooks: {type: array, items: {type: string}, description: The delete hooks that would run.}
+                    otherObjects: {type: integer, description: How many objects without data would be deleted.}
+                    kept: {type: array, items: {type: string}, description: Objects that a resource policy spares.}
+                    ungated:
+                      description: Objects that no webhook is asked about, which an admission policy guards instead.
+                      type: array
+                      items: {type: string}
                 lastRefusal:
+                  description: The latest attempt.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   required: [at, by]
                   properties:
-                    at: {type: string, format: date-time}
-                    by: {type: string}
-                    record: {type: string}
-                    writer: {type: string}
+                    at: {type: string, format: date-time, description: When it was made.}
+                    by: {type: string, description: The Kubernetes user who made it.}
+                    record: {type: string, description: The UID of the Helm record that it tried to set to uninstalling.}
+                    writer: {type: string, description: The field manager of that write.}
                 decision:
                   description: The answer. It counts only in the round that it names.
                   type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   required: [answer, by, at]
                   properties:
-                    answer: {type: string, enum: [approve, reject, resume, hand-over]}
-                    by: {type: string, minLength: 1}
-                    at: {type: string, format: date-time}
-                    via: {type: string, default: kubectl}
-                    reason: {type: string, maxLength: 2000}
-                    round: {type: integer, default: 1}
-                    until: {type: string, format: date-time}
-                    withoutSnapshot: {type: boolean, default: false}
+                    answer: {type: string, enum: [approve, reject, resume, hand-over], description: What was decided.}
+                    by: {type: string, minLength: 1, description: Who decided. It must be the caller's own user name.}
+                    at: {type: string, format: date-time, description: When it was decided.}
+                    via: {type: string, default: kubectl, description: "Where it was given: cli, slack or kubectl."}
+                    reason: {type: string, maxLength: 2000, description: "Why, for the audit log."}
+                    round: {type: integer, default: 1, description: The round that it answers.}
+                    until: {type: string, format: date-time, description: When an approval ends.}
+                    withoutSnapshot: {type: boolean, default: false, description: Go ahead although there is no snapshot.}
             status:
-              description: What helmhold has done about the case.
+              description: What helmhold has done about it.
               type: object
               x-kubernetes-preserve-unknown-fields: true
               properties:
-                state: {type: string}
-                pause: {type: string}
-                snapshot: {type: string}
+                round: {type: integer, description: The round that this status is of. An earlier one does not count.}
+                openedAt: {type: string, format: date-time, description: When that round began.}
+                state:
+                  description: securing, waiting, approved, done, rejected, resumed, handed-over, withdrawn or expired.
+                  type: string
+                pause: {type: string, description: "paused, already-paused, lifted, not-needed or failed."}
+                snapshot: {type: string, description: The id of the first release's verified snapshot.}
+                otherSnapshots: {type: array, items: {type: string}, description: Those of the other releases.}
+                snapshotOf: {type: string, description: A hash of the records that the snapshots were taken of.}
+                snapshotError: {type: string, description: Why there is no snapshot.}
+                inspectedAt:
+                  description: The last look for objects that a refused uninstall took anyway.
+                  type: string
+                  format: date-time
+                repairs: {type: array, items: {type: string}, description: What helmhold put back or stopped.}
+                hadBegun: {type: boolean, description: An approved uninstall was stopped part of the way.}
+                blocked: {type: string, description: Why the next step cannot be taken yet.}
+                outcome:
+                  description: How it ended.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    state: {type: string, description: "done, handed-over, withdrawn or expired."}
+                    at: {type: string, format: date-time, description: When it ended.}
+                    reason: {type: string, description: Why it ended.}
+                    unapproved: {type: boolean, description: The operation went ahead although nobody approved it.}
+                conditions:
+                  description: >-
+                    Secured means that the pause is set and the snapshot is verified. Answered and Approved follow the
+                    decision. Settled means that it neither waits for an answer nor has an approved operation to finish.
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    required: [type, status]
+                    properties:
+                      type: {type: string, description: "Secured, Answered, Approved or Settled."}
+                      status: {type: string, description: True or False.}
+                      reason: {type: string, description: The Hold's state.}
+                      lastTransitionTime: {type: string, format: date-time, description: When the status last changed.}
+                      observedGeneration: {type: integer, description: The generation of the Hold that it is about.}

@@ -26,7 +26,8 @@ spec:
     - expression: >-
         !variables.answered || !(object.spec.decision.answer in ['approve', 'hand-over']) ||
         !variables.hasLocalRecords ||
-        (oldObject != null && has(oldObject.status) && has(oldObject.status.snapshot)) ||
+        (oldObject != null && has(oldObject.status) && has(oldObject.status.snapshot) &&
+          oldObject.status.?round.orValue(1) == object.spec.round) ||
         (object.spec.decision.withoutSnapshot && has(object.spec.decision.reason) && object.spec.decision.reason != '')
       message: there is no verified snapshot yet; overriding that takes withoutSnapshot and a reason
       reason: Forbidden

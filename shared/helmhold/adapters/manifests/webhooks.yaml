@@ -5,7 +5,7 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: helmhold
 webhooks:
-  # Line 1: a write that would make a manager uninstall is stored already paused.
+  # The manager webhook: a write that would make a manager uninstall is stored already paused.
   - name: managers.helmhold.dev
     failurePolicy: Ignore
     matchConditions:
@@ -14,7 +14,7 @@ webhooks:
           object.?spec != oldObject.?spec ||
           (oldObject.metadata.?annotations[?'helmhold.dev/paused'].hasValue() &&
             object.metadata.?annotations != oldObject.metadata.?annotations)
-  # Line 2: Helm's storage. It mutates only to note on a mark that the gate let it through.
+  # The storage webhook sees Helm's writes to its records. It mutates only to note on a mark that the gate let it through.
   - name: records.helmhold.dev
     failurePolicy: Ignore
     rules:
@@ -33,7 +33,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: helmhold
 webhooks:
-  # Line 3: whatever the other two missed is stopped here, so these fail closed.
+  # The object webhooks stop whatever the other two missed, so they fail closed.
   - name: objects.helmhold.dev
     failurePolicy: Fail
     rules:
@@ -80,7 +80,7 @@ webhooks:
     matchConditions:
       - name: not-the-namespace-controller
         expression: request.userInfo.username != 'system:serviceaccount:kube-system:namespace-controller'
-  # It can delete one of these, and a refused prune fails the upgrade.
+  # Pruning can delete one of these, and a refused prune fails the upgrade.
   - name: record-deletes.helmhold.dev
     failurePolicy: Ignore
     rules:

@@ -19,8 +19,8 @@ from helmhold.model.keys import Kind
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
 from helmhold.model.text import listed
+from helmhold.recovery.restore import Restoration, as_new, carry_out_restore, prepare_restore
 from helmhold.settings import Settings, load_settings
-from helmhold.stages.restore import Restoration, as_new, carry_out_restore, prepare_restore
 from helmhold.wiring import clusters, parts
 
 

@@ -1,0 +1,92 @@
+"""Turns a click into decisions. It knows no cluster and no store: remediate judges whether the question stands."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection
+
+from cachetools import TTLCache, cached
+
+from helmhold.alerts.pure.clicks import Click, click_objection, decisions, read_click
+from helmhold.model.base import Json, utc_now
+from helmhold.model.errors import HelmholdError, Refused
+from helmhold.model.events import Event
+
+log = logging.getLogger(__name__)
+
+PublishAll = Callable[[list[Event]], None]
+
+# Slack shows an error unless it is answered within 3 s, and a function has no CPU once it has answered.
+_WORK_SECONDS, _REPLY_SECONDS = 1.9, 0.6
+# How long someone who has left the group can still answer.
+_GROUP_SECONDS = 60
+_CLICK_SECONDS = 600
+
+
+class Approver:
+    def __init__(
+        self,
+        team: str,
+        users: Collection[str],
+        read_group: Callable[[], Collection[str]] | None,
+        publish: PublishAll,
+        respond: Callable[[str, str], None],
+    ) -> None:
+        self._team = team
+        self._users = users
+        self._group = cached(TTLCache(1, _GROUP_SECONDS), lock=threading.Lock())(read_group or frozenset)
+        self._publish = publish
+        self._respond = respond
+        # Spares a replay the round trip. One that reaches another process is declined by remediate.
+        self._handled: TTLCache[str, bool] = TTLCache(10_000, _CLICK_SECONDS)
+        self._guard = threading.Lock()
+
+    def handle(self, payload: Json) -> None:
+        """Take an interaction that is known to come from Slack. Returns in time to acknowledge it."""
+        if not (click := read_click(payload)):
+            return
+        if click.team != self._team:
+            raise Refused("the click is from another Slack workspace than HELMHOLD_SLACK_TEAM")
+        settled = threading.Event()
+
+        def answer() -> None:
+            reply = self._answer(click)
+            settled.set()
+            if reply:
+                self._respond(click.response_url, reply)
+
+        if not _finishes(answer, _WORK_SECONDS) and not settled.is_set():
+            slow = "Your answer is taking a while. It counts once the message shows it; if it does not, answer again."
+            _finishes(lambda: self._respond(click.response_url, slow), _REPLY_SECONDS)
+
+    def _answer(self, click: Click) -> str | None:
+        """What to tell the person, where the message itself will not soon say it."""
+        try:
+            events = self._admit(click)
+        except HelmholdError as error:
+            log.warning("approve: did not take `%s` from %s: %s", click.answer, click.user, error)
+            return f"Nothing changed: {error}."
+        try:
+            self._publish(events)
+        except HelmholdError as error:
+            log.warning("approve: %s", error)
+            return "Your answer may not have been delivered. If the message does not change, answer again."
+        log.info("approve: passed on `%s` from %s for %d Holds", click.answer, click.user, len(events))
+        return f"Sent for {len(events)} Holds. The message will show each outcome." if len(events) > 1 else None
+
+    def _admit(self, click: Click) -> list[Event]:
+        with self._guard:
+            if click.id in self._handled:
+                raise Refused("this click has been handled already")
+            self._handled[click.id] = True
+        now = utc_now()
+        if problem := click_objection(click, click.user in self._users or click.user in self._group(), now):
+            raise Refused(problem)
+        return decisions(click, now)
+
+
+def _finishes(work: Callable[[], None], seconds: float) -> bool:
+    """The work carries on if it does not."""
+    thread = threading.Thread(target=work, name="approve", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return not thread.is_alive()

@@ -1,0 +1,112 @@
+"""Tells people, once for each thing worth telling. Any number of processes can share one store."""
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Protocol
+
+from helmhold.adapters.store import Store
+from helmhold.alerts.notify import state
+from helmhold.alerts.notify.attempts import attempt_all
+from helmhold.alerts.notify.heartbeats import Heartbeats
+from helmhold.alerts.pure.updates import AlertUpdate, hold_update, notice_update, observed_update
+from helmhold.model.base import utc_now
+from helmhold.model.errors import HelmholdError
+from helmhold.model.events import AnswerDeclined, Event, HoldReport, Notice, Passed, Tick
+
+log = logging.getLogger(__name__)
+
+# A large fleet ticks many times a second.
+_FLUSH_EVERY = timedelta(seconds=1)
+_CHECK_EVERY = timedelta(minutes=1)
+_PRUNE_EVERY = timedelta(hours=6)
+
+
+class Outlet(Protocol):
+    def tell(self, update: AlertUpdate) -> None:
+        """Takes repeats and stale news, and says only what is new."""
+
+    def flush(self, eager: bool) -> None:
+        """Say what was kept back."""
+
+
+class _Interval:
+    def __init__(self, length: timedelta, first: datetime) -> None:
+        self._length = length
+        self._next = first
+
+    def has_passed(self, now: datetime) -> bool:
+        if passed := now >= self._next:
+            self._next = now + self._length
+        return passed
+
+
+class Notifier:
+    def __init__(
+        self,
+        store: Store,
+        outlets: Sequence[Outlet],
+        decline: Callable[[str, AnswerDeclined], None] | None,
+        silent_after: timedelta,
+        clock: state.Clock = utc_now,
+    ) -> None:
+        self._store = store
+        self._outlets = outlets
+        self._decline = decline
+        self._heartbeats = Heartbeats(store, silent_after) if silent_after else None
+        self._clock = clock
+        self._flushing = _Interval(_FLUSH_EVERY, clock())
+        self._pruning = _Interval(_PRUNE_EVERY, clock())
+        # Not at the first tick: after an outage of our own, the other clusters' ticks are right behind it.
+        self._checking = _Interval(_CHECK_EVERY, clock() + _CHECK_EVERY)
+
+    def handle(self, event: Event) -> list[Event]:
+        cluster, now = event.cluster, self._clock()
+        match event.payload:
+            case HoldReport(hold=hold):
+                if update := hold_update(cluster, hold, now):
+                    self._tell(update)
+            case Notice() as notice:
+                self._tell(notice_update(cluster, notice))
+            case Passed(would_hold=True) as passed:
+                self._tell(observed_update(cluster, passed))
+            case Passed(case=case, reason=reason):
+                log.info("allowed %s of %s by %s: %s", case.rule, case.subject, case.requester, reason)
+            case AnswerDeclined() as declined:
+                log.info("an answer by %s changed nothing: %s", declined.answered.by, declined.reason)
+                if self._decline:
+                    self._decline(cluster, declined)
+            case Tick(at=at):
+                self._tick(cluster, min(at, now), now)
+        return []
+
+    def sweep(self) -> None:
+        """The work that time alone brings. Ticks do it too, but a fleet that has gone silent sends none."""
+        attempt_all((self._check_heartbeats, partial(self._flush, eager=True), self._prune))
+
+    def _tick(self, cluster: str, at: datetime, now: datetime) -> None:
+        steps: list[Callable[[], None]] = [partial(self._heartbeats.hear, cluster, at)] if self._heartbeats else []
+        if self._checking.has_passed(now):
+            steps += [self._check_heartbeats, self._prune]
+        if self._flushing.has_passed(now):
+            steps.append(partial(self._flush, eager=False))
+        try:
+            attempt_all(steps)
+        except HelmholdError as error:
+            # The next tick is the retry.
+            log.warning("notify: %s", error)
+
+    def _tell(self, update: AlertUpdate) -> None:
+        attempt_all(partial(outlet.tell, update) for outlet in self._outlets)
+
+    def _flush(self, eager: bool) -> None:
+        attempt_all(partial(outlet.flush, eager) for outlet in self._outlets)
+
+    def _check_heartbeats(self) -> None:
+        if self._heartbeats:
+            self._heartbeats.check(self._tell, self._clock())
+
+    def _prune(self) -> None:
+        if self._pruning.has_passed(self._clock()):
+            state.prune(self._store, self._clock())

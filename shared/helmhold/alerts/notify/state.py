@@ -1,0 +1,63 @@
+"""notify's corner of the store. A new format gets a new prefix."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from helmhold.adapters.store import Store
+
+log = logging.getLogger(__name__)
+
+Clock = Callable[[], datetime]
+T = TypeVar("T")
+R = TypeVar("R")
+M = TypeVar("M", bound=BaseModel)
+
+ROOT = "notify/v1"
+SAID, SEEN, INBOX, GROUPS, LOCKS = (f"{ROOT}/{name}" for name in ("said", "seen", "inbox", "groups", "turns"))
+HEARD = f"{ROOT}/heard"
+
+# Longer than a cluster keeps a settled Hold, which a resync would otherwise announce again.
+_KEEP = timedelta(days=45)
+_PARALLEL = 16
+
+
+def read(store: Store, path: str, model: type[M]) -> M | None:
+    """What cannot be read counts as missing: that repeats an alert, where an error would block it."""
+    content = store.get(path)
+    try:
+        return None if content is None else model.model_validate_json(content)
+    except ValidationError:
+        log.warning("ignoring %s in the store, which is damaged", path)
+        return None
+
+
+def write(store: Store, path: str, value: BaseModel) -> None:
+    store.put(path, value.model_dump_json().encode())
+
+
+def shard(folder: str, name: str) -> str:
+    """A folder store never removes a directory, so names share a fixed number of them."""
+    return f"{folder}/{name[:2]}/{name}"
+
+
+def paths_of(store: Store, folder: str, name: str) -> list[str]:
+    stem = shard(folder, name)
+    return [path for path in store.paths(stem.rpartition("/")[0]) if path.startswith(f"{stem}.")]
+
+
+def for_each(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """A bucket takes tens of milliseconds a call, and a storm makes thousands."""
+    if len(items) < _PARALLEL:
+        return [call(item) for item in items]
+    with ThreadPoolExecutor(_PARALLEL) as pool:
+        return list(pool.map(call, items))
+
+
+def prune(store: Store, now: datetime) -> None:
+    for folder in (SAID, SEEN, INBOX, GROUPS, LOCKS):
+        for_each(store.delete, store.written_before(folder, now - _KEEP))

@@ -1,0 +1,1 @@
+"""What alerts say, and how they are grouped."""

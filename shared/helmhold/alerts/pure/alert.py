@@ -1,0 +1,223 @@
+"""What an alert says, whatever shows it. The text is plain; each medium escapes it in its own way."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from helmhold.guard.pure.answers import available_answers, cause_persists, pauses_manager, why_unrecognised
+from helmhold.managers.retries import is_controller
+from helmhold.model.case import Case, Operation, Release, Rule
+from helmhold.model.events import Notice, Passed
+from helmhold.model.hold import Answer, Hold, Pause, State
+from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
+from helmhold.model.stakes import DataObject
+from helmhold.model.text import counted, listed
+
+NO_VOLUME_DATA = "Volume data is not backed up."
+_MAX_DATA_LINES = 12
+
+
+@dataclass(frozen=True)
+class Choice:
+    answer: Answer
+    consequence: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Alert:
+    title: str
+    headline: str
+    # Labelled facts, in reading order. A label can repeat.
+    facts: tuple[tuple[str, str], ...] = ()
+    choices: tuple[Choice, ...] = ()
+
+
+def hold_alert(hold: Hold, now: datetime) -> Alert:
+    spec, status = hold.spec, hold.status
+    facts = [
+        ("What", spec.message),
+        ("Who", spec.last_refusal.by if spec.last_refusal else spec.requester),
+        *_release_facts(spec.releases),
+        *(("At stake", line) for line in stakes_lines(spec)),
+        ("Pause", _pause_line(hold)),
+        ("Snapshot", _snapshot_line(hold)),
+        *(("Repaired", repair) for repair in status.repairs),
+        ("Blocked", why_unrecognised(hold) if hold.unrecognised else status.blocked or ""),
+        ("Fix", spec.fix if hold.is_open(now) else ""),
+        ("Hand-over", spec.manager_notes.hand_over if hold.answer == Answer.HAND_OVER else ""),
+        ("Answer", _decision_line(hold)),
+    ]
+    choices = tuple(
+        Choice(answer, consequence(hold, answer), f"helmhold {answer} {hold.id}")
+        for answer in available_answers(hold, now)
+    )
+    title = f"{subject_line(spec)}: {spec.rule} ({hold.state(now)})"
+    return Alert(title, headline(hold, now), _filled(facts), choices)
+
+
+def notice_alert(cluster: str, notice: Notice) -> Alert:
+    snapshot = f"{notice.snapshot}, verified. {NO_VOLUME_DATA}" if notice.snapshot else f"None. {NO_VOLUME_DATA}"
+    facts = [*_release_facts((notice.release,)), ("Snapshot", snapshot), ("Fix", notice.fix)]
+    return Alert(f"{cluster} {notice.release}: {notice.rule}", notice.message, _filled(facts))
+
+
+def observed_alert(passed: Passed) -> Alert:
+    case = passed.case
+    facts = [
+        ("What", case.message),
+        ("Who", case.requester),
+        *_release_facts(case.releases),
+        *(("At stake", line) for line in stakes_lines(case)),
+        ("Note", NO_VOLUME_DATA),
+    ]
+    summary = "Observe mode: this was not stopped. In enforce mode it would have been held."
+    return Alert(f"{subject_line(case)}: {case.rule} (would have held)", summary, _filled(facts))
+
+
+def subject_line(case: Case) -> str:
+    return f"{case.cluster} {subject_name(case)}"
+
+
+def subject_name(case: Case) -> str:
+    more = f" and {len(case.other_releases)} more" if case.other_releases else ""
+    return f"{case.release or case.deleted}{more}"
+
+
+def headline(hold: Hold, now: datetime) -> str:
+    spec, state, ended = hold.spec, hold.state(now), hold.status.outcome
+    if ended and ended.unapproved:
+        return f"This went ahead without approval: {ended.reason}."
+    if ended:
+        return f"{ended.state.capitalize()}: {ended.reason}."
+    if state == State.APPROVED:
+        return _approved_headline(hold)
+    if spec.operation in (Operation.PLANNED, Operation.HAND_OVER) and not hold.answer:
+        return "Nothing has changed yet."
+    if state == State.EXPIRED:
+        return "The approval was not used in time."
+    if not spec.local_releases and spec.release:
+        intact = f"Nothing was deleted from here. The records are in {spec.release.remote}."
+    elif hold.status.had_begun:
+        intact = "The uninstall had begun, so some objects may be gone; an upgrade creates them again."
+    else:
+        intact = "Nothing is lost." if hold.status.repairs else "Nothing was deleted."
+    following = {
+        State.REJECTED: "The release is kept.",
+        State.RESUMED: "Fix forward; an uninstall is still refused.",
+    }
+    return f"{intact} {following.get(state, 'It stays held until someone answers.')}"
+
+
+def consequence(hold: Hold, answer: Answer) -> str:
+    spec = hold.spec
+    match answer:
+        case Answer.APPROVE if spec.deleted:
+            return f"Delete {spec.deleted}"
+        case Answer.APPROVE if spec.operation == Operation.UPGRADE:
+            return "Upgrade and delete the data objects"
+        case Answer.APPROVE if spec.operation == Operation.PLANNED:
+            return "Allow the planned work"
+        case Answer.APPROVE:
+            return "Uninstall the release"
+        case Answer.REJECT:
+            return "Keep the release, paused" if pauses_manager(hold) and cause_persists(hold) else "Keep everything"
+        case Answer.RESUME:
+            return "Unpause to fix forward"
+        case Answer.HAND_OVER:
+            return f"Remove the {spec.managers[0].kind}, keep the release"
+
+
+def stakes_lines(case: Case) -> list[str]:
+    stakes = case.stakes
+    if case.rule == Rule.RECORD_DELETED:
+        return ["the Helm record", *(f"no longer tracked: {item.key}" for item in stakes.data[:_MAX_DATA_LINES])]
+    lines = [data_line(item) for item in stakes.data[:_MAX_DATA_LINES]]
+    if len(stakes.data) > _MAX_DATA_LINES:
+        lines.append(counted(len(stakes.data) - _MAX_DATA_LINES, "more data object"))
+    if stakes.delete_hooks:
+        lines.append(f"delete hooks would run: {listed(stakes.delete_hooks)}")
+    if stakes.other_objects:
+        lines.append(counted(stakes.other_objects, "other object" if lines else "object") + ", and the Helm history")
+    if stakes.kept:
+        lines.append(f"would stay, by resource policy: {listed(stakes.kept)}")
+    if any(release.remote for release in case.releases):
+        lines.append("unknown: the release's objects are in another cluster")
+    return lines
+
+
+def data_line(item: DataObject) -> str:
+    kind, notes = item.key.group_kind, [item.size]
+    if kind in (CLAIM, VOLUME):
+        fate = {"Delete": "the data goes with it", "Retain": "the data stays on the volume"}
+        volume = f"volume {item.volume}, " if item.volume else ""
+        policy = item.reclaim_policy
+        notes.append(
+            f"{volume}reclaim policy {policy}: {fate.get(policy, 'the data is wiped')}" if policy else "not bound"
+        )
+    elif kind == CRD:
+        notes.append("instances not counted" if item.instances is None else counted(item.instances, "live instance"))
+    elif kind == NAMESPACE:
+        notes.append("everything in it")
+    elif item.scaled_to is not None:
+        notes.append(f"scaled down to {item.scaled_to}, which deletes the other replicas' claims")
+    details = "; ".join(note for note in notes if note)
+    return f"{item.key} ({details})" if details else str(item.key)
+
+
+def _approved_headline(hold: Hold) -> str:
+    spec, until = hold.spec, hold.approved_until
+    if until is None:
+        return "Handing over: the manager is being removed, and the release stays."
+    if spec.deleted:
+        return f"Approved. helmhold is deleting {spec.deleted}."
+    by_hand = spec.operation == Operation.PLANNED or not (spec.target or is_controller(spec.requester))
+    return f"Approved until {until:%Y-%m-%d %H:%M} UTC. " + (
+        "Run the operation now; it will not be held again." if by_hand else "Its next try goes through."
+    )
+
+
+def _release_facts(releases: tuple[Release, ...]) -> list[tuple[str, str]]:
+    if len(releases) != 1:
+        return [("Releases", listed([str(release) for release in releases], limit=10))]
+    release = releases[0]
+    running = f"{release.chart} {release.chart_version}, revision {release.revision}" if release.revision else ""
+    attempted = f" (the upgrade to {release.attempted_version} failed)" if release.attempted_version else ""
+    return [("Running", running + attempted)]
+
+
+def _pause_line(hold: Hold) -> str:
+    if not hold.spec.managers:
+        return ""
+    manager, reach = hold.spec.managers[0], hold.spec.manager_notes.pause
+    lines = {
+        Pause.OURS: f"helmhold paused {manager}. {reach}".strip(),
+        Pause.ALREADY: f"{manager} was already paused by its owner, and helmhold leaves that as it is.",
+        Pause.LIFTED: f"helmhold lifted its pause of {manager}.",
+        Pause.FAILED: f"{manager} could not be paused. Its attempts are refused all the same.",
+    }
+    return lines.get(hold.status.pause or Pause.NOT_NEEDED, "")
+
+
+def _snapshot_line(hold: Hold) -> str:
+    status = hold.status
+    if status.snapshot:
+        found = f"{listed([status.snapshot, *status.other_snapshots])}, verified: Helm history only."
+    elif status.snapshot_error:
+        found = f"FAILED ({status.snapshot_error}). Approval waits for it, or needs --without-snapshot."
+    elif hold.needs_snapshot:
+        found = "Not taken yet."
+    else:
+        found = "None: no Helm records for this are in this cluster."
+    return f"{found} {NO_VOLUME_DATA}"
+
+
+def _decision_line(hold: Hold) -> str:
+    if not (decision := hold.decision):
+        return ""
+    override = ", without a snapshot" if decision.without_snapshot else ""
+    reason = f": {decision.reason}" if decision.reason else ""
+    return f"{decision.answer} by {decision.by} via {decision.via}{override}{reason}"
+
+
+def _filled(facts: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    return tuple((label, text) for label, text in facts if text)

@@ -1,0 +1,152 @@
+"""What notify has to tell about one thing, in a form that can be ordered, grouped and stored."""
+
+from datetime import datetime, timedelta
+
+from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name
+from helmhold.guard.pure.answers import objection
+from helmhold.managers.retries import is_controller
+from helmhold.model.base import Model, digest
+from helmhold.model.case import Case, Operation
+from helmhold.model.events import Notice, Passed
+from helmhold.model.hold import Answer, Hold, State
+from helmhold.model.keys import NAMESPACE
+
+LOST = "gone without approval"
+DAY = timedelta(days=1)
+
+
+class Question(Model):
+    """What a person can answer about a Hold."""
+
+    hold: str
+    id: str
+    round: int
+    opened: datetime
+    # The alert's choices that the Hold would take now, with no override.
+    answers: tuple[Answer, ...]
+    hand_over_warning: str = ""
+
+
+class AlertUpdate(Model):
+    # The thing that it is about. Of two pieces of news with one key, the higher rank is the later.
+    key: str
+    rank: tuple[int, ...] = ()
+    # Changes when there is something new to say, which a controller's retry is not.
+    gist: str = ""
+    # News with one cause shares a message.
+    cause: str
+    cluster: str
+    namespace: str = ""
+    subject: str = ""
+    rule: str
+    status: str
+    alert: Alert
+    data_objects: int = 0
+    question: Question | None = None
+    needs_person: bool = False
+    # Settled long ago, as a resync reports it: worth an edit, and no new message.
+    old: bool = False
+
+
+def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
+    """None while it is too early to tell."""
+    spec, state, ended, decision = hold.spec, hold.state(now), hold.status.outcome, hold.decision
+    asked_for = spec.operation in (Operation.PLANNED, Operation.HAND_OVER)
+    if (state == State.SECURING and not hold.status.blocked) or (asked_for and hold.answer is None):
+        return None
+    # The name inside the report is only a claim.
+    hold = hold.model_copy(update={"spec": spec.model_copy(update={"cluster": cluster})})
+    alert = hold_alert(hold, now)
+    answers = tuple(choice.answer for choice in alert.choices if not objection(hold, choice.answer, False, now))
+    status = str(state)
+    if ended and ended.unapproved:
+        status = LOST
+    elif len(answers) < len(alert.choices):
+        status += ", with no snapshot"
+    settled_at = ended.at if ended else decision.at if decision else now
+    return AlertUpdate(
+        key=digest(cluster, hold.id, hold.uid),
+        rank=_rank(hold, state),
+        gist=digest(spec.round, state, hold.closed, bool(hold.status.snapshot)),
+        cause=digest("hold", _cause(spec)),
+        cluster=cluster,
+        namespace=_namespace(spec),
+        subject=subject_name(spec),
+        rule=spec.rule,
+        status=status,
+        alert=alert,
+        data_objects=len(spec.stakes.data),
+        question=Question(
+            hold=hold.id,
+            id=hold.question,
+            round=spec.round,
+            opened=hold.opened_at,
+            answers=answers,
+            hand_over_warning=spec.manager_notes.hand_over,
+        ),
+        needs_person=state in (State.SECURING, State.WAITING),
+        old=now - settled_at > DAY,
+    )
+
+
+def notice_update(cluster: str, notice: Notice) -> AlertUpdate:
+    return AlertUpdate(
+        key=digest(cluster, notice.fingerprint),
+        cause=digest("notice", notice.rule, str(notice.release)),
+        cluster=cluster,
+        namespace=notice.release.namespace,
+        subject=str(notice.release),
+        rule=notice.rule,
+        status="nothing to answer",
+        alert=notice_alert(cluster, notice),
+    )
+
+
+def observed_update(cluster: str, passed: Passed) -> AlertUpdate:
+    case = passed.case.model_copy(update={"cluster": cluster})
+    # A manager's deletion and the mark that follows it are one operation.
+    about = [release.records or release.manager for release in case.releases] or case.deleted
+    return AlertUpdate(
+        key=digest(cluster, case.rule, case.target, about),
+        cause=digest("observed", _cause(case)),
+        cluster=cluster,
+        namespace=_namespace(case),
+        subject=subject_name(case),
+        rule=case.rule,
+        status="would have held",
+        alert=observed_alert(passed.model_copy(update={"case": case})),
+        data_objects=len(case.stakes.data),
+    )
+
+
+def reminders_due(waited: timedelta, first_after: timedelta) -> tuple[int, timedelta]:
+    """How many reminders a wait has earned, and the wait at which the next is due. Gaps double, up to a day."""
+    count, gap, due, longest = 0, first_after, first_after, max(first_after, DAY)
+    while due <= waited and gap < longest:
+        gap = min(2 * gap, longest)
+        count, due = count + 1, due + gap
+    more = (waited - due) // gap + 1 if due <= waited else 0
+    return count + more, due + more * gap
+
+
+def _rank(hold: Hold, state: State) -> tuple[int, ...]:
+    # An API server's resource versions only grow. The later parts order reports that have none,
+    # and an expiry, which takes no write.
+    version = int(hold.resource_version) if hold.resource_version.isdecimal() else 0
+    answered = int(hold.decision.at.timestamp() * 1000) if hold.decision else 0
+    flags = (state == State.EXPIRED, hold.status.snapshot is not None)
+    return (hold.spec.round, int(hold.closed), version, answered, *map(int, flags))
+
+
+def _cause(case: Case) -> tuple[str, ...]:
+    # A controller that prunes deletes many things for one reason. Otherwise, the same thing happening
+    # to the same release is one change, whichever clusters it reaches.
+    pruned = case.deleted is not None and is_controller(case.requester)
+    return (case.rule, case.operation, case.requester if pruned else subject_name(case))
+
+
+def _namespace(case: Case) -> str:
+    if case.deleted and case.deleted.group_kind == NAMESPACE:
+        return case.deleted.name
+    about = case.release or case.deleted
+    return about.namespace if about else ""

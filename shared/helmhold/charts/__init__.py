@@ -1,0 +1,1 @@
+"""Helm charts, their values and their subcharts. Nothing here has an effect."""

@@ -1,0 +1,1 @@
+"""`check`: what a change to manifests will do to each release."""

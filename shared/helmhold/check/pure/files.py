@@ -1,0 +1,234 @@
+"""Picks the manifests out of a tree that also holds unrelated and templated files."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from helmhold.check.pure.kinds import CHART_USES, MANAGER_KINDS, READ_KINDS, shape_problem
+from helmhold.model.base import dig, digest
+from helmhold.model.documents import Document, Malformed, PastLimit, parse_document, split_documents
+from helmhold.model.errors import BadInput
+from helmhold.model.keys import Kind
+from helmhold.model.placed import Location, Origin
+from helmhold.model.shapes import FLUX_KUSTOMIZATION, KUSTOMIZATION_FILE, misfit
+from helmhold.model.tree import Tree, is_within, joined, parent
+
+KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+MAX_TOTAL_BYTES = 512 * 2**20
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def _naming(kinds: Collection[Kind]) -> re.Pattern[str]:
+    return re.compile(rf"kind\W+(?:\w+\s+)?[\"']?(?:{'|'.join({kind.kind for kind in kinds})})\b")
+
+
+_NAMES_READ_KIND = _naming(READ_KINDS)
+_NAMES_MANAGER = _naming(MANAGER_KINDS)
+_HAS_MANAGER_GROUP = re.compile("|".join(re.escape(kind.group) + r"\\?/v\d" for kind in MANAGER_KINDS))
+
+# Parsed documents by their text. The two sides of a change share nearly all of them.
+Parsed = dict[str, Document | Malformed]
+
+
+@dataclass(frozen=True)
+class Unread:
+    """Something that may hold releases, and that we cannot see into."""
+
+    path: str
+    location: Location
+    why: str
+    # Differs between the sides when it has changed.
+    content: str
+    # False where the rest of the file was read.
+    hides_all: bool
+
+
+class Files:
+    """`starts` are the files and folders to check. A malformed manifest is an error only `within` these paths."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        starts: Collection[str] = (".",),
+        within: Collection[str] = (),
+        parsed: Parsed | None = None,
+    ) -> None:
+        self.tree = tree
+        self.starts = starts
+        self.unread: dict[tuple[str, str], Unread] = {}
+        # Each file that lists a local path that is not there, with that path.
+        self.missing: set[tuple[str, str]] = set()
+        self._within = within
+        self._parsed = {} if parsed is None else parsed
+        self._objects: dict[str, list[Origin]] = {}
+        self._kustomizations: dict[str, Origin | None] = {}
+        self._bytes = 0
+
+    def candidates(self) -> list[str]:
+        found = (
+            self.manifests_under(start) if self.tree.entries(start) is not None else [start] for start in self.starts
+        )
+        return list(dict.fromkeys(path for paths in found for path in paths))
+
+    def manifests_under(self, folder: str) -> list[str]:
+        paths = self.tree.walk(folder, lambda path: not _is_hidden(path))
+        return [path for path in paths if path.lower().endswith(_SUFFIXES) or is_kustomization(path)]
+
+    def text(self, path: str) -> str | None:
+        if (content := self.tree.read(path)) is None:
+            return None
+        self._bytes += len(content)
+        if self._bytes > MAX_TOTAL_BYTES:
+            raise BadInput(f"the manifests come to more than {MAX_TOTAL_BYTES // 2**20} MiB; name a smaller folder")
+        return content.decode("utf-8-sig", "replace")
+
+    def objects(self, path: str) -> list[Origin]:
+        """The objects of the kinds that we read."""
+        if path not in self._objects:
+            self._objects[path] = self._read_objects(path)
+        return self._objects[path]
+
+    def kustomization(self, folder: str) -> Origin | None:
+        if folder not in self._kustomizations:
+            name = next((name for name in KUSTOMIZATION_NAMES if name in (self.tree.entries(folder) or ())), None)
+            self._kustomizations[folder] = self._read_kustomization(joined(folder, name)) if name else None
+        return self._kustomizations[folder]
+
+    def documents(self, text: str) -> list[Document]:
+        """Raises Malformed."""
+        found = (self._parse(offset, piece) for offset, piece in split_documents(text))
+        return [document for document in found if document.body is not None]
+
+    def note(self, path: str, line: int, why: str, content: str, hides_all: bool = True) -> None:
+        unread = Unread(path, Location(self.tree.shown(path), line), why, digest(content.strip()), hides_all)
+        self.unread.setdefault((path, unread.content), unread)
+
+    def reject(self, path: str, error: Malformed, text: str, matters: bool = True) -> None:
+        """Stop or, for a template or a file that we were not asked about, remember that it was not read."""
+        if not isinstance(error, PastLimit) and (error.templated or self._is_chart_template(path)):
+            if matters:
+                self.note(path, error.line, "is a template", text)
+        elif not self._within or any(is_within(path, folder) for folder in self._within):
+            raise BadInput(f"{self.tree.described(path)}:{error.line}: {error.problem}")
+        elif matters:
+            self.note(path, error.line, "is malformed", text)
+
+    def _read_objects(self, path: str) -> list[Origin]:
+        text, named = self.text(path) or "", path in self.starts
+        if "\0" in text:
+            if named:
+                raise BadInput(f"{self.tree.described(path)}:1: it is not UTF-8 text; save it as UTF-8")
+            self.note(path, 1, "is encrypted or is not UTF-8 text", text)
+            return []
+        found: list[Origin] = []
+        for offset, piece in split_documents(text):
+            has_manager = bool(_HAS_MANAGER_GROUP.search(piece))
+            # A file that was named is read whole, so that garbage does not pass for an empty list of releases.
+            if not (named or has_manager or ("metadata" in piece and _NAMES_READ_KIND.search(piece))):
+                continue
+            matters = has_manager and bool(_NAMES_MANAGER.search(piece))
+            try:
+                if self._is_chart_template(path):
+                    raise Malformed(offset + 1, "", templated=True)
+                items = list(self._parse(offset, piece).items()) if not _is_directive(piece) else ()
+                found += [Origin(path, self.tree.shown(path), item) for item in items if _is_read(item, named)]
+                for item in items if matters else ():
+                    if _is_wrapper(item.body):
+                        content = json.dumps(item.body, sort_keys=True, default=str)
+                        self.note(path, item.locate()[0], "has a release inside another object", content, False)
+            except Malformed as error:
+                self.reject(path, error, piece, matters)
+        return found
+
+    def _read_kustomization(self, path: str) -> Origin | None:
+        text = self.text(path) or ""
+        try:
+            document = next(iter(self.documents(text)), Document({}, None))
+            if Kind.of(document.body if isinstance(document.body, dict) else {}) in READ_KINDS:
+                # People also give this name to a file with a Flux Kustomization.
+                return None
+            if problem := misfit(document.body, KUSTOMIZATION_FILE):
+                raise Malformed(document.locate(problem[0])[0], problem[1])
+        except Malformed as error:
+            self.reject(path, error, text)
+            return None
+        return Origin(path, self.tree.shown(path), document)
+
+    def _parse(self, offset: int, text: str) -> Document:
+        if text not in self._parsed:
+            try:
+                self._parsed[text] = parse_document(text)
+            except Malformed as error:
+                self._parsed[text] = error
+        found = self._parsed[text]
+        if isinstance(found, Malformed):
+            raise type(found)(offset + found.line, found.problem, found.templated)
+        return replace(found, offset=offset)
+
+    def _is_chart_template(self, path: str) -> bool:
+        parts = path.split("/")
+        charts = ("/".join(parts[:index]) or "." for index, part in enumerate(parts) if part == "templates")
+        return any("Chart.yaml" in (self.tree.entries(chart) or ()) for chart in charts)
+
+
+def is_kustomization(path: str) -> bool:
+    return path.rpartition("/")[2] in KUSTOMIZATION_NAMES
+
+
+def folders_above(path: str) -> list[str]:
+    found = [parent(path)]
+    while parent(found[-1]) != found[-1]:
+        found.append(parent(found[-1]))
+    return found
+
+
+def _is_hidden(folder: str) -> bool:
+    name = folder.rpartition("/")[2]
+    return name.startswith(".") or name == "node_modules"
+
+
+def _is_directive(text: str) -> bool:
+    return text.lstrip().startswith("%YAML")
+
+
+def _is_wrapper(body: Any) -> bool:
+    """Such as a ResourceSet, from which a controller makes the manager. A Kustomization holds only patches."""
+    if not isinstance(body, dict) or Kind.of(body) in (*MANAGER_KINDS, FLUX_KUSTOMIZATION):
+        return False
+    return "apiVersion" in body and "metadata" in body and _holds_manager(body)
+
+
+def _holds_manager(value: Any) -> bool:
+    """As an object or as text. A reference to one has no spec."""
+    if isinstance(value, str):
+        return "spec" in value and bool(_HAS_MANAGER_GROUP.search(value) and _NAMES_MANAGER.search(value))
+    if isinstance(value, dict):
+        return ("spec" in value and Kind.of(value) in MANAGER_KINDS) or any(map(_holds_manager, value.values()))
+    return isinstance(value, list) and any(map(_holds_manager, value))
+
+
+def _is_read(item: Document, named: bool) -> bool:
+    """Raises Malformed for an object that we need and cannot use."""
+    body = item.body
+    if not isinstance(body, dict):
+        if named and isinstance(body, str):
+            raise Malformed(item.locate()[0], "this is text, not a manifest")
+        return False
+    kind = Kind.of(body)
+    if kind not in READ_KINDS:
+        for manager in MANAGER_KINDS:
+            if kind == (manager.group, "") and "metadata" in body:
+                raise Malformed(item.locate()[0], "kind is missing")
+            if manager in CHART_USES and kind.kind == manager.kind and "metadata" in body and "apiVersion" not in body:
+                raise Malformed(item.locate()[0], "apiVersion is missing")
+        return False
+    if problem := shape_problem(body):
+        raise Malformed(item.locate(problem[0])[0], problem[1])
+    if not dig(body, "metadata", "name"):
+        if kind in MANAGER_KINDS:
+            raise Malformed(item.locate(("metadata",))[0], "metadata.name is missing")
+        return False
+    return True

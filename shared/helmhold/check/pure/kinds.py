@@ -1,0 +1,27 @@
+"""The kinds that `check` reads, gathered from every manager."""
+
+from collections.abc import Collection
+
+from helmhold.managers import MANAGERS
+from helmhold.model.base import Json
+from helmhold.model.documents import FieldPath
+from helmhold.model.keys import NAMESPACE, Kind
+from helmhold.model.shapes import COMMON_SPECS, METADATA, misfit
+
+_RULES = {kind: rules for kind, manager in MANAGERS.items() if (rules := manager.change_rules())}
+_SPECS = COMMON_SPECS | {kind: spec for rules in _RULES.values() for kind, spec in rules.specs.items()}
+
+READ_KINDS = frozenset(_SPECS)
+MANAGER_KINDS = tuple(kind for rules in _RULES.values() for kind in rules.release_kinds)
+CLUSTER_SCOPED = (NAMESPACE, *(kind for rules in _RULES.values() for kind in rules.cluster_scoped))
+JUDGES = {kind: judge for rules in _RULES.values() for kind, judge in rules.judges.items()}
+CHART_USES = {kind: rules.charts for kind, rules in _RULES.items() if rules.charts}
+
+
+def kinds_to_list(in_manifests: Collection[Kind]) -> list[Kind]:
+    return [kind for rules in _RULES.values() for kind in rules.kinds_to_list(in_manifests)]
+
+
+def shape_problem(obj: Json) -> tuple[FieldPath, str] | None:
+    """The first field of an object that has the wrong type."""
+    return misfit(obj, {"metadata": METADATA, "spec": _SPECS[Kind.of(obj)], "data": dict, "stringData": dict})

@@ -1,0 +1,1 @@
+"""Stops a destructive operation, and sees its Hold through to the end."""

@@ -1,0 +1,65 @@
+"""Gives a Hold its answer."""
+
+from datetime import datetime, timedelta
+
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubernetes import Conflict
+from helmhold.guard.pure.answers import objection
+from helmhold.model.base import utc_now
+from helmhold.model.errors import Refused
+from helmhold.model.events import Answered
+from helmhold.model.hold import Answer, Decision, Hold
+
+# An approval that an outage has delayed must not take effect when nobody is watching any more.
+ANSWER_TRAVELS_FOR = timedelta(minutes=15)
+
+_TRIES = 8
+
+
+def answer_hold(
+    holds: Holds,
+    hold_id: str,
+    question: str,
+    answer: Answer,
+    by: str,
+    via: str,
+    reason: str = "",
+    lasts: timedelta | None = None,
+    without_snapshot: bool = False,
+    at: datetime | None = None,
+) -> Hold:
+    """Answer the Hold as the person saw it. If anyone has answered or reopened it since, nothing changes."""
+    for _ in range(_TRIES):
+        now, hold = utc_now(), holds.get(hold_id)
+        if hold is None:
+            raise Refused(f"Hold {hold_id} no longer exists")
+        if hold.question != question:
+            who = f" ({hold.decision.answer} by {hold.decision.by})" if hold.decision else ""
+            raise Refused(f"Hold {hold.id} has changed since you saw it, and is now {hold.state(now)}{who}")
+        if problem := objection(hold, answer, without_snapshot, now):
+            raise Refused(problem)
+        decision = Decision(
+            answer=answer,
+            by=by,
+            at=at or now,
+            via=via,
+            reason=reason,
+            round=hold.spec.round,
+            until=now + lasts if lasts else None,
+            without_snapshot=without_snapshot and not hold.status.snapshot,
+        )
+        try:
+            return holds.decide(hold, decision)
+        except Conflict:
+            continue
+    raise Refused(f"Hold {hold_id} keeps changing; try again")
+
+
+def relay_answer(holds: Holds, answered: Answered) -> None:
+    hold = holds.get(answered.hold)
+    given = (hold.decision.answer, hold.decision.by, hold.decision.at) if hold and hold.decision else None
+    if given == (answered.answer, answered.by, answered.at):
+        return  # a redelivery of the answer that is in force
+    if utc_now() - answered.at > ANSWER_TRAVELS_FOR:
+        raise Refused("the answer took too long to reach the cluster; give it again")
+    answer_hold(holds, answered.hold, answered.question, answered.answer, answered.by, answered.via, at=answered.at)

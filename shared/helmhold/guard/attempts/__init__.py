@@ -1,0 +1,1 @@
+"""Describes what a request would destroy, so that the rules can decide on it."""

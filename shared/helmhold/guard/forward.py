@@ -1,0 +1,158 @@
+"""Turns a cluster's changes into events."""
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from datetime import datetime, timedelta
+from functools import partial
+
+from helmhold.adapters import metrics
+from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.queues import Publish, WorkQueue
+from helmhold.adapters.records import RECORD_SELECTOR
+from helmhold.adapters.watch import DELETED, LISTED, Watched, Watcher, without_managed_fields
+from helmhold.guard.pure.overrides import OverrideTracker
+from helmhold.guard.pure.steps import needs_attention
+from helmhold.managers import MANAGERS
+from helmhold.managers.base import Manager
+from helmhold.model.base import Json, dig, labels_of, utc_now
+from helmhold.model.errors import BadInput, HelmholdError
+from helmhold.model.events import (
+    Event,
+    HoldChanged,
+    HoldReport,
+    ManagerChanged,
+    Payload,
+    RecordChanged,
+    Tick,
+    WarningSeen,
+)
+from helmhold.model.hold import HOLD, Hold, State
+from helmhold.model.keys import CRD, EVENT, NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.record import RECORD_KINDS, RecordHead, Status
+
+_TICKS_BETWEEN_RESYNCS = 6
+_TICKS_UNTIL_STALLED = 5
+_STALLED = "remediate has not reached this Hold, so there is no snapshot and buttons do nothing. Use the CLI."
+
+
+class Forwarder:
+    def __init__(self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float, backlog: WorkQueue) -> None:
+        """`backlog` is the queue that fills when events are published faster than they are taken."""
+        self._backlog = backlog
+        self._overrides = OverrideTracker()
+        self._cluster = cluster
+        self._kube = kube
+        self._publish = publish
+        self._tick_seconds = tick_seconds
+        self._views: dict[ObjectKey, Json] = {}
+        self._unsettled: dict[str, Hold] = {}
+        self._securing_since: dict[str, datetime] = {}
+
+    def start(self, stop: threading.Event) -> None:
+        # Records are watched by metadata alone, so their bodies never enter this stage.
+        watched = [
+            Watched(HOLD, self._hold_changed, remember=without_managed_fields),
+            *(
+                Watched(kind, self._record_changed, RECORD_SELECTOR, metadata_only=True, remember=_current_record)
+                for kind in RECORD_KINDS
+            ),
+            *(
+                Watched(kind, partial(self._manager_changed, manager), remember=manager.public_view)
+                for kind, manager in MANAGERS.items()
+            ),
+            *(
+                Watched(kind, self._check_overrides, metadata_only=True, remember=_identity)
+                for kind in (NAMESPACE, VOLUME, CRD)
+            ),
+            *(
+                Watched(EVENT, self._warning_seen, fields=_warnings_about(kind), remember=lambda _: None)
+                for kind in MANAGERS
+            ),
+        ]
+        watchers = [Watcher(self._kube, each, stop, self._backlog.await_room) for each in watched]
+        for watcher in watchers:
+            threading.Thread(target=watcher.run, name="watch", daemon=True).start()
+        threading.Thread(target=self._tick, args=(stop, watchers), name="tick", daemon=True).start()
+
+    def _manager_changed(self, manager: Manager, change: str, obj: Json) -> None:
+        self._check_overrides(change, obj)
+        key, view = ObjectKey.of(obj), manager.public_view(obj)
+        previous = self._views.pop(key, None)
+        if change != DELETED:
+            self._views[key] = view
+        # Most writes to a manager are status conditions, which the view leaves out.
+        if view != previous or change in (LISTED, DELETED):
+            self._send(ManagerChanged(manager=view, previous=previous, deleted=change == DELETED))
+
+    def _record_changed(self, change: str, obj: Json) -> None:
+        head = RecordHead.of(obj)
+        if head and head.status in (Status.DEPLOYED, Status.UNINSTALLING):
+            self._check_overrides(change, obj, head.ref)
+        if head and head.status != Status.SUPERSEDED:
+            self._send(RecordChanged(record=head, deleted=change == DELETED))
+
+    def _hold_changed(self, change: str, obj: Json) -> None:
+        self._unsettled.pop(ObjectKey.of(obj).name, None)
+        try:
+            hold = Hold.of(obj)
+        except BadInput:
+            return
+        if change != DELETED and needs_attention(hold, utc_now()):
+            self._unsettled[hold.id] = hold
+        self._send(HoldChanged(hold=hold))
+
+    def _warning_seen(self, change: str, obj: Json) -> None:
+        about = obj.get("involvedObject") or {}
+        if change not in (LISTED, DELETED):
+            key = ObjectKey.at(Kind.of(about), about.get("name", ""), about.get("namespace", ""))
+            self._send(WarningSeen(about=key, reason=str(dig(obj, "reason") or "")))
+
+    def _check_overrides(self, change: str, obj: Json, identity: object = None) -> None:
+        for payload in self._overrides.changes(obj, change == DELETED, identity):
+            self._send(payload)
+
+    def _tick(self, stop: threading.Event, watchers: list[Watcher]) -> None:
+        next_resync = 0.0
+        while not stop.wait(self._tick_seconds):
+            # Before this tick's own events, which would make the queue look busy.
+            if time.monotonic() > next_resync and self._backlog.take_losses():
+                next_resync = time.monotonic() + _TICKS_BETWEEN_RESYNCS * self._tick_seconds
+                for watcher in watchers:
+                    # A list that fails now is made by the watcher itself when the cluster is back.
+                    with contextlib.suppress(HelmholdError):
+                        watcher.announce_all()
+            now, unsettled = utc_now(), list(self._unsettled.values())
+            self._send(Tick(at=now))
+            # Each under its own subject, so that the work stays in order with that release's other events.
+            for hold in unsettled:
+                self._send(HoldChanged(hold=hold))
+            self._report_stalled([hold for hold in unsettled if hold.state(now) == State.SECURING], now)
+            states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
+            for state in State:
+                metrics.OPEN_HOLDS.labels(state).set(states[state])
+        metrics.OPEN_HOLDS.clear()
+
+    def _report_stalled(self, securing: list[Hold], now: datetime) -> None:
+        """Remediate announces a Hold. If it cannot reach this cluster, nobody else would say that one is waiting."""
+        self._securing_since = {hold.question: self._securing_since.get(hold.question, now) for hold in securing}
+        for hold in securing:
+            if now - self._securing_since[hold.question] > _TICKS_UNTIL_STALLED * timedelta(seconds=self._tick_seconds):
+                status = hold.status.model_copy(update={"blocked": _STALLED})
+                self._send(HoldReport(hold=hold.model_copy(update={"stored_status": status})))
+
+    def _send(self, payload: Payload) -> None:
+        self._publish(Event(self._cluster, payload))
+
+
+def _warnings_about(kind: Kind) -> str:
+    return f"type=Warning,involvedObject.kind={kind.kind}"
+
+
+def _current_record(obj: Json) -> Json | None:
+    return None if labels_of(obj).get("status") == Status.SUPERSEDED else without_managed_fields(obj)
+
+
+def _identity(obj: Json) -> Json:
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": {"name": obj["metadata"]["name"]}}

@@ -1,0 +1,175 @@
+"""Reads the facts that the rules ask for, each at most once and none before it is asked for."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.records import RecordGone
+from helmhold.guard.attempts.deletions import deletion_attempt, record_deletion_attempt
+from helmhold.guard.attempts.releases import risk_attempts, uninstall_attempt, upgrade_attempt
+from helmhold.guard.pure.attempt import Attempt
+from helmhold.guard.pure.facts import RequestType, UnseenMark
+from helmhold.managers import MANAGERS
+from helmhold.managers.base import Managed, object_ref
+from helmhold.model.admission import AdmissionRequest
+from helmhold.model.base import annotations_of, is_terminating
+from helmhold.model.case import ORPHANING, Case
+from helmhold.model.errors import BadInput
+from helmhold.model.history import History
+from helmhold.model.hold import Hold
+from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.names import HELM_RELEASE_NAME
+from helmhold.model.record import RecordHead, decode_record
+from helmhold.releases.pure.losses import removal_includes
+from helmhold.releases.reader import ClusterReader
+
+
+class LiveFacts:
+    def __init__(self, reader: ClusterReader, request: AdmissionRequest, after_refusal: bool = False) -> None:
+        """`after_refusal` changes only the order of the reads: the rest of that uninstall is likely to come next."""
+        self.request = request
+        self.now = reader.now
+        self._head = RecordHead.of(request.obj)
+        self.type = RequestType.of(request, self._head)
+        self._reader = reader
+        self._records = reader.records
+        self._holds = Holds(reader.kube)
+        self._after_refusal = after_refusal
+        self._related: dict[str, list[Hold]] = {}
+        self._attempts: dict[frozenset[ReleaseRef], Attempt | None] = {}
+
+    def holds_related_to(self, case: Case) -> list[Hold]:
+        if case.hold_id not in self._related:
+            self._related[case.hold_id] = self._holds.related_to(case)
+        return self._related[case.hold_id]
+
+    def hold_of(self, case: Case) -> Hold | None:
+        return self._holds.get(case.hold_id)
+
+    def attempt(self, leaving: Collection[ReleaseRef] = ()) -> Attempt | None:
+        if (key := frozenset(leaving)) not in self._attempts:
+            self._attempts[key] = self._attempt(leaving)
+        return self._attempts[key]
+
+    def _attempt(self, leaving: Collection[ReleaseRef]) -> Attempt | None:
+        reader, request = self._reader, self.request
+        match self.type:
+            case RequestType.NEW_RECORD if self.history:
+                return upgrade_attempt(reader, self.history, self.head, decode_record(request.obj), request.user)
+            case RequestType.MARK if self.history:
+                return uninstall_attempt(reader, self.history, request.user, self.head.writer)
+            case RequestType.RECORD_DELETE if self.history:
+                return record_deletion_attempt(reader, request.obj, self.head, self.history, request.user)
+            case RequestType.OBJECT_DELETE:
+                attempt = deletion_attempt(reader, request.obj, request.user, leaving)
+                if attempt and request.orphans_dependents:
+                    return replace(attempt, case=attempt.case.model_copy(update={"target": ORPHANING}))
+                return attempt
+        return None
+
+    @cached_property
+    def managed(self) -> Managed:
+        stored = self.request.old or {}
+        # The status in a write to the main resource is not what gets stored.
+        return self._reader.managed(self.request.obj | {"status": stored.get("status")}, before=stored)
+
+    @cached_property
+    def risk_attempts(self) -> list[Attempt]:
+        return risk_attempts(self._reader, self.managed, self.request.user)
+
+    @property
+    def head(self) -> RecordHead:
+        assert self._head
+        return self._head
+
+    @cached_property
+    def stored_head(self) -> RecordHead:
+        stored = RecordHead.of(self.request.old or {})
+        assert stored
+        return stored
+
+    @cached_property
+    def history(self) -> History | None:
+        return self._records.history(self.head.ref, [self.head.key.group_kind])
+
+    @cached_property
+    def refusing_holds(self) -> list[Hold]:
+        """Those of the record's release, whichever of its records was refused."""
+        return [h for h in self._holds.refusing() if h.spec.release and h.spec.release.ref == self.head.ref]
+
+    @cached_property
+    def refused_marks(self) -> list[Hold]:
+        holds = (hold for hold in self.refusing_holds if _is_unchanged_since_refusal(hold, self.history))
+        return sorted(holds, key=lambda hold: not hold.approves(self.now))
+
+    @cached_property
+    def refused_uninstalls(self) -> list[Hold]:
+        if self._after_refusal and (found := self._read_refusals()) and not any(h.approves(self.now) for h in found):
+            return found
+        # Remediate writes the Hold before it repairs a mark, so with the marks read first one of the two is seen.
+        _ = self._marks
+        return self._read_refusals()
+
+    def _read_refusals(self) -> list[Hold]:
+        in_force = (hold for hold in self._holds.refusing() if hold.approves(self.now) or hold.refuses(self.now))
+        return [hold for hold in in_force if self._refused_uninstall_includes_it(hold)]
+
+    def _refused_uninstall_includes_it(self, hold: Hold) -> bool:
+        refused, release = hold.spec.last_refusal, hold.spec.release
+        if not refused or not refused.record or not release:
+            return False
+        if (known := self._records.remembered(refused.record)) and not removal_includes(known, self.request):
+            return False
+        history = self._records.history(release.ref)
+        return bool(history and _is_unchanged_since_refusal(hold, history) and self._includes_it(history.newest))
+
+    @cached_property
+    def unseen_marks(self) -> list[UnseenMark]:
+        if self._head:
+            histories = [self.history] if self.history and self.history.marked_unseen else []
+        else:
+            marks = (mark for mark in self._marks if not mark.admitted and self._includes_it(mark))
+            found = ((mark, self._records.history(mark.ref, [mark.key.group_kind])) for mark in marks)
+            histories = [history for mark, history in found if history and history.newest.uid == mark.uid]
+        return [
+            UnseenMark(each.newest, uninstall_attempt(self._reader, each, self.request.user, each.newest.writer))
+            for each in histories
+        ]
+
+    @cached_property
+    def _marks(self) -> list[RecordHead]:
+        # Hooks name no release, and data must depend neither on what its metadata says nor on a cache.
+        if self.type == RequestType.HOOK_CREATE or self.can_be_held_alone:
+            return self._records.marked()
+        return self._records.marked_near(annotations_of(self.request.obj).get(HELM_RELEASE_NAME, ""))
+
+    def _includes_it(self, head: RecordHead) -> bool:
+        try:
+            return removal_includes(self._records.read(head), self.request)
+        except RecordGone:
+            return False
+        except BadInput:
+            # A record that cannot be read must not stop every other release's deletes.
+            return annotations_of(self.request.obj).get(HELM_RELEASE_NAME) == head.ref.name
+
+    @cached_property
+    def holds_of_manager(self) -> list[Hold]:
+        obj = self.request.obj
+        manager = MANAGERS.get(Kind.of(obj))
+        return self._holds.about([object_ref(obj), *manager.claims(obj)]) if manager and manager.is_paused(obj) else []
+
+    @property
+    def can_be_held_alone(self) -> bool:
+        return Kind.of(self.request.obj) in (*self._reader.policy.all_data_kinds, STATEFUL_SET, *MANAGERS)
+
+    @property
+    def namespace_is_terminating(self) -> bool:
+        name = ObjectKey.of(self.request.obj).namespace
+        return bool(name) and is_terminating(self._reader.namespace(name))
+
+
+def _is_unchanged_since_refusal(hold: Hold, history: History | None) -> bool:
+    """A newer record is a fix-forward upgrade, whose own deletes and hooks must run."""
+    refused = hold.spec.last_refusal
+    return bool(history and refused and refused.record == history.newest.uid and not history.being_removed)

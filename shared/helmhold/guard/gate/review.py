@@ -1,0 +1,105 @@
+"""One admission request on its way through the gate: gather the facts, decide, and reply."""
+
+import logging
+from dataclasses import replace
+
+import jsonpatch
+
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.queues import Publish
+from helmhold.guard.gate.gather import LiveFacts
+from helmhold.guard.pure import rules
+from helmhold.guard.pure.attempt import Action, Attempt, Verdict
+from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ruling
+from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
+from helmhold.model.base import Json
+from helmhold.model.case import Case
+from helmhold.model.errors import HelmholdError
+from helmhold.model.events import Event, Passed
+from helmhold.model.hold import Answer, Hold, Refusal
+from helmhold.model.patches import apply_merge_patch
+from helmhold.model.record import RecordHead
+from helmhold.releases.reader import ClusterReader, GuardedCluster
+
+log = logging.getLogger(__name__)
+
+PROBE_ANSWER = "helmhold: the probe reached the gate; mode="
+
+
+class Review:
+    def __init__(self, cluster: GuardedCluster, request: AdmissionRequest, publish: Publish) -> None:
+        self.request = request
+        self.reader = ClusterReader(cluster)
+        self.holds = Holds(cluster.kube)
+        self._publish = publish
+
+    def answer(self, after_refusal: bool = False) -> Reply:
+        facts = LiveFacts(self.reader, self.request, after_refusal)
+        ruling = rules.decide(facts)
+        return replace(self._reply(ruling, facts), rule=ruling.rule)
+
+    def _reply(self, ruling: Ruling, facts: LiveFacts) -> Reply:
+        match ruling:
+            case Admit():
+                return self._admit(ruling, facts)
+            case Refuse(hold):
+                return refusal(hold.spec, hold)
+            case OpenHold(case, mark, refuse_if_unwritable):
+                try:
+                    return self.hold(case, mark)
+                except HelmholdError as error:
+                    if not refuse_if_unwritable:
+                        raise
+                    log.warning("gate: refusing without a Hold: %s", error)
+                    return Reply(refusal=f"helmhold: {case.message} It is held, but no Hold could be written: {error}")
+            case AnswerProbe():
+                # These are the reads that every refusal depends on.
+                self.holds.all()
+                self.reader.records.marked()
+                return Reply(refusal=PROBE_ANSWER + self.reader.policy.mode)
+
+    def _admit(self, ruling: Admit, facts: LiveFacts) -> Reply:
+        if ruling.overtakes_refusals and not self.request.dry_run:
+            # The admission policy cannot see that a refusal is overtaken, and Helm will not wait for remediate.
+            for hold in facts.refusing_holds:
+                if hold.spec.stakes.ungated and not hold.approves(facts.now):
+                    self.holds.end_refusal(hold, if_unchanged=False)
+        warnings = list(ruling.warnings)
+        for attempt, found in ruling.passed:
+            warnings += self.let_pass(attempt, found).warnings
+        return self.patched(ruling.patch, *warnings) if ruling.patch else Reply(warnings=tuple(warnings))
+
+    def hold(self, case: Case, mark: RecordHead | None = None) -> Reply:
+        if self.request.dry_run:
+            return refusal(case, self.holds.get(case.hold_id))
+        attempt = Refusal(
+            at=self.reader.now,
+            by=case.requester,
+            record=mark.uid if mark else None,
+            writer=mark.writer if mark else None,
+        )
+        hold = self.holds.open(case, attempt, self.reader.policy.approval_lasts)
+        log.info("gate: held %s of %s by %s in Hold %s", case.rule, case.subject, case.requester, hold.id)
+        return refusal(case, hold)
+
+    def let_pass(self, attempt: Attempt, found: Verdict) -> Reply:
+        case, would_hold = attempt.case, found.action == Action.REPORT
+        if not self.request.dry_run:
+            self._publish(Event(case.cluster, Passed(case=case, reason=found.reason, would_hold=would_hold)))
+        return Reply(warnings=(f"helmhold (observe mode) would hold this. {case.message}",)) if would_hold else ADMIT
+
+    def patched(self, merge: Json, *warnings: str) -> Reply:
+        obj = self.request.obj
+        operations = jsonpatch.make_patch(obj, apply_merge_patch(obj, merge))
+        return Reply(warnings=warnings, json_patch=tuple(operations))
+
+
+def refusal(case: Case, hold: Hold | None) -> Reply:
+    name = hold.id if hold else case.hold_id
+    rejected = f" {hold.decision.by} rejected it." if hold and hold.decision and hold.answer == Answer.REJECT else ""
+    text = (
+        f"helmhold: held in Hold {name}. {case.message}{rejected} "
+        f"Next: helmhold show {name}, or to go ahead: helmhold approve {name}"
+    )
+    # Helm's uninstall hides the API server's reasons, but it prints warnings.
+    return Reply(refusal=text, warnings=(text,), hold=name)

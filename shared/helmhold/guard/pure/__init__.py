@@ -1,0 +1,1 @@
+"""The guard's decisions: facts go in, and a verdict and its reason come out."""

@@ -1,0 +1,72 @@
+"""Which answers a Hold can take."""
+
+from datetime import datetime
+
+from helmhold.model.case import Operation, Rule
+from helmhold.model.hold import Answer, Hold
+from helmhold.model.text import listed
+
+
+def pauses_manager(hold: Hold) -> bool:
+    """A manager has no part in the deletion of a claim or a namespace, so those pause nothing."""
+    spec = hold.spec
+    involved = spec.operation in (Operation.UNINSTALL, Operation.UPGRADE, Operation.HAND_OVER)
+    return bool(spec.managers) and (involved or spec.rule == Rule.MANAGER_DELETED)
+
+
+def cause_persists(hold: Hold) -> bool:
+    """Whether the manager would try again as soon as it ran."""
+    return hold.spec.rule not in (Rule.UNINSTALL, Rule.MANAGER_DELETED, Rule.HAND_OVER)
+
+
+def available_answers(hold: Hold, now: datetime) -> list[Answer]:
+    if hold.closed or hold.unrecognised:
+        return []
+    if hold.answer == Answer.HAND_OVER:
+        return [Answer.REJECT]
+    applies = {
+        Answer.APPROVE: hold.spec.operation != Operation.HAND_OVER and not hold.approves(now),
+        Answer.REJECT: hold.answer != Answer.REJECT,
+        Answer.RESUME: pauses_manager(hold) and cause_persists(hold) and hold.answer != Answer.RESUME,
+        Answer.HAND_OVER: pauses_manager(hold),
+    }
+    return [answer for answer in Answer if applies[answer]]
+
+
+def why_unrecognised(hold: Hold) -> str:
+    return (
+        f"a newer helmhold wrote {listed(hold.unrecognised, 3)} of Hold {hold.id}, so only that version can settle it"
+    )
+
+
+def objection(hold: Hold, answer: Answer, without_snapshot: bool, now: datetime) -> str | None:
+    """Why the Hold cannot take this answer now."""
+    if hold.unrecognised:
+        return why_unrecognised(hold)
+    # Resuming is offered only where it differs from rejecting, but it is never wrong.
+    resumable = answer == Answer.RESUME and Answer.HAND_OVER in available_answers(hold, now)
+    if answer not in available_answers(hold, now) and not resumable:
+        if hold.answer == Answer.HAND_OVER and not hold.closed:
+            return f"Hold {hold.id} is being handed over; `reject` calls that off"
+        if hold.closed or hold.answer == answer:
+            return f"Hold {hold.id} is already {hold.state(now)}"
+        return f"`{answer}` does not apply to Hold {hold.id}: it pauses no manager"
+    destructive = answer in (Answer.APPROVE, Answer.HAND_OVER)
+    if destructive and hold.needs_snapshot and not hold.status.snapshot and not without_snapshot:
+        cause = hold.status.snapshot_error or "is helmhold running?"
+        return f"Hold {hold.id} has no verified snapshot yet ({cause})"
+    return None
+
+
+def was_acted_on(hold: Hold, now: datetime) -> bool:
+    """Remediate writes the state last, even after the outcome."""
+    return hold.status.state == hold.state(now)
+
+
+def has_settled(hold: Hold, now: datetime) -> bool:
+    """A hand-over waits for its controller for a moment, and is worth seeing through."""
+    return was_acted_on(hold, now) and (hold.closed or hold.answer != Answer.HAND_OVER)
+
+
+def was_resumed(hold: Hold | None) -> bool:
+    return hold is not None and not hold.closed and hold.answer == Answer.RESUME

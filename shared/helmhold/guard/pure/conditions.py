@@ -1,0 +1,26 @@
+"""A Hold's state as Kubernetes conditions, for `kubectl wait`."""
+
+from datetime import datetime
+
+from helmhold.model.hold import Answer, Condition, Hold, State
+
+
+def conditions_of(hold: Hold, now: datetime) -> tuple[Condition, ...]:
+    state = hold.state(now)
+    facts = {
+        "Secured": state != State.SECURING and (bool(hold.status.snapshot) or not hold.needs_snapshot),
+        "Answered": hold.answer is not None,
+        "Approved": hold.answer == Answer.APPROVE and state in (State.APPROVED, State.DONE),
+        "Settled": state not in (State.SECURING, State.WAITING, State.APPROVED),
+    }
+    since = {(each.type, each.status): each.last_transition_time for each in hold.stored_status.conditions}
+    return tuple(
+        Condition(
+            type=name,
+            status=str(holds),
+            reason=state.title().replace("-", ""),
+            last_transition_time=since.get((name, str(holds)), now.replace(microsecond=0)),
+            observed_generation=hold.generation,
+        )
+        for name, holds in facts.items()
+    )

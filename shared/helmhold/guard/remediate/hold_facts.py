@@ -1,0 +1,68 @@
+"""Reads what the cluster says now about the things that a Hold names."""
+
+from helmhold.adapters.holds import Holds
+from helmhold.guard.pure.outcomes import HoldFacts
+from helmhold.managers.base import Managed
+from helmhold.model.base import digest, labels_of
+from helmhold.model.case import Release
+from helmhold.model.history import History
+from helmhold.model.hold import Answer, Hold
+from helmhold.model.names import PAUSED
+from helmhold.model.patches import merged
+from helmhold.model.policy import Mode, Protect
+from helmhold.recovery.snapshotting import records_state
+from helmhold.releases.pure.state import protection_in
+from helmhold.releases.reader import ClusterReader
+
+
+def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
+    spec = hold.spec
+    # Managers before records: a finished uninstall clears the manager's status last, and read
+    # the other way round it would look like a revert.
+    managers = managers_of(reader, hold)
+    deleted = reader.incarnation(spec.deleted) if spec.deleted else None
+    histories = [history_of(reader, release) for release in spec.local_releases]
+    history = next(iter(histories), None)
+    handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
+    return HoldFacts(
+        history=history,
+        records_state=digest([records_state(each) for each in histories if each]) if any(histories) else None,
+        managers=managers,
+        hand_over_related=reader.existing(handing_over.manager.hand_over_related(handing_over.obj))
+        if handing_over
+        else None,
+        deleted=deleted,
+        siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
+        unprotected=None if hold.closed else _unprotected(reader, hold, history, managers),
+    )
+
+
+def managers_of(reader: ClusterReader, hold: Hold) -> list[Managed]:
+    # Where only our pause remembers a manager's release, an open Hold must go on remembering once it is lifted.
+    reminder = {} if hold.closed else {"metadata": {"annotations": {PAUSED: hold.spec.subject}}}
+    found = (obj for ref in hold.spec.managers if (obj := reader.incarnation(ref)))
+    return [reader.managed(obj, before=merged(obj, reminder)) for obj in found]
+
+
+def history_of(reader: ClusterReader, release: Release) -> History | None:
+    """None once the release is uninstalled, even if another has been installed under its name."""
+    history = reader.records.history(release.ref)
+    if not history or not history.installed:
+        return None
+    if history.continues(release.records):
+        return history
+    return history if reader.records.read(history.running).first_deployed == release.installed_at else None
+
+
+def _unprotected(reader: ClusterReader, hold: Hold, history: History | None, managers: list[Managed]) -> str | None:
+    release = hold.spec.release
+    if not release or hold.spec.other_releases:
+        return None
+    own = [managed for managed in managers if managed.ref == release.manager]
+    labels = [*(labels_of(managed.obj) for managed in own), *([history.newest.labels] if history else [])]
+    local = [] if release.remote else [release.namespace, release.storage_namespace]
+    namespaces = [reader.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
+    protection = protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces)
+    if protection.protect == Protect.NEVER:
+        return f"the release is no longer protected, by {protection.source}"
+    return "helmhold is now in observe mode" if protection.mode == Mode.OBSERVE else None

@@ -1,0 +1,160 @@
+"""Takes a Hold's next step, reads the cluster again, and repeats until nothing is left to do."""
+
+import logging
+from typing import assert_never
+
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubernetes import Conflict
+from helmhold.adapters.kubernetes.errors import Held
+from helmhold.guard.pure import steps
+from helmhold.guard.pure.outcomes import HoldFacts
+from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers_of
+from helmhold.guard.remediate.managers import open_holds_for_risks
+from helmhold.managers.base import Delete, Patch
+from helmhold.model.case import ORPHANING
+from helmhold.model.errors import HelmholdError
+from helmhold.model.history import History
+from helmhold.model.hold import Hold, Outcome, State
+from helmhold.model.keys import UNGATED_KINDS, ObjectKey
+from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
+from helmhold.model.patches import merged
+from helmhold.model.record import with_status
+from helmhold.recovery.snapshotting import Snapshotter
+from helmhold.releases.reader import ClusterReader, GuardedCluster
+
+log = logging.getLogger(__name__)
+
+# Far more than any pass takes. A Hold that is still moving is picked up by its next event.
+_MAX_STEPS = 40
+
+
+class HoldLoop:
+    def __init__(self, cluster: GuardedCluster, holds: Holds, snapshotter: Snapshotter) -> None:
+        self._cluster = cluster
+        self._kube = cluster.kube
+        self._holds = holds
+        self._snapshotter = snapshotter
+        self._tried: set[type] = set()
+        self._trouble: str | None = None
+
+    def run(self, hold_id: str) -> Hold | None:
+        """The Hold as it stands afterwards."""
+        hold = None
+        for _ in range(_MAX_STEPS):
+            if not (hold := self._holds.get(hold_id)):
+                return None
+            reader = ClusterReader(self._cluster)
+            try:
+                for managed in managers_of(reader, hold):
+                    # A second risky change must have its own Hold before this one's end lifts the pause.
+                    open_holds_for_risks(reader, self._holds, managed)
+                facts = hold_facts(reader, self._holds, hold)
+                step = steps.next_step(hold, facts, reader.now, frozenset(self._tried), self._trouble)
+                if step is None:
+                    break
+                self._attempt(step, hold, facts, reader)
+            except Conflict:
+                # Something changed under us, so the step may no longer be the right one.
+                continue
+        return hold
+
+    def _attempt(self, step: steps.Step, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
+        """One failing step must not keep back the others, least of all the alert."""
+        try:
+            self._take(step, hold, facts, reader)
+        except HelmholdError as error:
+            if isinstance(error, Conflict) or isinstance(step, steps.Record):
+                raise
+            log.warning("Hold %s: %s", hold.id, error)
+            self._tried.add(type(step))
+            if not isinstance(step, steps.TakeSnapshot):
+                self._trouble = steps.trouble_to_report(hold.status.blocked, str(error))
+            # Writing the text again would wake us again: a store's errors differ from try to try.
+            elif not hold.status.snapshot_error:
+                self._record(hold, snapshot_error=str(error))
+
+    def _take(self, step: steps.Step, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
+        match step:
+            case steps.Record(fields):
+                self._record(hold, **fields)
+            case steps.SetPause(managed):
+                patch = managed.manager.pause_patch(managed.obj, hold.spec.subject, hold.spec.requester)
+                self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
+                log.info("remediate: paused %s for Hold %s", managed.ref, hold.id)
+            case steps.LiftPause(managed):
+                patch = managed.manager.lift_patch(managed.obj)
+                self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
+                log.info("remediate: lifted the pause of %s for Hold %s", managed.ref, hold.id)
+            case steps.TakeSnapshot():
+                self._snapshot(hold, facts, reader)
+            case steps.RepairMark(history):
+                self._repair_mark(hold, history)
+            case steps.PutBackUngated(history):
+                self._put_back_ungated(hold, history, reader)
+            case steps.CarryOut():
+                self._carry_out(step, hold, reader)
+            case Patch(key, merge):
+                self._kube.patch(key, merge)
+            case Delete(key):
+                self._kube.delete(key)
+            case steps.EndRefusal():
+                self._holds.end_refusal(hold)
+            case steps.Forget():
+                self._holds.delete(hold)
+            case _:
+                assert_never(step)
+
+    def _record(self, hold: Hold, **fields: object) -> None:
+        self._holds.set_status(hold, hold.status.model_copy(update=fields))
+
+    def _snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
+        ids = [
+            self._snapshotter.take(history, [m for m in facts.managers if m.ref == release.manager]).id
+            for release in hold.spec.local_releases
+            if (history := history_of(reader, release))
+        ]
+        if not ids:
+            raise Conflict(409, "the records went while they were being read")
+        log.info("remediate: snapshot %s of %s is verified", ids[0], hold.spec.subject)
+        fields = {"snapshot": ids[0], "other_snapshots": tuple(ids[1:]), "snapshot_of": facts.records_state}
+        self._record(hold, snapshot_error=None, **fields)
+
+    def _repair_mark(self, hold: Hold, history: History) -> None:
+        record = self._kube.get(history.newest.key)
+        if not record or record["metadata"]["resourceVersion"] != history.newest.resource_version:
+            raise Conflict(409, "the record changed")
+        status = history.status_before_mark
+        self._kube.replace(with_status(record, status, f"Uninstall held by helmhold in Hold {hold.id}"))
+        if history.being_removed:
+            self._record(hold, repairs=(*hold.status.repairs, "stopped an uninstall that had begun"), had_begun=True)
+        log.info("remediate: set %s back to %s for Hold %s", history.newest.key, status, hold.id)
+
+    def _put_back_ungated(self, hold: Hold, history: History, reader: ClusterReader) -> None:
+        self._tried.add(steps.PutBackUngated)
+        record = self._cluster.records.read(history.newest)
+        ownership = {
+            "labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {HELM_RELEASE_NAME: history.ref.name, HELM_RELEASE_NAMESPACE: record.namespace},
+        }
+        repairs = []
+        for body in record.manifest.bodies(UNGATED_KINDS):
+            if not self._kube.get(ObjectKey.of(body)):
+                # Under any other field manager, Helm 4's next server-side apply would conflict with us.
+                self._kube.apply(merged(body, {"metadata": ownership}), field_manager="helm")
+                repairs.append(f"recreated {ObjectKey.of(body)} from the record")
+        refusal = hold.spec.last_refusal
+        if repairs or (refusal and reader.now >= refusal.at + steps.INSPECT_FOR):
+            every = tuple(dict.fromkeys((*hold.status.repairs, *repairs)))
+            self._record(hold, repairs=every, inspected_at=reader.now)
+
+    def _carry_out(self, step: steps.CarryOut, hold: Hold, reader: ClusterReader) -> None:
+        self._tried.add(steps.CarryOut)
+        try:
+            self._kube.delete(step.target.key, step.target.uid, orphan=hold.spec.target == ORPHANING)
+        except Held as error:
+            if error.hold == hold.id:
+                raise
+            reason = "more is at stake now than was approved, so it is held again under another name"
+            self._record(hold, outcome=Outcome(state=State.WITHDRAWN, at=reader.now, reason=reason))
+        else:
+            log.info("remediate: deleted %s, as approved in Hold %s", step.target, hold.id)

@@ -1,0 +1,68 @@
+"""Makes sure that a manager's risks have Holds, and that no pause of ours is forgotten."""
+
+from collections.abc import Iterator
+
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.registration import is_registered
+from helmhold.guard.attempts.releases import UNKNOWN_REQUESTER, risk_attempts
+from helmhold.guard.pure.attempt import Action
+from helmhold.guard.pure.rules import verdict
+from helmhold.guard.pure.steps import pause_is_forgotten
+from helmhold.managers import MANAGERS
+from helmhold.managers.base import Managed, disown_pause_patch
+from helmhold.model.base import annotations_of
+from helmhold.model.events import Passed
+from helmhold.model.hold import Hold, Refusal
+from helmhold.model.keys import ObjectKey
+from helmhold.model.names import PAUSED, REQUESTED_BY
+from helmhold.releases.reader import ClusterReader, GuardedCluster
+
+
+def settle_manager(cluster: GuardedCluster, holds: Holds, key: ObjectKey) -> Iterator[Passed]:
+    reader = ClusterReader(cluster)
+    if key.group_kind not in MANAGERS or not (obj := reader.get(key)):
+        return
+    managed = reader.managed(obj)
+    yield from open_holds_for_risks(reader, holds, managed)
+    if PAUSED not in annotations_of(obj):
+        return
+    version = obj["metadata"]["resourceVersion"]
+    if not managed.paused:
+        # Somebody lifted it while the gate was away. The note must not make a later pause look like ours.
+        cluster.kube.patch(key, disown_pause_patch(), version)
+    elif _is_forgotten(reader, managed, holds_on(holds, managed)):
+        cluster.kube.patch(key, managed.manager.lift_patch(obj), version)
+
+
+def open_holds_for_risks(reader: ClusterReader, holds: Holds, managed: Managed) -> list[Passed]:
+    """Returns what observe mode only reports."""
+    if not any(risk.certain for risk in managed.risks):
+        return []
+    existing = holds_on(holds, managed)
+    known = {(h.spec.rule, h.spec.target) for h in existing if not h.closed and managed.ref in h.spec.managers}
+    if all((risk.rule, risk.target) in known for risk in managed.risks if risk.certain):
+        return []
+    user = annotations_of(managed.obj).get(REQUESTED_BY, UNKNOWN_REQUESTER)
+    reports = []
+    for attempt in risk_attempts(reader, managed, user):
+        found = verdict(attempt, existing, reader.now)
+        if found.action == Action.HOLD:
+            holds.open(attempt.case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts, refused=False)
+        elif found.action == Action.REPORT:
+            reports.append(Passed(case=attempt.case, reason=found.reason, would_hold=True))
+    return reports
+
+
+def holds_on(holds: Holds, managed: Managed) -> list[Hold]:
+    return holds.about([managed.ref, *(release.ref for release in managed.installed)])
+
+
+def _is_forgotten(reader: ClusterReader, managed: Managed, holds: list[Hold]) -> bool:
+    """As when the change was reverted before its Hold existed, or the Hold was deleted."""
+    if not pause_is_forgotten(managed, holds, reader.now):
+        return False
+    # After a teardown the Holds are gone too, and the pause is all that still protects the release.
+    if not is_registered(reader.kube, "webhooks"):
+        return False
+    local = (reader.records.history(release.ref) for release in managed.installed if not release.remote)
+    return not managed.manager.resume_blocker(managed.obj, managed.related, next(local, None))

@@ -1,0 +1,110 @@
+"""What a change does to one release, and why."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from helmhold.model.base import dig
+from helmhold.model.forecast import UNKNOWN_RULE, Verdict
+from helmhold.model.placed import UNSET_NAMESPACE, Location, Placed
+from helmhold.model.report import Severity
+from helmhold.model.text import listed
+from helmhold.model.variables import unresolved, variable_names
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A finding, short of the release that it is about."""
+
+    rule: str
+    severity: Severity
+    message: str
+    fix: str
+    at: Location
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    reason: str
+    at: Location
+    concerns: tuple[Concern, ...] = ()
+    # Files beside the manager's own that it follows from.
+    paths: frozenset[str] = frozenset()
+
+    def also(self, *concerns: Concern) -> "Outcome":
+        return replace(self, concerns=(*self.concerns, *concerns))
+
+
+@dataclass(frozen=True)
+class Judged:
+    manager: Placed
+    namespace: str
+    release: str
+    outcome: Outcome
+
+
+def unchanged(placed: Placed) -> Outcome:
+    return Outcome(Verdict.NO_CHANGE, "Nothing that Helm is given changes.", placed.at())
+
+
+def installs(placed: Placed) -> Outcome:
+    return Outcome(Verdict.INSTALL, f"{placed.key} is new.", placed.at())
+
+
+def loss(verdict: Verdict, rule: str, message: str, fix: str, at: Location) -> Outcome:
+    return Outcome(verdict, message, at, (Concern(rule, Severity.CRITICAL, message, fix, at),))
+
+
+def unknown(message: str, fix: str, at: Location) -> Outcome:
+    return warned(Verdict.UNKNOWN, UNKNOWN_RULE, message, fix, at)
+
+
+def warned(verdict: Verdict, rule: str, message: str, fix: str, at: Location) -> Outcome:
+    return Outcome(verdict, message, at, (Concern(rule, Severity.WARNING, message, fix, at),))
+
+
+def gravest(outcomes: Iterable[Outcome | None]) -> Outcome:
+    """The first of the worst verdicts, with every concern. A certain loss leaves nothing unknown."""
+    found = [outcome for outcome in outcomes if outcome]
+    worst = min(found, key=lambda outcome: list(Verdict).index(outcome.verdict))
+    if worst.verdict in (Verdict.UNINSTALL, Verdict.REINSTALL):
+        return worst
+    # Several unknowns usually have one cause, so the first speaks for them.
+    others = (concern for outcome in found for concern in outcome.concerns if concern.rule != UNKNOWN_RULE)
+    concerns = dict.fromkeys((*worst.concerns, *others))
+    return replace(worst, concerns=tuple(concerns), paths=frozenset().union(*(outcome.paths for outcome in found)))
+
+
+def changed_at(old: Placed, new: Placed, *paths: tuple[str, ...]) -> Location:
+    """The first of these fields that differs. One that was removed has no line, so the nearest field stands in."""
+    path = next((path for path in paths if dig(old.obj, *path) != dig(new.obj, *path)), paths[0])
+    while isinstance(before := dig(old.obj, *path), dict) and isinstance(after := dig(new.obj, *path), dict):
+        key = next((key for key in (*after, *before) if before.get(key) != after.get(key)), None)
+        if key is None:
+            break
+        path = (*path, key)
+    return new.at(*path)
+
+
+def doubts(before: Any, after: Any, old: Placed, new: Placed) -> list[str]:
+    """What keeps us from telling whether a field changes. Around the same variables, the text decides."""
+    if before == after:
+        return [
+            f"${{{name}}}" for name in sorted(variable_names(after)) if old.hidden.get(name) != new.hidden.get(name)
+        ]
+    first, second = unresolved(before), unresolved(after)
+    return [] if first == second else list(dict.fromkeys(first + second))
+
+
+def described(doubted: Iterable[str]) -> str:
+    """A default inside a variable, or a ciphertext, is a value and is not repeated."""
+
+    def word(text: str) -> str:
+        if text == UNSET_NAMESPACE:
+            return "a namespace that no file sets"
+        if names := variable_names(text):
+            return f"${{{min(names)}}}"
+        return "an encrypted value" if text.startswith("ENC") else "a template"
+
+    return listed(list(dict.fromkeys(map(word, doubted))))

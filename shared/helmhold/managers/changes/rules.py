@@ -1,0 +1,38 @@
+"""What a manager tells `check`: which kinds to read, and how to judge a change to them."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from helmhold.managers.changes.outcomes import Judged
+from helmhold.managers.changes.sides import Comparison, Pair, Side
+from helmhold.model.base import Json
+from helmhold.model.keys import Kind
+from helmhold.model.placed import Placed
+
+Judge = Callable[[Pair, Comparison], Iterator[Judged]]
+
+
+class ChartUse(Protocol):
+    """How a manager's objects name their charts, so that a chart given with --chart finds its release."""
+
+    def release_names(self, release: Placed) -> Collection[str]:
+        """The names that a user may call the release by."""
+
+    def path(self, release: Placed) -> str | None:
+        """Where the chart is inside its source."""
+
+    def likely_name(self, release: Placed, side: Side) -> str: ...
+
+
+@dataclass(frozen=True)
+class ChangeRules:
+    judges: Mapping[Kind, Judge]
+    # The kinds that declare releases.
+    release_kinds: tuple[Kind, ...]
+    # Every kind that its judges read, with the types of the fields in its spec.
+    specs: Mapping[Kind, Json]
+    # Given the kinds in the manifests, the kinds to list in a live cluster. Listing others would need more permissions.
+    kinds_to_list: Callable[[Collection[Kind]], Sequence[Kind]]
+    cluster_scoped: tuple[Kind, ...] = ()
+    charts: ChartUse | None = None

@@ -1,0 +1,162 @@
+"""The two sides of a change, and which object on one is which on the other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from helmhold.charts.chart import Chart
+from helmhold.managers.base import Installed
+from helmhold.model.base import Json
+from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.model.record import Status
+from helmhold.model.tree import nearness
+from helmhold.model.variables import unresolved
+
+
+class Cluster(Protocol):
+    """A live cluster as the side before."""
+
+    def get(self, key: ObjectKey) -> Json | None: ...
+
+    def all_of(self, kind: Kind) -> list[Json]: ...
+
+    def installed(self, obj: Json) -> Sequence[Installed]: ...
+
+    def recorded(self, ref: ReleaseRef) -> tuple[Installed, Status] | None:
+        """What the newest Helm record says."""
+
+
+@dataclass(frozen=True)
+class SeenChart:
+    chart: Chart
+    # Of its files, where it is in the tree. Any edit to them changes it.
+    digest: str = ""
+    # Its Chart.yaml in the tree, and as shown.
+    path: str = ""
+    shown: str | None = None
+
+    def is_same(self, other: "SeenChart") -> bool:
+        return self.digest == other.digest if self.digest and other.digest else self.chart == other.chart
+
+
+# The chart of a HelmRelease, given the name that it probably has and its path in a Git source, if any.
+ChartFinder = Callable[[Placed, str, str | None], SeenChart | None]
+
+
+class Side:
+    """`cluster` supplies the objects that the side does not have itself."""
+
+    def __init__(
+        self, objects: Sequence[Placed], find_chart: ChartFinder = lambda *_: None, cluster: Cluster | None = None
+    ) -> None:
+        self.objects = objects
+        self.find_chart = find_chart
+        self.cluster = cluster
+        self.scopes = {placed.scope for placed in objects}
+        self._by_key: dict[ObjectKey, list[Placed]] = defaultdict(list)
+        self._with_no_namespace: dict[tuple[Kind, str], list[Placed]] = defaultdict(list)
+        for placed in objects:
+            self._by_key[placed.key].append(placed)
+            if placed.key.namespace == UNSET_NAMESPACE:
+                self._with_no_namespace[placed.key.group_kind, placed.key.name].append(placed)
+
+    def of_kinds(self, *kinds: Kind) -> list[Placed]:
+        return [placed for placed in self.objects if placed.key.group_kind in kinds]
+
+    def find(self, key: ObjectKey, near: Placed) -> Placed | None:
+        """The object that `near` refers to. A repository can have one of that name for each cluster."""
+        found = self._by_key.get(key) or self._with_no_namespace.get((key.group_kind, key.name), [])
+        # A folder with a copy of its own of the object that asks is another cluster's.
+        others = {twin.scope for twin in self._by_key.get(near.key, ())} - {near.scope, ""}
+        if found := [placed for placed in found if placed.scope not in others]:
+            return max(found, key=lambda placed: (placed.scope == near.scope, nearness(placed.path, near.path)))
+        obj = self.cluster.get(key) if self.cluster and not unresolved(key.path) else None
+        return Placed(obj) if obj else None
+
+
+@dataclass(frozen=True)
+class Pair:
+    old: Placed | None
+    new: Placed | None
+    # It went from one top folder to another, and those may be different clusters.
+    crossed: bool = False
+
+
+@dataclass
+class Comparison:
+    before: Side
+    after: Side
+    pairs: list[Pair]
+    # None stands for the newest.
+    flux_version: tuple[int, int] | None = None
+    # Files that were read before the change and cannot be after it.
+    gone_dark: set[str] = field(default_factory=set)
+    # Files that the change leaves listing a local path that is not there.
+    broken: set[str] = field(default_factory=set)
+    # The Flux Kustomizations whose folder is not there after the change, each with its file.
+    folderless: set[tuple[ObjectKey, str]] = field(default_factory=set)
+
+    @property
+    def cluster(self) -> Cluster | None:
+        return self.before.cluster
+
+    def flux_is_before(self, major: int, minor: int) -> bool:
+        return self.flux_version is not None and self.flux_version < (major, minor)
+
+    def successor(self, old: Placed) -> Placed | None:
+        """An object that only the cluster has is not deleted by being left out."""
+        return self._successors.get(old, old)
+
+    @cached_property
+    def added(self) -> list[Placed]:
+        return [pair.new for pair in self.pairs if pair.new and not pair.old]
+
+    @cached_property
+    def _successors(self) -> dict[Placed, Placed | None]:
+        return {pair.old: pair.new for pair in self.pairs if pair.old}
+
+
+def paired(before: Side, after: Side) -> list[Pair]:
+    """Match objects, the surest ways first."""
+
+    def may_have_moved(old: Placed, new: Placed) -> bool:
+        is_new_top = not new.scope or new.scope not in before.scopes or old.path == new.path
+        return old.scope in ("", new.scope) or (old.scope not in after.scopes and is_new_top)
+
+    def may_be_there(old: Placed, new: Placed) -> bool:
+        return bool(unresolved(old.key.namespace + new.key.namespace)) and may_have_moved(old, new)
+
+    ways: tuple[tuple[Callable[[Placed], Hashable], Callable[[Placed, Placed], bool], bool], ...] = (
+        (lambda p: (p.key, p.scope, p.path), lambda old, new: old.obj == new.obj, False),
+        (lambda p: (p.key, p.scope, p.path), lambda *_: True, False),
+        (lambda p: (p.key, p.scope), lambda old, new: bool(old.scope) or old.obj == new.obj, False),
+        (lambda p: (p.key, p.path), may_have_moved, False),
+        (lambda p: p.key, may_have_moved, False),
+        (lambda p: (p.key.group_kind, p.key.name), may_be_there, False),
+        (lambda p: p.key, lambda old, _: old.applier is None, True),
+    )
+    olds, news, pairs = list(before.objects), list(after.objects), []
+    for identity, allowed, crossed in ways:
+        waiting: dict[Hashable, list[Placed]] = defaultdict(list)
+        for old in olds:
+            waiting[identity(old)].append(old)
+        found = []
+        for new in news:
+            candidates = waiting.get(identity(new), [])
+            if match := _likest(new, (old for old in candidates if allowed(old, new))):
+                candidates.remove(match)
+                found.append(Pair(match, new, crossed))
+        taken = {placed for pair in found for placed in (pair.old, pair.new)}
+        olds, news = [p for p in olds if p not in taken], [p for p in news if p not in taken]
+        pairs += found
+    return [*pairs, *(Pair(old, None) for old in olds), *(Pair(None, new) for new in news)]
+
+
+def _likest(new: Placed, olds: Iterable[Placed]) -> Placed | None:
+    def words(placed: Placed) -> set[str]:
+        return set(f"{placed.scope}/{placed.path}".split("/"))
+
+    return max(olds, key=lambda old: (len(words(old) & words(new)), old.obj == new.obj), default=None)

@@ -1,0 +1,296 @@
+"""Flux's HelmRelease, from v2beta1 to v2."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from helmhold.managers.base import Installed, Lookup, Manager, Orphan, Related, Risk, Weakness
+from helmhold.model.base import Json, annotations_of, dig
+from helmhold.model.case import Rule
+from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.names import PAUSED
+from helmhold.model.record import Record, RecordHead
+from helmhold.model.report import Severity
+
+if TYPE_CHECKING:
+    from helmhold.charts.toggles import UpgradePreview
+    from helmhold.managers.changes.rules import ChangeRules
+
+HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
+SOURCE_GROUP = "source.toolkit.fluxcd.io"
+
+_MAX_RELEASE_NAME = 53
+_OCI_TITLE = "org.opencontainers.image.title"
+_CONTROLLER = "helm-controller"
+_KEEP = "To keep an object, have the chart annotate it helm.sh/resource-policy: keep."
+_MISLEADING = {
+    ("uninstall", "keepHistory", True): ("That keeps the records; every object is still deleted.", _KEEP),
+    ("uninstall", "deletionPropagation", "orphan"): ("That spares Pods; claims are still deleted.", _KEEP),
+    ("install", "skipCRDs", True): (
+        "Flux has ignored that since 2.2.",
+        "Set spec.install.crds and spec.upgrade.crds: Skip.",
+    ),
+}
+_IN_PLACE = (
+    "On Flux 2.9 or later, set spec.upgrade.chartNameChangeStrategy: InPlaceUpdate to upgrade in place. "
+    "Otherwise go back to the old chart name."
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a HelmRelease's spec says that its release belongs."""
+
+    storage_namespace: str
+    namespace: str
+    name: str
+
+    @property
+    def ref(self) -> ReleaseRef:
+        return ReleaseRef(storage_namespace=self.storage_namespace, name=self.name)
+
+
+def spec_target(obj: Json) -> Target:
+    own, spec = ObjectKey.of(obj), obj.get("spec") or {}
+    target_namespace = spec.get("targetNamespace")
+    # The prefix is added even when targetNamespace is the HelmRelease's own namespace.
+    name = spec.get("releaseName") or (f"{target_namespace}-{own.name}" if target_namespace else own.name)
+    if len(name) > _MAX_RELEASE_NAME:
+        name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return Target(spec.get("storageNamespace") or own.namespace, target_namespace or own.namespace, name)
+
+
+class Flux(Manager):
+    kind = HELM_RELEASE
+    plural = "helmreleases"
+    paused_word = "suspended"
+    field_managers = (_CONTROLLER,)
+    upgrade_signs = (("metadata", "generation"), ("status", "lastAttemptedRevision"))
+    # Flux sends the deletes to the new namespace, where they find nothing.
+    misdirected_uninstalls = (Rule.RELEASE_NAMESPACE_CHANGED,)
+    # Flux drops a suspended HelmRelease's finalizer without uninstalling, which is all that a hand-over takes.
+    pause_skips_uninstall = True
+    public_fields = (
+        *(f"spec.{name}" for name in ("releaseName", "targetNamespace", "storageNamespace", "suspend")),
+        *(f"spec.chart.spec.sourceRef.{name}" for name in ("kind", "name", "namespace")),
+        *(f"spec.chartRef.{name}" for name in ("kind", "name", "namespace")),
+        *(f"status.history.{name}" for name in ("name", "namespace", "version", "status", "chartName")),
+        "spec.chart.spec.chart",
+        "spec.kubeConfig.secretRef.name",
+        "spec.kubeConfig.configMapRef.name",
+        "spec.upgrade.chartNameChangeStrategy",
+        "status.storageNamespace",
+        "status.lastReleaseRevision",
+        # These say that the values or the chart may have changed, and nothing of how.
+        "metadata.generation",
+        "status.lastAttemptedRevision",
+    )
+
+    def installed(self, obj: Json) -> list[Installed]:
+        history, storage = dig(obj, "status", "history"), dig(obj, "status", "storageNamespace")
+        if history and storage:
+            latest = max(history, key=lambda entry: entry.get("version", 0))
+            ref = ReleaseRef(storage_namespace=storage, name=latest.get("name", ""))
+            return [Installed(ref, latest.get("namespace"), latest.get("chartName"), _remote(obj))]
+        if not dig(obj, "status", "lastReleaseRevision"):
+            return []
+        # Before Flux 2.2 the status does not name the release. Once the spec has moved on,
+        # only our pause remembers which one it was.
+        storage, _, name = annotations_of(obj).get(PAUSED, "").partition("/")
+        ref = ReleaseRef(storage_namespace=storage, name=name) if name else spec_target(obj).ref
+        return [Installed(ref, remote=_remote(obj))]
+
+    def claims(self, obj: Json) -> set[ReleaseRef]:
+        return set() if _remote(obj) else super().claims(obj) or {spec_target(obj).ref}
+
+    def is_acting(self, obj: Json, user: str, record_writer: str) -> bool:
+        # The user can be any ServiceAccount that the HelmRelease impersonates.
+        return record_writer == _CONTROLLER
+
+    def related(self, obj: Json) -> list[ObjectKey]:
+        return [key for key in (_chart_source(obj), _repository(obj)) if key]
+
+    def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
+        return [risk for release in installed if (risk := _retarget(obj, release, related))]
+
+    def explain_uninstall(self, obj: Json, installed: Installed, related: Related, failed: bool) -> Risk | None:
+        conditions = {entry.get("type"): entry for entry in dig(obj, "status", "conditions") or ()}
+        # Only remediation announces itself; it also follows a failed test of a deployed release.
+        remediating = str(dig(conditions, "Reconciling", "message")).startswith("Running 'uninstall' action")
+        if remediating or failed:
+            action = "install" if dig(obj, "status", "lastAttemptedReleaseAction") == "install" else "upgrade"
+            setting = "spec.upgrade.remediation.strategy: rollback"
+            return Risk(
+                Rule.UNINSTALL_ON_FAILURE,
+                installed,
+                f"The {action} failed, and {ObjectKey.of(obj)} remediates by uninstalling.",
+                f"Fix the cause, set {setting if action == 'upgrade' else 'spec.install.remediation.retries: 0'}, "
+                "then resume.",
+            )
+        # Flux has three reasons to uninstall. With deletion and failure ruled out and the rest of
+        # the target unchanged, the Chart.yaml that it downloaded must have another name.
+        message = f"The chart of {ObjectKey.of(obj)} is no longer named {installed.chart}, so Flux reinstalls it."
+        return Risk(Rule.CHART_NAME_CHANGED, installed, message, _IN_PLACE)
+
+    def weaknesses(self, obj: Json, related: Related) -> Iterator[Weakness]:
+        key = ObjectKey.of(obj)
+        if _remediates(obj, "upgrade") and dig(obj, "spec", "upgrade", "remediation", "strategy") == "uninstall":
+            message = f"{key} uninstalls the release after the first failed upgrade. Retries are no grace period."
+            yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, "Set spec.upgrade.remediation.strategy: rollback.")
+        # It applies again whenever Flux installs: when the records are lost, or tests are first turned on.
+        if _remediates(obj, "install"):
+            tested = (
+                dig(obj, "spec", "test", "enable") and dig(obj, "status", "lastAttemptedReleaseAction") != "upgrade"
+            )
+            trigger = "a Helm test fails" if tested else "its records are lost and the install over its objects fails"
+            fix = "Remove spec.install.remediation or, from Flux 2.7, set spec.install.strategy.name: RetryOnFailure."
+            message = f"{key} uninstalls the release if {trigger}."
+            yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, fix, Severity.WARNING if tested else Severity.INFO)
+        for (block, name, value), truth in _MISLEADING.items():
+            if dig(obj, "spec", block, name) == value:
+                yield Weakness(Rule.INEFFECTIVE_PROTECTION, f"{key} sets spec.{block}.{name}. {truth[0]}", truth[1])
+
+    def chart_source(self, obj: Json, related: Related) -> Json | None:
+        sources = (source for key, source in related.items() if key.kind != "HelmRepository")
+        return next((source for source in sources if source_is_current(obj, source)), None)
+
+    def preview_upgrade(self, obj: Json, lookup: Lookup, running: Record, body: Json) -> "UpgradePreview | None":
+        from helmhold.managers.flux.preview import preview
+
+        return preview(obj, lookup, running, body)
+
+    def change_rules(self) -> "ChangeRules":
+        from helmhold.managers.flux.changes import RULES
+
+        return RULES
+
+    def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
+        # Flux labels every object in the manifest.
+        return head.writer == _CONTROLLER or b" helm.toolkit.fluxcd.io/name: " in body
+
+    def orphans(self, before: Json, after: Json | None) -> list[Orphan]:
+        if after is not None or self.uninstalls_when_deleted(before, {}):
+            return []
+        message = f"{ObjectKey.of(before)} was deleted while suspended, so Flux left its release running."
+        return [Orphan(release.ref, message) for release in self.installed(before) if not release.remote]
+
+    def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
+        return self.is_paused_by_us(obj) or not self.is_paused(obj)
+
+    def is_paused(self, obj: Json) -> bool:
+        return dig(obj, "spec", "suspend") is True
+
+    def pause_fields(self, paused: bool, obj: Json) -> Json:
+        return {"spec": {"suspend": True if paused else None}}
+
+    def owner_claims_pause(self, obj: Json, field_manager: str) -> bool:
+        return self.is_paused(obj) and any(
+            (entry.get("manager"), entry.get("operation")) == (field_manager, "Apply")
+            and dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None
+            for entry in dig(obj, "metadata", "managedFields") or ()
+        )
+
+
+def _remediates(obj: Json, action: str) -> bool:
+    if dig(obj, "spec", action, "strategy", "name") == "RetryOnFailure":
+        return False
+    remediation = dig(obj, "spec", action, "remediation")
+    return bool(dig(remediation, "retries") or dig(remediation, "remediateLastFailure"))
+
+
+def _retarget(obj: Json, installed: Installed, related: Related) -> Risk | None:
+    """helm-controller's own comparison, in its order: the first mismatch is the reason."""
+    wanted = spec_target(obj)
+    chart, chart_is_certain = _chart_name(obj, related)
+    if dig(obj, "spec", "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate":
+        chart = None
+    keep = f"spec.releaseName: {installed.ref.name}"
+    comparisons = (
+        (
+            Rule.STORAGE_NAMESPACE_CHANGED,
+            "storage namespace",
+            (installed.ref.storage_namespace, wanted.storage_namespace),
+            f"spec.storageNamespace: {installed.ref.storage_namespace}",
+        ),
+        (
+            Rule.RELEASE_NAMESPACE_CHANGED,
+            "namespace",
+            (installed.namespace, wanted.namespace),
+            f"spec.targetNamespace: {installed.namespace} and {keep}",
+        ),
+        (
+            Rule.RELEASE_NAME_CHANGED,
+            "name",
+            (installed.ref.name, wanted.name),
+            keep,
+        ),
+        (Rule.CHART_NAME_CHANGED, "chart name", (installed.chart, chart), ""),
+    )
+    for rule, what, (old, new), settings in comparisons:
+        if old and new and old != new:
+            flux = "Flux" if dig(obj, "status", "history") else "Flux 2.2 or later"
+            message = (
+                f"{ObjectKey.of(obj)} changes the release's {what} from {old} to {new}, "
+                f"which makes {flux} uninstall it and install a new one."
+            )
+            of_chart = rule == Rule.CHART_NAME_CHANGED
+            target = f"{wanted.storage_namespace}/{wanted.namespace}/{wanted.name}" + (f" {new}" if of_chart else "")
+            if of_chart:
+                return Risk(rule, installed, message, _IN_PLACE, target, certain=chart_is_certain)
+            fix = f"Revert the change, or set {settings}."
+            return Risk(rule, installed, message, fix, target, dormant_fix=f"Set {settings}.")
+    return None
+
+
+def _chart_name(obj: Json, related: Related) -> tuple[str | None, bool]:
+    """The name that the chart's Chart.yaml will have, and whether that is more than a hint."""
+    source_key, repository_key = _chart_source(obj), _repository(obj)
+    source = related.get(source_key, {}) if source_key else {}
+    observed = dig(source, "status", "observedChartName")
+    if dig(obj, "spec", "chartRef"):
+        return observed or dig(source, "status", "artifact", "metadata", _OCI_TITLE), False
+    reference = dig(obj, "spec", "chart", "spec", "chart") or ""
+    source_is_current = dig(source, "spec", "chart") == reference
+    if repository_key is None:
+        # In Git or a bucket the reference is a path, and source-controller has read the real name.
+        has_read_it = dig(source, "status", "observedGeneration") == dig(source, "metadata", "generation")
+        return (observed, True) if source_is_current and has_read_it else (None, False)
+    # An OCI path need not end in the chart's name, so one that Flux already follows proves nothing.
+    is_oci = dig(related.get(repository_key), "spec", "type") == "oci"
+    return (None, False) if is_oci and source_is_current else (reference.rpartition("/")[2], True)
+
+
+def _chart_source(obj: Json) -> ObjectKey | None:
+    own = ObjectKey.of(obj)
+    if reference := dig(obj, "spec", "chartRef"):
+        return _source_key(reference, own.namespace)
+    if reference := dig(obj, "spec", "chart", "spec", "sourceRef"):
+        return _source_key(reference | {"kind": "HelmChart", "name": f"{own.namespace}-{own.name}"}, own.namespace)
+    return None
+
+
+def source_is_current(helm_release: Json, source: Json) -> bool:
+    """For a moment after a HelmRelease names another version, its HelmChart still has the old chart."""
+    wanted = dig(helm_release, "spec", "chart", "spec")
+    same = all((dig(wanted, key) or "*") == (dig(source, "spec", key) or "*") for key in ("chart", "version"))
+    observed = dig(source, "status", "observedGeneration") == dig(source, "metadata", "generation")
+    return observed and (same or not wanted)
+
+
+def _repository(obj: Json) -> ObjectKey | None:
+    reference = dig(obj, "spec", "chart", "spec", "sourceRef")
+    is_repository = dig(reference, "kind") == "HelmRepository"
+    return _source_key(reference, ObjectKey.of(obj).namespace) if is_repository else None
+
+
+def _source_key(reference: Json, namespace: str) -> ObjectKey:
+    kind = Kind(SOURCE_GROUP, reference.get("kind", ""))
+    return ObjectKey.at(kind, reference.get("name", ""), reference.get("namespace") or namespace)
+
+
+def _remote(obj: Json) -> str | None:
+    for field, kind in (("secretRef", "Secret"), ("configMapRef", "ConfigMap")):
+        if name := dig(obj, "spec", "kubeConfig", field, "name"):
+            return f"the cluster in kubeconfig {kind} {ObjectKey.of(obj).namespace}/{name}"
+    return None

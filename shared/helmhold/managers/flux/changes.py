@@ -1,0 +1,236 @@
+"""What a change does to the release of a Flux HelmRelease."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from helmhold.managers.base import Installed
+from helmhold.managers.changes import removal
+from helmhold.managers.changes.outcomes import (
+    Concern,
+    Judged,
+    Outcome,
+    changed_at,
+    gravest,
+    installs,
+    loss,
+    unchanged,
+    unknown,
+    warned,
+)
+from helmhold.managers.changes.rules import ChangeRules
+from helmhold.managers.changes.sides import Comparison, Pair, Side
+from helmhold.managers.flux import HELM_RELEASE, SOURCE_GROUP, spec_target
+from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at, chart_origin
+from helmhold.managers.flux.target_changes import FLUX, TARGET_FIELDS, as_installed, retargeted
+from helmhold.managers.flux.value_changes import subchart_outcomes, values_outcomes
+from helmhold.model.base import dig, dig_as
+from helmhold.model.case import Rule
+from helmhold.model.forecast import Verdict
+from helmhold.model.keys import Kind
+from helmhold.model.placed import Location, Placed
+from helmhold.model.report import Severity
+from helmhold.model.shapes import REFERENCE, strings
+
+_HAND_OVER = "To keep the release running, first merge spec.suspend: true, or use `helmhold hand-over`."
+
+
+def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
+    old, new = pair.old, pair.new
+    subject = new or old
+    assert subject
+    target = spec_target((old or subject).obj)
+    namespace, name = target.namespace, target.name
+    if any(placed and _is_partial(placed) for placed in (old, new)):
+        outcome = _partial(old, new, change)
+    elif not (installed := _installed(old, subject, change)):
+        extras = subchart_outcomes(None, subject, None, chart_origin(subject, change.after), change) if new else ()
+        outcome = installs(subject).also(*(concern for extra in extras for concern in extra.concerns))
+    else:
+        namespace, name = installed.namespace or namespace, installed.ref.name
+        was = old or subject
+        homes = (was.key.namespace, *(() if installed.remote else (namespace, installed.ref.storage_namespace)))
+        outcome = _edited(Pair(was, new, pair.crossed), installed, change) if new else _deleted(was, change)
+        if outcome.verdict not in (Verdict.UNINSTALL, Verdict.REINSTALL):
+            outcome = gravest((removal.namespace_deleted(was, homes, change), outcome))
+    yield Judged(subject, namespace, name, outcome)
+
+
+def _installed(old: Placed | None, subject: Placed, change: Comparison) -> Installed | None:
+    if not change.cluster:
+        return FLUX.installed(as_installed(old.obj))[0] if old else None
+    if old and (found := change.cluster.installed(old.obj)):
+        return found[0]
+    # Flux adopts the records that it finds under its name, and then compares its spec with them.
+    recorded = (change.cluster.recorded(ref) for ref in FLUX.claims(subject.obj))
+    return next((each[0] for each in recorded if each), None)
+
+
+def _edited(pair: Pair, installed: Installed, change: Comparison) -> Outcome:
+    old, new = pair.old, pair.new
+    assert old and new
+    was, now = chart_origin(old, change.before), chart_origin(new, change.after)
+    if old.spec.get("kubeConfig") != new.spec.get("kubeConfig"):
+        message = (
+            f"{new.key} changes spec.kubeConfig. If that is another cluster, Flux installs there and leaves "
+            "the old release running with no manager."
+        )
+        at = changed_at(old, new, ("spec", "kubeConfig"))
+        elsewhere = warned(Verdict.UNKNOWN, Rule.RELEASE_ORPHANED, message, "Uninstall the old one yourself.", at)
+    else:
+        elsewhere = None
+    outcome = gravest(
+        (
+            retargeted(old, new, installed, was, now, change),
+            removal.moved(pair, change) if FLUX.uninstalls_when_deleted(old.obj, {}) else None,
+            elsewhere,
+            _new_chart(was, now),
+            *values_outcomes(old, new, was, now, change),
+            _new_rendering(old, new),
+            Outcome(Verdict.UPGRADE, f"{new.key} adopts a release that is there.", new.at()) if old is new else None,
+            unchanged(new),
+        )
+    )
+    outcome = replace(outcome, paths=outcome.paths | was.paths | now.paths)
+    if outcome.verdict == Verdict.UPGRADE and FLUX.is_paused(new.obj):
+        outcome = replace(outcome, reason=f"{outcome.reason} It is suspended, so that waits until it is resumed.")
+    return outcome.also(*_fragile(old, new, outcome.verdict))
+
+
+def _new_chart(was: ChartOrigin, now: ChartOrigin) -> Outcome | None:
+    if was.address != now.address:
+        reason = "The chart comes from another place."
+    elif was.revision != now.revision:
+        reason = "The chart's version changes."
+    elif was.seen and now.seen and not was.seen.is_same(now.seen):
+        reason = "The chart changes."
+    elif was.seen and was.seen.path and not now.seen:
+        message = f"The chart at {was.seen.path} is gone, and {now.objects[0].key} still names it."
+        return unknown(message, "Point it at the chart's new place.", chart_changed_at(was, now))
+    else:
+        return None
+    return Outcome(Verdict.UPGRADE, reason, chart_changed_at(was, now))
+
+
+def _new_rendering(old: Placed, new: Placed) -> Outcome | None:
+    for field in ("postRenderers", "commonMetadata"):
+        if (old.spec.get(field) or None) != (new.spec.get(field) or None):
+            return Outcome(Verdict.UPGRADE, f"spec.{field} changes.", changed_at(old, new, ("spec", field)))
+    return None
+
+
+def _fragile(old: Placed, new: Placed, verdict: Verdict) -> Iterator[Concern]:
+    """Where the upgrade that is coming uninstalls if it fails, or the change makes later ones do so."""
+    path = ("upgrade", "remediation", "strategy")
+    if dig(new.spec, *path) != "uninstall" or verdict in (Verdict.REINSTALL, Verdict.UNINSTALL):
+        return
+    known = list(FLUX.weaknesses(old.obj, {})) if verdict == Verdict.NO_CHANGE else []
+    for weakness in FLUX.weaknesses(new.obj | {"spec": {"upgrade": new.spec["upgrade"]}}, {}):
+        if weakness not in known:
+            yield Concern(weakness.rule, Severity.WARNING, weakness.message, weakness.fix, new.at("spec", *path))
+
+
+def _deleted(old: Placed, change: Comparison) -> Outcome:
+    if outcome := removal.not_deleted(old, change):
+        return outcome
+    added = [new for new in change.added if new.key.group_kind == HELM_RELEASE and _may_replace(new, old, change)]
+    heir = next((new for new in added if spec_target(new.obj).ref == spec_target(old.obj).ref), None)
+    if not FLUX.uninstalls_when_deleted(old.obj, {}):
+        if heir and spec_target(heir.obj) == spec_target(old.obj):
+            return Outcome(Verdict.NO_CHANGE, f"{old.key} is suspended, and {heir.key} adopts its release.", heir.at())
+        message = f"{old.key} is deleted while suspended, so Flux leaves its release running with no manager."
+        fix = "To remove the release too, resume it first."
+        return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
+    if heir:
+        message = (
+            f"{old.key} is renamed to {heir.key}. Deleting the old one uninstalls the release that they share, "
+            "and the new one installs it afresh."
+        )
+        fix = "First merge spec.suspend: true on the old one, then rename it."
+        return loss(Verdict.REINSTALL, Rule.MANAGER_DELETED, message, fix, _renamed_at(old, heir))
+    message = f"{old.key} is deleted, so Flux uninstalls its release."
+    if like := next((new for new in added if new.path == old.path or new.key.name == old.key.name), None):
+        message += f" It looks like a rename to {like.key}, which installs another release from nothing."
+        target = spec_target(old.obj)
+        fix = (
+            f"First merge spec.suspend: true on the old one. Then give the new one releaseName: {target.name}, "
+            f"targetNamespace: {target.namespace} and storageNamespace: {target.storage_namespace}."
+        )
+        return loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, fix, _renamed_at(old, like))
+    return loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, _HAND_OVER, old.at())
+
+
+def _may_replace(new: Placed, old: Placed, change: Comparison) -> bool:
+    return new.scope == old.scope or old.scope not in change.after.scopes
+
+
+def _renamed_at(old: Placed, new: Placed) -> Location:
+    return changed_at(old, new, ("metadata", "name"), ("metadata", "namespace"))
+
+
+def _is_partial(placed: Placed) -> bool:
+    return not (dig(placed.spec, "chart", "spec", "sourceRef") or placed.spec.get("chartRef"))
+
+
+def _partial(old: Placed | None, new: Placed | None, change: Comparison) -> Outcome:
+    """A HelmRelease with no chart source is a patch, for a base that we were not shown."""
+    subject = new or old
+    assert subject
+    before, after = (old.spec if old else {}), (new.spec if new else {})
+    if before == after:
+        return unchanged(subject)
+    paths = (*((field,) for field in TARGET_FIELDS), ("chart", "spec", "chart"), ("chart", "spec", "sourceRef"))
+    differing = [path for path in (*paths, ("chartRef",)) if dig(before, *path) != dig(after, *path)]
+    if old and new and not differing:
+        return Outcome(Verdict.UPGRADE, f"A patch of {new.key} changes.", changed_at(old, new, ("spec",)))
+    if old and new and not change.cluster and all(dig(before, *path) and dig(after, *path) for path in differing):
+        was, now = chart_origin(old, change.before), chart_origin(new, change.after)
+        outcome = retargeted(old, new, FLUX.installed(as_installed(old.obj))[0], was, now, change)
+        if outcome and outcome.verdict == Verdict.REINSTALL:
+            return outcome
+    message = f"{subject.key} names no chart source, so it is a patch, and what it is applied to is not here."
+    at = subject.at("spec", *differing[0]) if differing else subject.at()
+    return unknown(message, removal.RENDER, at)
+
+
+class _ChartUse:
+    def release_names(self, release: Placed) -> Collection[str]:
+        target = spec_target(release.obj)
+        return release.key.name, release.key.path, target.name, f"{target.namespace}/{target.name}"
+
+    def path(self, release: Placed) -> str | None:
+        return dig_as(str, release.spec, "chart", "spec", "chart")
+
+    def likely_name(self, release: Placed, side: Side) -> str:
+        return chart_origin(release, side).hint
+
+
+def _kinds_to_list(in_manifests: Collection[Kind]) -> list[Kind]:
+    """A ConfigMap, a Secret or a source can change a HelmRelease that is not in the manifests."""
+    reaches = any(kind.group == "" or kind.group.endswith(".fluxcd.io") for kind in in_manifests)
+    return [HELM_RELEASE] if reaches else []
+
+
+_CHART = strings("chart") | {"sourceRef": REFERENCE, "valuesFiles": [str]}
+_ACTION = {"remediation": {"retries": (int, str)}, "strategy": dict}
+_SPEC = strings(*TARGET_FIELDS) | {
+    "chart": {"spec": _CHART},
+    "chartRef": REFERENCE,
+    "values": (dict, str),
+    "valuesFrom": [strings("kind", "name", "valuesKey", "targetPath")],
+    "kubeConfig": {"secretRef": REFERENCE, "configMapRef": REFERENCE},
+    "install": _ACTION,
+    "upgrade": _ACTION,
+}
+_SOURCES = ("HelmRepository", "OCIRepository", "GitRepository", "Bucket")
+
+RULES = ChangeRules(
+    judges={HELM_RELEASE: judge},
+    release_kinds=(HELM_RELEASE,),
+    specs={
+        HELM_RELEASE: _SPEC,
+        Kind(SOURCE_GROUP, "HelmChart"): _CHART,
+        **{Kind(SOURCE_GROUP, kind): strings("url") for kind in _SOURCES},
+    },
+    kinds_to_list=_kinds_to_list,
+    charts=_ChartUse(),
+)

@@ -1,0 +1,77 @@
+"""Where a HelmRelease's chart comes from, and how much that says about the name in its Chart.yaml."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from helmhold.managers.changes.outcomes import changed_at
+from helmhold.managers.changes.sides import SeenChart, Side
+from helmhold.managers.flux import SOURCE_GROUP
+from helmhold.model.base import Json, dig
+from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.placed import Location, Placed
+from helmhold.model.tree import joined
+
+
+@dataclass(frozen=True)
+class ChartOrigin:
+    # Which chart, whatever its version.
+    address: str
+    # Which version of it.
+    revision: tuple[Any, ...]
+    # The last part of its address.
+    hint: str
+    # Whether the address proves the name, as the key of a repository's index does.
+    hint_is_name: bool
+    # The object that names the chart, then the source that it names.
+    objects: tuple[Placed, ...]
+    seen: SeenChart | None = None
+
+    @property
+    def name(self) -> str | None:
+        return self.seen.chart.name if self.seen else self.hint if self.hint_is_name else None
+
+    @property
+    def paths(self) -> frozenset[str]:
+        charts = [self.seen.path] if self.seen else []
+        return frozenset([*(path for placed in self.objects for path in placed.trail), *charts])
+
+
+def chart_origin(release: Placed, side: Side) -> ChartOrigin:
+    holder, template = release, dig(release.spec, "chart", "spec") or {}
+    if reference := release.spec.get("chartRef"):
+        key, source = _source(reference, release, side)
+        if not source or key.kind != "HelmChart":
+            url = (source.spec.get("url") or "").rstrip("/") if source else ""
+            revision = (source.spec.get("ref"),) if source else ()
+            objects = (release, source) if source else (release,)
+            origin = ChartOrigin(url or str(key), revision, url.rpartition("/")[2], False, objects)
+            return replace(origin, seen=side.find_chart(release, origin.hint, None))
+        holder, template = source, source.spec
+    key, source = _source(template.get("sourceRef") or {}, holder, side)
+    chart, spec = joined(".", template.get("chart") or ""), source.spec if source else {}
+    is_path = key.kind != "HelmRepository"
+    origin = ChartOrigin(
+        address=f"{(spec.get('url') or str(key)).rstrip('/')}/{chart}",
+        revision=(None if is_path else template.get("version") or "*", template.get("valuesFiles"), spec.get("ref")),
+        hint=chart.rpartition("/")[2],
+        hint_is_name=not is_path,
+        objects=tuple(dict.fromkeys(placed for placed in (release, holder, source) if placed)),
+    )
+    return replace(origin, seen=side.find_chart(release, origin.hint, chart if is_path else None))
+
+
+def chart_changed_at(was: ChartOrigin, now: ChartOrigin) -> Location:
+    fields = ("chart", "chartRef", "url", "version", "sourceRef", "ref", "valuesFiles")
+    for old, new in zip(was.objects, now.objects, strict=False):
+        if new.origin and (changed := [field for field in fields if old.spec.get(field) != new.spec.get(field)]):
+            return changed_at(old, new, ("spec", min(changed, key=lambda field: field not in new.spec)))
+    release = now.objects[0]
+    if now.seen and now.seen.shown:
+        return Location(now.seen.shown, 1)
+    return release.at("spec", "chartRef" if "chartRef" in release.spec else "chart")
+
+
+def _source(reference: Json, holder: Placed, side: Side) -> tuple[ObjectKey, Placed | None]:
+    kind = Kind(SOURCE_GROUP, reference.get("kind") or "")
+    key = ObjectKey.at(kind, reference.get("name") or "", reference.get("namespace") or holder.key.namespace)
+    return key, side.find(key, holder)

@@ -1,0 +1,126 @@
+"""Whether a HelmRelease still points at the release that it installed. The comparison itself is the gate's."""
+
+from helmhold.managers.base import Installed, Risk
+from helmhold.managers.changes.outcomes import Outcome, changed_at, described, doubts, loss, unknown, warned
+from helmhold.managers.changes.removal import RENDER
+from helmhold.managers.changes.sides import Comparison
+from helmhold.managers.flux import Flux, spec_target
+from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at
+from helmhold.model.base import Json, dig
+from helmhold.model.case import Rule
+from helmhold.model.forecast import Verdict
+from helmhold.model.keys import ReleaseRef
+from helmhold.model.patches import apply_merge_patch
+from helmhold.model.placed import Location, Placed
+from helmhold.model.variables import unresolved
+
+FLUX = Flux()
+TARGET_FIELDS = ("releaseName", "targetNamespace", "storageNamespace")
+GIVE_CHART = "Pass the chart with --chart and, if it is another one, the old chart with --before-chart."
+
+_FIELDS = {
+    Rule.STORAGE_NAMESPACE_CHANGED: ("storageNamespace",),
+    Rule.RELEASE_NAMESPACE_CHANGED: ("targetNamespace",),
+    Rule.RELEASE_NAME_CHANGED: ("releaseName", "targetNamespace"),
+}
+
+
+def as_installed(obj: Json) -> Json:
+    """The HelmRelease with the status that Flux gives it on installing its spec."""
+    target = spec_target(obj)
+    history = [{"name": target.name, "namespace": target.namespace}]
+    return obj | {"status": {"storageNamespace": target.storage_namespace, "history": history}}
+
+
+def retargeted(
+    old: Placed, new: Placed, installed: Installed, was: ChartOrigin, now: ChartOrigin, change: Comparison
+) -> Outcome | None:
+    charts, chart_doubt = _chart_names(installed, was, now)
+    said = [(p.key.path, dict(p.hidden), *map(p.spec.get, TARGET_FIELDS)) for p in (old, new)]
+    # Most releases end here. With no cluster, what is installed is what the spec said before.
+    if not (change.cluster or chart_doubt) and said[0] == said[1] and charts[0] == charts[1]:
+        return None
+    wanted = spec_target(new.obj)
+    in_place = dig(new.spec, "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate"
+    if in_place and not change.flux_is_before(2, 9):
+        charts, chart_doubt = (None, None), False
+    names = (installed.ref.name if change.cluster else _full_name(old), _full_name(new))
+    doubted = {
+        "storage namespace": doubts(installed.ref.storage_namespace, wanted.storage_namespace, old, new),
+        "namespace": doubts(installed.namespace or wanted.namespace, wanted.namespace, old, new),
+        "name": doubts(*names, old, new),
+        "chart name": [] if in_place and not charts[1] else doubts(*_chart_texts(charts, was, now), old, new),
+    }
+    # The gate's comparison passes over a field that is empty, which leaves those that we are sure of.
+    certain = Installed(
+        ReleaseRef(
+            storage_namespace="" if doubted["storage namespace"] else installed.ref.storage_namespace,
+            name="" if doubted["name"] else installed.ref.name,
+        ),
+        None if doubted["namespace"] else installed.namespace,
+        None if doubted["chart name"] else charts[0],
+    )
+    obj = _with_chart(new.obj, charts[1]) | {"status": old.obj.get("status") or as_installed(old.obj)["status"]}
+    for risk in FLUX.risks(obj, [certain], {}):
+        fields = [("spec", name) for name in _FIELDS.get(risk.rule, ())]
+        return _reinstall(risk, new, changed_at(old, new, *fields) if fields else chart_changed_at(was, now), change)
+    for (what, found), field in zip(doubted.items(), (*_FIELDS.values(), ("chart",)), strict=True):
+        if found:
+            message = f"Whether {new.key} changes the release's {what}, and reinstalls, depends on {described(found)}."
+            return unknown(message, RENDER, new.at("spec", field[0]))
+    if chart_doubt:
+        first, second = charts_guessed = installed.chart or was.name or was.hint, now.name or now.hint
+        guess = f"probably changes from {first} to {second}" if first != second else "probably stays the same"
+        message = f"{new.key} may get another chart, and Flux reinstalls if the name in Chart.yaml differs. " + (
+            f"Going by the address, the name {guess}." if all(charts_guessed) else "The address does not tell."
+        )
+        return unknown(message, GIVE_CHART, chart_changed_at(was, now))
+    return None
+
+
+def _chart_names(
+    installed: Installed, was: ChartOrigin, now: ChartOrigin
+) -> tuple[tuple[str | None, str | None], bool]:
+    """The names before and after where both are known, and whether not knowing them matters."""
+    # At an address that stays the same, a name that was only deduced is no evidence against one that was read.
+    before = installed.chart or (was.name if was.seen or was.address != now.address else None)
+    if was.address == now.address and not now.seen:
+        # An OCI path need not end in the chart's name, so one that Flux already follows proves nothing.
+        # Only source-controller, having read a new Chart.yaml, knows better.
+        sources = (dig(placed.obj, "status", "observedChartName") for placed in now.objects[1:])
+        in_index = now.hint_is_name and not now.address.startswith("oci://")
+        observed = now.hint if in_index else None if now.hint_is_name else next(filter(None, sources), None)
+        return (before, observed) if before and observed else (None, None), False
+    if before and now.name:
+        return (before, now.name), False
+    return (None, None), was.address != now.address or (now.name != was.hint and bool(was.hint))
+
+
+def _chart_texts(charts: tuple[str | None, str | None], was: ChartOrigin, now: ChartOrigin) -> tuple[str, str]:
+    if charts[0] and charts[1]:
+        return charts[0], charts[1]
+    return (was.hint, now.hint) if was.address == now.address else ("", "")
+
+
+def _full_name(placed: Placed) -> str:
+    """Shortening would hash a variable out of sight."""
+    parts = (placed.spec.get("targetNamespace"), placed.key.name)
+    name = placed.spec.get("releaseName") or "-".join(filter(None, parts))
+    return name if unresolved(name) else spec_target(placed.obj).name
+
+
+def _with_chart(obj: Json, name: str | None) -> Json:
+    """Naming the chart as a repository does, which the gate takes as certain."""
+    chart = {"spec": {"chart": name, "sourceRef": {"kind": "HelmRepository"}}} if name else None
+    return apply_merge_patch(obj, {"spec": {"chart": chart, "chartRef": None, "upgrade": None}})
+
+
+def _reinstall(risk: Risk, new: Placed, at: Location, change: Comparison) -> Outcome:
+    if change.flux_is_before(2, 2):
+        message = (
+            f"{risk.message} Flux before 2.2 does not: it leaves the old release running or, if the name and "
+            "storage are the same, upgrades it and uninstalls once Flux itself is upgraded."
+        )
+        return warned(Verdict.UPGRADE, risk.rule, message, risk.fix, at)
+    later = " It is suspended, so that happens when it is resumed." if FLUX.is_paused(new.obj) else ""
+    return loss(Verdict.REINSTALL, risk.rule, risk.message + later, risk.fix, at)

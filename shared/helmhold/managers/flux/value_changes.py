@@ -1,0 +1,98 @@
+"""What a change to a HelmRelease's values does."""
+
+from collections.abc import Iterator
+
+from helmhold.managers.base import Lookup
+from helmhold.managers.changes.inputs import differing, find_input, input_outcomes
+from helmhold.managers.changes.outcomes import Concern, Outcome, changed_at, described, doubts, unknown
+from helmhold.managers.changes.sides import Comparison, Side
+from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at
+from helmhold.managers.flux.subchart_findings import subchart_findings
+from helmhold.managers.flux.values import flux_values
+from helmhold.model.base import Json, dig
+from helmhold.model.forecast import UNKNOWN_RULE, Verdict
+from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.placed import Location, Placed
+
+
+def values_outcomes(
+    old: Placed, new: Placed, was: ChartOrigin, now: ChartOrigin, change: Comparison
+) -> Iterator[Outcome]:
+    yield from subchart_outcomes(old, new, was, now, change)
+    before, after = (placed.spec | {"valuesFrom": _references(placed)} for placed in (old, new))
+    for field in differing(before, after, ("values", "valuesFrom")):
+        yield Outcome(Verdict.UPGRADE, f"spec.{field} changes.", changed_at(old, new, ("spec", field)))
+    yield from (inputs := input_outcomes(_inputs(new), old, new, change))
+    values = new.spec.get("values")
+    if old.hidden != new.hidden and not change.cluster and (doubted := doubts(values, values, old, new)):
+        message = f"The values of {new.key} use {described(doubted)}, which is secret or unseen and may change."
+        yield unknown(message, "Review the change in the clear.", new.at("spec", "values"))
+    if now.seen:
+        return
+    if switch := _flipped_switch(old.spec.get("values"), values):
+        yield _may_switch(new, switch, new.at("spec", "values", *switch))
+    elif inputs or before["valuesFrom"] != after["valuesFrom"]:
+        merged = _readable(old, change.before, change), _readable(new, change.after, change)
+        if switch := _flipped_switch(*merged):
+            yield _may_switch(new, switch, inputs[0].at if inputs else new.at("spec", "valuesFrom"))
+
+
+def _may_switch(new: Placed, switch: tuple[str, str], at: Location) -> Outcome:
+    message = f"{new.key} changes {'.'.join(switch)}. Only the chart can tell whether that switches a subchart."
+    return unknown(message, "Pass the chart with --chart.", at)
+
+
+def _readable(release: Placed, side: Side, change: Comparison) -> object:
+    """Its values, from the sources that can be read."""
+    values = flux_values(release.obj, _lookup(release, side), flux_version=change.flux_version, live=not release.origin)
+    return values.table if values.readable is None else values.readable
+
+
+def subchart_outcomes(
+    old: Placed | None, new: Placed, was: ChartOrigin | None, now: ChartOrigin, change: Comparison
+) -> Iterator[Outcome]:
+    """With no `old` it is a first install. With no chart from before, the same one stands for it."""
+    if not now.seen:
+        return
+    version, before_chart, before = change.flux_version, None, None
+    if old and was:
+        before_chart = (was.seen or now.seen).chart
+        before = flux_values(old.obj, _lookup(old, change.before), flux_version=version, live=not old.origin)
+    after = flux_values(new.obj, _lookup(new, change.after), before, flux_version=version)
+    if findings := subchart_findings(before_chart, before, now.seen.chart, after, new.obj, version):
+        at = _values_changed_at(old or new, new, change) or chart_changed_at(was or now, now)
+        concerns = tuple(Concern(each.rule, each.severity, each.message, each.fix, at) for each in findings)
+        doubt = next((each for each in findings if each.rule == UNKNOWN_RULE), None)
+        yield Outcome(Verdict.UNKNOWN if doubt else Verdict.UPGRADE, (doubt or findings[0]).message, at, concerns)
+
+
+def _lookup(release: Placed, side: Side) -> Lookup:
+    return lambda key: found.obj if (found := find_input(key, release, side).placed) else None
+
+
+def _values_changed_at(old: Placed, new: Placed, change: Comparison) -> Location | None:
+    if switch := _flipped_switch(old.spec.get("values"), new.spec.get("values")):
+        return new.at("spec", "values", *switch)
+    if fields := differing(old.spec, new.spec, ("values", "valuesFrom")):
+        return changed_at(old, new, ("spec", fields[0]))
+    return next((outcome.at for outcome in input_outcomes(_inputs(new), old, new, change)), None)
+
+
+def _references(placed: Placed) -> list[Json]:
+    defaults = {"valuesKey": "values.yaml"}
+    return [defaults | {k: v for k, v in each.items() if v} for each in placed.spec.get("valuesFrom") or ()]
+
+
+def _inputs(placed: Placed) -> list[tuple[ObjectKey, str]]:
+    return [
+        (ObjectKey.at(Kind("", each.get("kind", "")), each.get("name", ""), placed.key.namespace), each["valuesKey"])
+        for each in _references(placed)
+    ]
+
+
+def _flipped_switch(before: object, after: object) -> tuple[str, str] | None:
+    """By convention a subchart's condition is `<name>.enabled`."""
+    first, second = (values if isinstance(values, dict) else {} for values in (before, after))
+    tags = (tag for values in (first, second) if isinstance(values.get("tags"), dict) for tag in values["tags"])
+    paths = [*((name, "enabled") for name in first | second), *(("tags", tag) for tag in tags)]
+    return next(((str(a), str(b)) for a, b in paths if dig(first, a, b) != dig(second, a, b)), None)

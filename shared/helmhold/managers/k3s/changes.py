@@ -1,0 +1,164 @@
+"""What a change does to the release of a k3s HelmChart."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from helmhold.managers.base import Related
+from helmhold.managers.changes import removal
+from helmhold.managers.changes.inputs import differing, input_outcomes
+from helmhold.managers.changes.outcomes import (
+    Concern,
+    Judged,
+    Outcome,
+    changed_at,
+    described,
+    doubts,
+    gravest,
+    installs,
+    loss,
+    unchanged,
+    unknown,
+    warned,
+)
+from helmhold.managers.changes.rules import ChangeRules
+from helmhold.managers.changes.sides import Comparison, Pair, Side
+from helmhold.managers.k3s import CONFIG, K3S_CHART, K3s, failure_policy
+from helmhold.model.case import Rule
+from helmhold.model.forecast import Verdict
+from helmhold.model.keys import SECRET, ObjectKey
+from helmhold.model.placed import Placed
+from helmhold.model.record import Status
+from helmhold.model.report import Severity
+from helmhold.model.shapes import REFERENCE, strings
+from helmhold.model.variables import variable_names
+
+K3S = K3s()
+
+# The Job upgrades a release in one of these. In any other, the policy `reinstall` uninstalls it first.
+_UPGRADABLE = (Status.DEPLOYED, Status.PENDING_UPGRADE, Status.SUPERSEDED)
+# What the CRD fills in.
+_DEFAULTS = {"failurePolicy": "reinstall", "driver": "secret"}
+
+
+def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
+    old, new = pair.old, pair.new
+    subject = new or old
+    assert subject
+    ref = K3S.installed((old or subject).obj)[0].ref
+    if not old:
+        outcome = installs(subject)
+    else:
+        outcome = _edited(pair, change) if new else _deleted(old, change)
+        if outcome.verdict not in (Verdict.UNINSTALL, Verdict.REINSTALL):
+            outcome = gravest((removal.namespace_deleted(old, [ref.storage_namespace], change), outcome))
+    yield Judged(subject, ref.storage_namespace, ref.name, outcome)
+    if old and new and K3S.orphans(old.obj, new.obj) and outcome.verdict != Verdict.UNKNOWN:
+        second = Outcome(Verdict.INSTALL, f"{new.key} has a new target.", new.at("spec", "targetNamespace"))
+        yield Judged(new, K3S.installed(new.obj)[0].ref.storage_namespace, ref.name, second)
+
+
+def judge_config(pair: Pair, change: Comparison) -> Iterator[Judged]:
+    """The HelmCharts that k3s ships are in no repository, and their configs often are."""
+    subject = pair.new or pair.old
+    assert subject
+    key = ObjectKey.at(K3S.kind, subject.key.name, subject.key.namespace)
+    if not any(side.find(key, subject) for side in (change.before, change.after)):
+        yield Judged(subject, key.namespace, key.name, _new_spec(pair.old, pair.new) or unchanged(subject))
+
+
+def _deleted(old: Placed, change: Comparison) -> Outcome:
+    if outcome := removal.not_deleted(old, change):
+        return outcome
+    if not K3S.uninstalls_when_deleted(old.obj, {}):
+        message = f"{old.key} is deleted while unmanaged. Its release stays, until the annotation is removed."
+        return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, "Use `helmhold hand-over`.", old.at())
+    message = f"{old.key} is deleted, so its Job uninstalls the release."
+    added = (new for new in change.added if new.key.group_kind == K3S.kind and new.scope == old.scope)
+    if like := next((new for new in added if new.path == old.path or new.key.name == old.key.name), None):
+        message += f" It looks like a rename to {like.key}, which installs from nothing."
+    fix = "Put it back or, to keep the release running without it, use `helmhold hand-over`."
+    return loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, fix, old.at())
+
+
+def _edited(pair: Pair, change: Comparison) -> Outcome:
+    old, new = pair.old, pair.new
+    assert old and new
+    target_at = new.at("spec", "targetNamespace")
+    (was,), (now,) = K3S.installed(old.obj), K3S.installed(new.obj)
+    if doubted := doubts(was.namespace, now.namespace, old, new):
+        return unknown(f"Which namespace {new.key} targets depends on {described(doubted)}.", removal.RENDER, target_at)
+    for orphan in K3S.orphans(old.obj, new.obj):
+        fix = "Revert the change, or move the data and uninstall the old release yourself."
+        left = warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, orphan.message, fix, target_at)
+        return gravest((removal.moved(pair, change), left))
+    configs = _config(old, change.before), _config(new, change.after)
+    outcome = gravest(
+        (
+            removal.moved(pair, change),
+            _new_spec(old, new),
+            _new_spec(*configs),
+            *input_outcomes(_value_secrets(new, configs[1]), old, new, change),
+            unchanged(new),
+        )
+    )
+    outcome = replace(outcome, paths=outcome.paths.union(*(config.trail for config in configs if config)))
+    return _with_failure_policy(outcome, old, new, configs, change)
+
+
+def _with_failure_policy(
+    outcome: Outcome, old: Placed, new: Placed, configs: tuple[Placed | None, Placed | None], change: Comparison
+) -> Outcome:
+    related = _related(new, configs[1])
+    weakness = next((each for each in K3S.weaknesses(new.obj, related) if each.rule == Rule.UNINSTALL_ON_FAILURE), None)
+    if not weakness or outcome.verdict not in (Verdict.UPGRADE, Verdict.UNKNOWN):
+        return outcome
+    recorded = change.cluster.recorded(K3S.installed(old.obj)[0].ref) if change.cluster else None
+    if recorded and recorded[1] not in _UPGRADABLE:
+        message = f"The release is {recorded[1]}, and this runs its Job again. {weakness.message}"
+        return loss(Verdict.REINSTALL, weakness.rule, message, weakness.fix, outcome.at)
+    # It is the default, so only its arrival is a finding, or an upgrade to another chart, which is likely to fail.
+    was_safe = failure_policy(old.obj, _related(old, configs[0]))[0] != "reinstall"
+    if (
+        was_safe
+        or len({(placed.spec.get("chart") or "").rpartition("/")[2].split("-")[0] for placed in (old, new)}) > 1
+    ):
+        at = (configs[1] or new).at("spec", "failurePolicy") if was_safe else outcome.at
+        return outcome.also(Concern(weakness.rule, Severity.WARNING, weakness.message, weakness.fix, at))
+    return replace(outcome, reason=f"{outcome.reason} If the upgrade fails, failurePolicy: reinstall uninstalls.")
+
+
+def _new_spec(old: Placed | None, new: Placed | None) -> Outcome | None:
+    before, after = (_DEFAULTS | placed.spec if placed else {} for placed in (old, new))
+    fields = [field for field in differing(before, after, after | before) if field != "targetNamespace"]
+    if old and new:
+        if fields:
+            return Outcome(
+                Verdict.UPGRADE, f"The spec of {new.key} changes.", changed_at(old, new, ("spec", fields[0]))
+            )
+        if any(old.hidden.get(name) != new.hidden.get(name) for name in variable_names(after)):
+            return unknown(f"A secret variable in {new.key} may change.", removal.RENDER, new.at("spec"))
+        return None
+    if not (subject := new or old):
+        return None
+    return Outcome(Verdict.UPGRADE, f"{subject.key} is {'added' if new else 'removed'}.", subject.at())
+
+
+def _config(chart: Placed, side: Side) -> Placed | None:
+    return side.find(K3S.related(chart.obj)[0], chart)
+
+
+def _related(chart: Placed, config: Placed | None) -> Related:
+    return {K3S.related(chart.obj)[0]: config.obj | {"spec": _DEFAULTS | config.spec}} if config else {}
+
+
+def _value_secrets(chart: Placed, config: Placed | None) -> list[tuple[ObjectKey, None]]:
+    entries = (entry for placed in (chart, config) if placed for entry in placed.spec.get("valuesSecrets") or ())
+    return [(ObjectKey.at(SECRET, entry.get("name") or "", chart.key.namespace), None) for entry in entries]
+
+
+RULES = ChangeRules(
+    judges={K3S_CHART: judge, CONFIG: judge_config},
+    release_kinds=(K3S_CHART,),
+    specs=dict.fromkeys((K3S_CHART, CONFIG), strings("targetNamespace", "chart") | {"valuesSecrets": [REFERENCE]}),
+    kinds_to_list=lambda kinds: [K3S_CHART] if any(kind.group == K3S_CHART.group for kind in kinds) else [],
+)

@@ -1,0 +1,1 @@
+"""Snapshots of releases, and the ways back from a loss."""

@@ -1,0 +1,1 @@
+"""What recovery should do, decided without any effect."""

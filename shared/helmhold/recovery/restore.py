@@ -1,0 +1,80 @@
+"""Puts a snapshot's records back into a cluster."""
+
+from dataclasses import dataclass
+
+from helmhold.adapters.kubernetes import Forbidden, Kube
+from helmhold.adapters.records import Records
+from helmhold.model.base import Json, labels_of
+from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
+from helmhold.model.names import BYPASS
+from helmhold.model.record import decode_record
+from helmhold.model.snapshot import Snapshot
+from helmhold.recovery.pure.restoring import RestorePlan, plan_restore
+
+_LOST_WITH = {
+    CLAIM: "the data that was on it",
+    VOLUME: "the data that was on it",
+    STATEFUL_SET: "any claims that went with it",
+    CRD: "its custom resources",
+    NAMESPACE: "whatever else was in it",
+}
+
+
+@dataclass(frozen=True)
+class Restoration:
+    plan: RestorePlan
+    missing_namespace: str | None
+    # In the manifest but not in the cluster. The next `helm upgrade` creates them.
+    missing_objects: list[str]
+    unrecoverable: list[str]
+
+
+def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
+    storage = snapshot.release.storage_namespace
+    plan = plan_restore(snapshot.records, Records(kube).raw(snapshot.release))
+    newest = decode_record(max(snapshot.records, key=lambda record: int(labels_of(record)["version"])))
+    missing: list[ObjectKey] = []
+    unrecoverable = ["Volume data: a snapshot holds Helm's records, never the contents of a volume."]
+    for key in (obj.key for obj in newest.manifest.objects()):
+        try:
+            missing += [] if kube.get(key) else [key]
+        except Forbidden:
+            unrecoverable.append(f"Unknown: no permission to see whether {key.kind} {key.name} exists.")
+    unrecoverable += [
+        f"{key.kind} {key.name} is gone. It comes back empty, without {_LOST_WITH[key.group_kind]}."
+        for key in missing
+        if key.group_kind in _LOST_WITH
+    ]
+    unrecoverable += [
+        f"{key} is gone and is not recreated, because it could uninstall again. --save-manager writes it to a file."
+        for key in map(ObjectKey.of, snapshot.managers)
+        if not kube.get(key)
+    ]
+    return Restoration(
+        plan,
+        None if kube.get(ObjectKey.at(NAMESPACE, storage)) else storage,
+        [f"{key.kind} {key.name}" for key in missing],
+        unrecoverable,
+    )
+
+
+def carry_out_restore(kube: Kube, restoration: Restoration) -> None:
+    plan = restoration.plan
+    if restoration.missing_namespace:
+        kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": restoration.missing_namespace}})
+    for record in plan.remove:
+        # The person has already confirmed this, so the gate is not to ask again.
+        key, metadata = ObjectKey.of(record), record["metadata"]
+        kube.patch(key, {"metadata": {"annotations": {BYPASS: "true"}}}, metadata["resourceVersion"])
+        kube.delete(key, metadata["uid"])
+    for record in plan.create:
+        kube.create(as_new(record))
+    for record in plan.rewrite:
+        kube.replace(record)
+
+
+def as_new(obj: Json) -> Json:
+    """Without what the API server assigned."""
+    kept = ("name", "namespace", "labels", "annotations")
+    metadata = {field: value for field, value in obj["metadata"].items() if field in kept}
+    return {field: value for field, value in obj.items() if field != "status"} | {"metadata": metadata}

@@ -1,0 +1,1 @@
+"""Conclusions about releases, drawn from what has been read."""

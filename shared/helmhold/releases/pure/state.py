@@ -1,0 +1,83 @@
+"""A release as it stands: the facts that every decision about it starts from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from helmhold.managers.base import Managed
+from helmhold.model.base import Json, is_terminating, labels_of
+from helmhold.model.case import Release
+from helmhold.model.history import History
+from helmhold.model.keys import ObjectKey
+from helmhold.model.names import BYPASS
+from helmhold.model.policy import Policy, Protect, Protection
+from helmhold.model.record import Record, Status
+
+
+@dataclass(frozen=True)
+class ReleaseState:
+    history: History
+    newest: Record
+    running: Record
+    # More than one while a renamed manager adopts the release.
+    managers: Sequence[Managed]
+    # By name: the release's own, its storage's and its managers'.
+    namespaces: Mapping[str, Json]
+
+    @property
+    def failed(self) -> bool:
+        """The last install, upgrade or rollback did not finish well."""
+        status = self.history.status_before_mark
+        return status.pending or status in (Status.FAILED, Status.UNKNOWN)
+
+    @property
+    def ever_ran(self) -> bool:
+        if self.history.deployed or not self.failed:
+            return True
+        # A failed rollback leaves no deployed record. `install --replace` supersedes an earlier life's.
+        superseded = any(head.status == Status.SUPERSEDED for head in self.history.heads)
+        return superseded and not self.newest.is_install
+
+    @property
+    def going_with_namespace(self) -> bool:
+        """A namespace's deletion cannot be stopped halfway, and it takes these records or this manager."""
+        homes = [self.history.ref.storage_namespace, *(managed.ref.namespace for managed in self.managers)]
+        return any(is_terminating(self.namespaces.get(name, {})) for name in homes)
+
+    def release(self, managed: Managed | None = None) -> Release:
+        history, managed = self.history, managed or next(iter(self.managers), None)
+        attempted = self.failed and history.running != history.newest
+        return Release(
+            name=history.ref.name,
+            namespace=self.newest.namespace,
+            storage_namespace=history.ref.storage_namespace,
+            revision=history.running.revision,
+            chart=self.running.chart,
+            chart_version=self.running.chart_version,
+            attempted_version=self.newest.chart_version if attempted else None,
+            installed_at=self.installed_at,
+            records=tuple(dict.fromkeys((history.anchor.uid, history.newest.uid))),
+            manager=managed.ref if managed else None,
+        )
+
+    @property
+    def installed_at(self) -> datetime | None:
+        return self.running.first_deployed
+
+    def protection(self, policy: Policy, cluster: str) -> Protection:
+        labels = [*(labels_of(managed.obj) for managed in self.managers), self.history.newest.labels]
+        return protection_in(policy, cluster, self.newest.namespace, labels, list(self.namespaces.values()))
+
+
+def protection_in(
+    policy: Policy,
+    cluster: str,
+    namespace: str,
+    labels: Sequence[Mapping[str, str]],
+    namespaces: Sequence[Json],
+) -> Protection:
+    # The API server honours the bypass for namespaced objects. The release's cluster-scoped ones still come here.
+    for found in namespaces:
+        if labels_of(found).get(BYPASS) == "true":
+            return Protection(protect=Protect.NEVER, source=f"the bypass on {ObjectKey.of(found)}")
+    return policy.protection(cluster, namespace, [*labels, *map(labels_of, namespaces)])

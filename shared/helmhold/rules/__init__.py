@@ -1,1 +1,0 @@
-"""Decisions: facts in, a verdict and its reason out. Nothing here has an effect."""

@@ -1,0 +1,1 @@
+"""`scan`: which releases in a live cluster could be lost."""

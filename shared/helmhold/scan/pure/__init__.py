@@ -1,0 +1,1 @@
+"""What counts as a finding of `scan`, and how findings are ordered."""

@@ -1,1 +1,0 @@
-"""The stages of the pipeline. Each returns events; the wiring delivers them."""
