@@ -278,18 +278,28 @@ class _OldModule(ModuleType):
     def __setattr__(self, name: str, value: Any) -> None:
         """A patch has to reach the module whose code runs."""
         is_own = name.startswith("__") or isinstance(value, _OldModule)
-        if not is_own and (moved := self._moved_to()):
-            vars(self).setdefault("__unpatched__", {}).setdefault(name, getattr(moved, name, None))
-            setattr(moved, name, value)
+        if not is_own and (place := self._place_of(name)):
+            vars(self).setdefault("__unpatched__", {}).setdefault(name, getattr(*place, None))
+            setattr(*place, value)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         """This is how mock and pytest undo the patch of a name that they did not find in the module itself."""
-        if name in (unpatched := vars(self).get("__unpatched__", {})):
-            setattr(self._moved_to(), name, unpatched.pop(name))
+        if name in (unpatched := vars(self).get("__unpatched__", {})) and (place := self._place_of(name)):
+            setattr(*place, unpatched.pop(name))
         else:
             super().__delattr__(name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.__all__]
+
+    def _place_of(self, name: str) -> tuple[ModuleType, str] | None:
+        old = f"{self.__name__.removeprefix(_PREFIX)}:{name}"
+        if ALIASES.get(old, old) != old:
+            module, _, new = ALIASES[old].partition(":")
+            return _resolve(module), new
+        return (moved, name) if (moved := self._moved_to()) else None
 
     def _moved_to(self) -> Any:
         old = self.__name__.removeprefix(_PREFIX)

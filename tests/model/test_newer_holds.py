@@ -1,10 +1,12 @@
 """During a rolling upgrade, an older replica reads the Holds that a newer one has written."""
 
+from datetime import timedelta
+
 import pytest
 
 from helmhold.adapters.holds import hold_object
 from helmhold.guard.pure import steps
-from helmhold.guard.pure.answers import objection
+from helmhold.guard.pure.answers import available_answers, objection
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.outcomes import HoldFacts
 from helmhold.guard.pure.rules import verdict
@@ -12,6 +14,7 @@ from helmhold.model.cloudevent import decode_event, encode_event
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, HoldReport
 from helmhold.model.hold import Answer, Hold, Refusal
+from helmhold.model.names import REFUSING
 from helmhold.model.patches import merged
 from helmhold.model.policy import Protection
 from tests.support.builders import NOW, case, hold
@@ -58,3 +61,13 @@ def test_an_added_field_changes_nothing_and_survives_a_write_of_the_status():
 def test_what_is_no_hold_at_all_is_named():
     with pytest.raises(BadInput, match="Hold db-1 is malformed"):
         Hold.of(stored({"spec": None}))
+
+
+def test_what_is_unknown_in_an_earlier_round_does_not_block_the_next():
+    reopened = Hold.of(stored({"spec": {"round": 2, "decision": {"answer": "postpone"}}, "status": {"state": "moved"}}))
+    assert Answer.REJECT in available_answers(reopened, NOW)
+
+
+def test_its_refusal_ends_when_any_other_would():
+    newer = Hold.of(stored({"spec": {"rule": "new"}, "metadata": {"labels": {REFUSING: "true"}}}))
+    assert steps.next_step(newer, HoldFacts(), NOW + timedelta(hours=1)) == steps.EndRefusal()

@@ -8,7 +8,6 @@ from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
-from google.cloud.pubsub_v1.subscriber.message import Message
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.http_retry import HttpResponse
@@ -19,7 +18,7 @@ from slack_sdk.http_retry.builtin_handlers import (
 )
 
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.message import escaped
+from helmhold.model.message import Message, escaped
 
 log = logging.getLogger(__name__)
 

@@ -101,7 +101,8 @@ class Watcher:
     def _report_gone(self, paths: Iterable[str]) -> None:
         for path in paths:
             self._pace()
-            self._watched.changed(DELETED, json.loads(self._known.pop(path)[1]))
+            self._watched.changed(DELETED, json.loads(self._known[path][1]))
+            del self._known[path]
 
     def _pages(self) -> Iterator[Json]:
         watched = self._watched

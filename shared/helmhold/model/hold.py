@@ -140,9 +140,11 @@ class Hold(Model):
             ("stored_status", "status", HoldStatus),
             ("storedStatus", "status", HoldStatus),
         )
+        current = dig(value, "spec", "round") or 1
         for key, name, model in parts:
             if isinstance(dig(value, key), dict):
                 read, dropped = _read_in_part(model, value[key])
+                dropped = [path for path in dropped if _round_of(value[key], path) in (None, current)]
                 named = {"unrecognised": (*value.get("unrecognised", ()), *(f"{name}.{path}" for path in dropped))}
                 value = value | {key: read} | (named if dropped else {})
         return value
@@ -266,3 +268,9 @@ def _without(whole: Json, path: Sequence[Any]) -> Json | None:
         return None
     del parent[last]
     return reduced
+
+
+def _round_of(part: Json, path: str) -> object:
+    """The round that a field belongs to. The answer and the status of an earlier one no longer matter."""
+    holder = part.get("decision") if path.startswith("decision") else None if "requester" in part else part
+    return holder.get("round", 1) if isinstance(holder, dict) else None

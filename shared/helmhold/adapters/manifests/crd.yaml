@@ -169,7 +169,7 @@ spec:
                     unapproved: {type: boolean, description: The operation went ahead although nobody approved it.}
                 conditions:
                   description: >-
-                    Secured means that the pause is set and the snapshot is verified. Answered and Approved follow the
+                    Secured means that any snapshot it needs is verified. Answered and Approved follow the
                     decision. Settled means that it neither waits for an answer nor has an approved operation to finish.
                   type: array
                   items:

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from google.cloud.pubsub_v1.subscriber.message import Message
-
 from helmhold.adapters.slack import Slack, SlackRefused
 from helmhold.alerts.pure.pages import Page, Posted
 from helmhold.alerts.pure.routes import Route, channel_for
 from helmhold.alerts.pure.slack_messages import page_message, reminder_message, smaller
 from helmhold.alerts.pure.updates import AlertUpdate
 from helmhold.model.base import digest
+from helmhold.model.message import Message
 
 log = logging.getLogger(__name__)
 

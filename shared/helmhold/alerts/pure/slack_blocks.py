@@ -5,11 +5,9 @@ All text is `plain_text`, in which Slack parses no mentions, links or formatting
 
 from collections.abc import Iterable
 
-from google.cloud.pubsub_v1.subscriber.message import Message
-
 from helmhold.model.base import Json
 from helmhold.model.hold import Answer
-from helmhold.model.message import clip, escaped
+from helmhold.model.message import Message, clip, escaped
 
 MAX_SECTION = 3000
 _DIALOG_VERBS = {Answer.APPROVE: "Go ahead", Answer.HAND_OVER: "Hand over"}

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from google.cloud.pubsub_v1.subscriber.message import Message
-
 from helmhold.alerts.pure import slack_blocks as blocks
 from helmhold.alerts.pure.alert import NO_VOLUME_DATA
 from helmhold.alerts.pure.pages import FEW, full_name, row_names, targets_of
@@ -14,7 +12,7 @@ from helmhold.alerts.pure.targets import MAX_CARRIERS, pack
 from helmhold.alerts.pure.updates import LOST, AlertUpdate
 from helmhold.model.base import Json
 from helmhold.model.hold import Answer
-from helmhold.model.message import clip, escaped
+from helmhold.model.message import Message, clip, escaped
 from helmhold.model.text import counted, rough_duration
 
 _FIRST = ("At stake", "Who", "What")

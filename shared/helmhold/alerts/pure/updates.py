@@ -28,12 +28,12 @@ class Question(Model):
 
 
 class AlertUpdate(Model):
-    # The thing that it is about. Of two pieces of news with one key, the higher rank is the later.
+    # The thing that it is about. Of two updates with one key, the higher rank is the later.
     key: str
     rank: tuple[int, ...] = ()
     # Changes when there is something new to say, which a controller's retry is not.
     gist: str = ""
-    # News with one cause shares a message.
+    # Updates with one cause share a message.
     cause: str
     cluster: str
     namespace: str = ""

@@ -217,7 +217,7 @@ def manager_handed_over(facts: Facts) -> Ruling | None:
 @_rule(*_OBJECTS)
 def namespace_terminating(facts: Facts) -> Ruling | None:
     """Nothing can stop a namespace's deletion halfway. The namespace is read only if something else could refuse."""
-    at_issue = facts.refused_uninstalls or facts.unseen_marks or facts.attempt()
+    at_issue = facts.refused_uninstalls or facts.unseen_marks or (not _orphans_claims(facts) and facts.attempt())
     return _admit_if(at_issue and facts.namespace_is_terminating)
 
 
@@ -249,7 +249,11 @@ def _approved_uninstalls(facts: Facts) -> set[ReleaseRef]:
 @_rule(RequestType.OBJECT_DELETE)
 def stateful_set_orphaned(facts: Facts) -> Ruling | None:
     """This is the usual way to change a StatefulSet's claim templates, and its claims stay."""
-    return _admit_if(facts.request.orphans_dependents and Kind.of(facts.request.obj) == STATEFUL_SET)
+    return _admit_if(_orphans_claims(facts))
+
+
+def _orphans_claims(facts: Facts) -> bool:
+    return facts.request.orphans_dependents and Kind.of(facts.request.obj) == STATEFUL_SET
 
 
 @_rule(RequestType.OBJECT_DELETE, RequestType.RECORD_DELETE)

@@ -83,7 +83,8 @@ def next_step(
 ) -> Step | None:
     """`tried` has the kinds of step not to repeat in this pass, and `trouble` says why one of them failed."""
     if hold.unrecognised:
-        return None
+        # The admission policy goes by the label alone, and must not refuse for longer than the gate does.
+        return EndRefusal() if hold.labelled_refusing and not hold.refuses(now) and EndRefusal not in tried else None
     if not hold.closed and (ending := outcome(hold, facts, now)):
         return Record({"outcome": ending, "blocked": None})
     wanted = [

@@ -72,7 +72,7 @@ def _was_handed_over(holds: Holds, finding: Finding) -> bool:
 
 def _notice(snapshotter: Snapshotter, state: ReleaseState, rule: Rule, message: str, fix: str) -> Notice:
     history = state.history
-    # Retries leave new failed records over the same good one, and are the same news.
+    # Retries leave new failed records over the same good one, and belong to the same alert.
     good = history.last_good_before(history.newest.revision + 1) or history.newest
     return Notice(
         fingerprint=digest(rule, good.uid),
