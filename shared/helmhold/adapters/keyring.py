@@ -45,7 +45,7 @@ class Keyring:
 
     @property
     def bundle(self) -> bytes:
-        """Sorted, so that the switch itself does not change it."""
+        """The certificates are sorted, so that switching to the next one does not change the bundle."""
         return b"".join(sorted(certificate.certificate_pem for certificate in self._certificates().values()))
 
     def _certificates(self) -> dict[str, Certificate]:
@@ -72,14 +72,14 @@ class SharedKeyring:
         raise Conflict(409, f"{self._key} keeps changing")
 
     def _sync(self, last: Keyring | None) -> Keyring:
-        # The webhooks before the Secret: a bundle from an older Secret then cannot overwrite a newer one.
+        # We read the webhooks before the Secret, so that a bundle from an older Secret cannot overwrite a newer one.
         webhooks = owned_webhooks(self._kube, self._owner)
         secret = self._kube.get(self._key)
         stored = Keyring.of(secret) if secret else None
         if stored:
             keyring = self._advanced(stored, all(trusts(each, stored.bundle) for each in webhooks))
         elif last:
-            # So deleting the Secret is a safe way to ask for a new certificate.
+            # Rotating from the last known certificate makes deleting the Secret a safe way to ask for a new one.
             keyring = replace(last, next=self._issue(last), since=None)
         else:
             keyring = Keyring(self._issue(None))
@@ -119,7 +119,7 @@ class SharedKeyring:
                 assert_never(step)
 
     def _issue(self, known: Keyring | None) -> Certificate:
-        # With the old names too, or replicas with old and new settings would replace each other's certificate.
+        # The old host names are kept, or replicas with old and new settings would replace each other's certificate.
         return issue_certificate(sorted(self._hosts.union(known.current.hosts if known else ())), self._lifetime)
 
     def _write(self, keyring: Keyring, secret: Json | None) -> None:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 LEASE = Kind("coordination.k8s.io", "Lease")
 
-# As shares of the duration. A leader that cannot renew stops before another may start.
+# These are fractions of the Lease's duration, chosen so that a leader that cannot renew stops before another starts.
 _RENEW_EVERY = 1 / 5
 _GIVE_UP_AFTER = 2 / 3
 
@@ -57,7 +57,7 @@ class Lease:
         return True
 
     def release(self) -> None:
-        """Saves the next leader the wait."""
+        """Give up the Lease, so that the next leader need not wait for it to expire."""
         lease = self._kube.get(self._key)
         if dig(lease, "spec", "holderIdentity") == self.identity:
             self._kube.patch(self._key, {"spec": {"holderIdentity": None}}, dig(lease, "metadata", "resourceVersion"))
@@ -67,7 +67,7 @@ def campaign(lease: Lease, lead: Callable[[threading.Event], None], stopping: th
     """Until `stopping`, call `lead` at the start of each term, with an event that is set at its end."""
     term = threading.Event()
     term.set()
-    # A timer, so that a request that hangs cannot prolong the term.
+    # A timer ends the term, so that a request that hangs cannot prolong it.
     deadline = threading.Timer(0, term.set)
     while not stopping.is_set():
         asked = time.monotonic()
@@ -86,7 +86,8 @@ def campaign(lease: Lease, lead: Callable[[threading.Event], None], stopping: th
                 term.set()
         except Exception as error:
             log.warning("leading: %s", error, exc_info=not isinstance(error, HelmholdError))
-            # No deadline is running if it was `lead` that failed. The next round starts it again.
+            # If `lead` itself failed, no timer is running. We end the term here, so that the next iteration calls it
+            # again.
             if deadline.finished.is_set():
                 term.set()
         stopping.wait(lease.seconds * _RENEW_EVERY)

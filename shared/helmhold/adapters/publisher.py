@@ -29,7 +29,7 @@ class PubSubError(HelmholdError):
 
 
 class Publisher:
-    """Publishes and waits."""
+    """Publishes events, and blocks until Pub/Sub has accepted them."""
 
     def __init__(self, names: TopicNames, timeout: float) -> None:
         self._names = names
@@ -69,12 +69,13 @@ class Publisher:
         except requests.Timeout:
             raise
         except requests.ConnectionError:
-            # One more try gets past a pooled connection that has died. Every stage takes a duplicate.
+            # A pooled connection may have died, so we try once more. That is safe because every stage tolerates
+            # duplicates.
             return self._session.post(url, json=body, timeout=self._timeout)
 
     @cached_property
     def _session(self) -> requests.Session:
-        # Not before first use: a function's server forks after it has loaded us.
+        # The session is created on first use, because a function's server forks after it has imported this module.
         session = requests.Session() if self._emulator else _google_session()
         session.mount(self._api, HTTPAdapter(pool_maxsize=_AT_ONCE))
         return session

@@ -35,9 +35,10 @@ class WorkQueue:
         patient: bool = False,
         ordered: bool = True,
     ) -> None:
-        """A patient lane never gives up on an event, and sits out an outage with its queue full.
+        """A `patient` queue retries an event until it succeeds, so it keeps its events through an outage.
 
-        In a lane that is not `ordered`, an event that keeps failing holds up only its own repeats.
+        If the queue is not `ordered`, an event that keeps failing delays only its own repeats, and not the other events
+        of its subject.
         """
         self._patient = patient
         self._ordered = ordered
@@ -49,7 +50,7 @@ class WorkQueue:
         self._capacity = capacity
         self._size = 0
         self._queues: dict[str, deque[Event]] = {}
-        # One entry for each subject that no worker has: when it is due, and how often it has failed.
+        # This heap has an entry for each subject that waits for a worker, with its due time and its failures.
         self._due: list[tuple[float, int, str, int]] = []
         self._order = itertools.count()
         self._changed = threading.Condition()
@@ -60,14 +61,14 @@ class WorkQueue:
             threading.Thread(target=self._work, name=f"{self._name}-{number}", daemon=True).start()
 
     def take_losses(self) -> bool:
-        """True once after events were dropped, as soon as there is room to send their like again."""
+        """Returns True once after events were dropped, as soon as there is room for the caller to send them again."""
         with self._changed:
             due = self._has_losses and self._size <= self._capacity // 10
             self._has_losses &= not due
             return due
 
     def await_room(self) -> None:
-        """For a producer that can wait, as a list can. It leaves most of the queue to those that cannot."""
+        """Block until the queue is nearly empty. A relist can wait like this, which leaves room for live events."""
         while self._size > self._capacity // 20:
             time.sleep(0.02)
 
@@ -75,7 +76,8 @@ class WorkQueue:
         key = event.ordering_key if self._ordered else _with_its_repeats(event)
         with self._changed:
             queue = self._queues.get(key)
-            # The first in a queue may be under way, having read the cluster before this change.
+            # A duplicate is dropped, unless its twin is first in the queue: that one may already be running, and have
+            # read the cluster before this change.
             if queue and any(waiting.payload == event.payload for waiting in itertools.islice(queue, 1, None)):
                 return
             if self._size >= self._capacity:
@@ -116,7 +118,7 @@ class WorkQueue:
             settled = self._deliver(event)
             metrics.EVENTS.labels(self._name, "handled" if settled else "retried").inc()
             with self._changed:
-                # An event is only a hint, so one that keeps failing is left to the next tick or resync.
+                # Handlers read the cluster afresh, so the next tick or resync makes up for an event that we give up on.
                 if not settled and (self._patient or failures < len(_RETRY_DELAYS)):
                     self._schedule(key, _RETRY_DELAYS[min(failures, len(_RETRY_DELAYS) - 1)], failures + 1)
                     continue
@@ -143,5 +145,5 @@ class WorkQueue:
 
 
 def _with_its_repeats(event: Event) -> str:
-    """The audit log has one entry for an hour's repeats, so the next hour's is not one of them."""
+    """A key that an event shares with its repeats. It includes the hour, because each hour gets its own audit entry."""
     return digest(event.cluster, event.payload.to_json(), hour_of(event.time))

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-# In checks: how long every API server gets to load a new bundle, and every replica to switch.
+# We wait this many check intervals for every API server to load a new CA bundle, and for every replica to switch.
 _CHECKS_BEFORE_SWITCH = 6
 _CHECKS_BEFORE_DISTRUST = 15
 
 
 class Rotation(Enum):
     NOTHING = auto()
-    # The served certificate is already refused, so there is nothing to be careful with.
+    # Clients already refuse the served certificate, so replacing it at once cannot break anything.
     REPLACE = auto()
     STAGE = auto()
     NOTE_TRUST = auto()
@@ -32,7 +32,7 @@ class RotationFacts:
     has_previous: bool = False
     # Whether the webhooks have the whole bundle at this moment.
     trusted: bool = True
-    # With a next certificate, when it was first seen trusted. Otherwise, when the last switch was.
+    # If there is a next certificate, this is when it was first seen trusted. Otherwise it is when we last switched.
     since: datetime | None = None
 
 

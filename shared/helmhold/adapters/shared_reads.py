@@ -1,4 +1,4 @@
-"""Lets concurrent callers share a read without any of them getting an answer that is older than its question."""
+"""Lets concurrent callers share a read. A caller joins only a read that has not begun, so it never gets stale data."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -35,7 +35,7 @@ class SharedReads:
         return self.read_together(key, "", lambda _: fetch())
 
     def read_together(self, key: Hashable, item: str, fetch: Callable[[set[str]], T]) -> T:
-        """For callers that ask the same about different items. `fetch` gets them all, and answers for them all."""
+        """Share one read between callers that ask about different items. `fetch` is called once with all the items."""
         with self._lock:
             queue = self._queues.setdefault(key, _Queue())
             queue.callers += 1

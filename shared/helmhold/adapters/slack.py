@@ -35,7 +35,10 @@ class SlackRefused(BadInput):
 
 
 class _ShortWaits(RateLimitErrorRetryHandler):
-    """The library sleeps for as long as Retry-After says, while the delivery of our event times out."""
+    """Limits the wait after a rate limit.
+
+    The library would sleep for all of Retry-After, and our event would time out.
+    """
 
     def _can_retry(self, *, response: HttpResponse | None = None, **rest: Any) -> bool:
         brief = response is not None and _retry_after(response.headers) <= _LONGEST_SLEEP_SECONDS
@@ -50,7 +53,7 @@ class Slack:
         self._not_before: dict[str, float] = {}
 
     def post(self, channel: str, message: Message, thread: str | None = None) -> tuple[str, str]:
-        """The channel's id and the message's timestamp. A post in a thread shows in the channel too."""
+        """Returns the channel's id and the message's timestamp. A post in a thread shows in the channel too."""
         with self._calling("chat.postMessage"):
             posted = self._client.chat_postMessage(
                 channel=channel,
@@ -88,7 +91,8 @@ class Slack:
             if response.status_code == 429:
                 self._not_before[method] = self._clock() + _retry_after(response.headers)
             code = str(response.get("error")) if response.status_code == 200 else f"HTTP {response.status_code}"
-            # The library makes up a code, quoting the body, when that is not JSON.
+            # If the body is not JSON, the library makes up an error code that quotes it, so only real codes are passed
+            # on.
             if code.isidentifier() and code not in _PASSING:
                 raise SlackRefused(method, code) from None
             raise HelmholdError(f"Slack could not take {method}: {code[:40]}") from None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class Stalls:
-    """A failure that comes quickly holds nobody up, so only a slow one counts."""
+    """A circuit breaker that only slow failures open, because a quick failure delays nobody."""
 
     def __init__(self, patience: float = 2.0) -> None:
         self._patience = patience
@@ -20,7 +20,10 @@ class Stalls:
             self._is_suspect = True
 
     def is_stalled(self, answers: Callable[[], bool]) -> bool:
-        """One probe at a time calls `answers`. Callers wait for its first moments, and a late answer counts too."""
+        """After a slow failure, probe the server by calling `answers` in one background thread.
+
+        Callers wait for the probe only during its first `patience` seconds. A later success still clears the stall.
+        """
         with self._lock:
             if not self._is_suspect:
                 return False

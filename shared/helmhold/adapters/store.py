@@ -18,9 +18,9 @@ from helmhold.model.errors import BadInput, HelmholdError
 if TYPE_CHECKING:
     from obstore.store import ObjectStore, RetryConfig
 
-# The default is to retry for three minutes, and an alert is waiting.
+# By default obstore retries for three minutes, which is too long when an alert is waiting.
 _RETRY: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
-# By location, because snapshots, notify's state and the audit log each have a Store of their own.
+# Stalls are tracked by location, because snapshots, notify and the audit log each open their own Store on it.
 _STALLS: defaultdict[str, Stalls] = defaultdict(Stalls)
 
 
@@ -101,7 +101,7 @@ class Store:
         try:
             self._backend.head("probe")
         except (BaseError, OSError) as error:
-            # "Not found" and "forbidden" are answers, and have classes of their own.
+            # "Not found" and "forbidden" prove that the store answers, and neither is a GenericError.
             return not isinstance(error, GenericError)
         return True
 

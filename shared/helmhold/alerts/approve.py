@@ -1,4 +1,7 @@
-"""Turns a click into decisions. It knows no cluster and no store: remediate judges whether the question stands."""
+"""Turns a click on a Slack button into decision events.
+
+It has no access to a cluster or the store, so remediate checks whether the Hold can still take the answer.
+"""
 
 import logging
 import threading
@@ -17,7 +20,7 @@ PublishAll = Callable[[list[Event]], None]
 
 # Slack shows an error unless it is answered within 3 s, and a function has no CPU once it has answered.
 _WORK_SECONDS, _REPLY_SECONDS = 1.9, 0.6
-# How long someone who has left the group can still answer.
+# The group's members are cached, so someone who has left it can still answer for this long.
 _GROUP_SECONDS = 60
 _CLICK_SECONDS = 600
 
@@ -36,7 +39,7 @@ class Approver:
         self._group = cached(TTLCache(1, _GROUP_SECONDS), lock=threading.Lock())(read_group or frozenset)
         self._publish = publish
         self._respond = respond
-        # Spares a replay the round trip. One that reaches another process is declined by remediate.
+        # This refuses a replayed click early. A replay that reaches another process is declined by remediate.
         self._handled: TTLCache[str, bool] = TTLCache(10_000, _CLICK_SECONDS)
         self._guard = threading.Lock()
 
@@ -59,7 +62,7 @@ class Approver:
             _finishes(lambda: self._respond(click.response_url, slow), _REPLY_SECONDS)
 
     def _answer(self, click: Click) -> str | None:
-        """What to tell the person, where the message itself will not soon say it."""
+        """Publish the click's decisions. Returns a reply for the person, unless the alert itself will soon show it."""
         try:
             events = self._admit(click)
         except HelmholdError as error:
@@ -85,7 +88,7 @@ class Approver:
 
 
 def _finishes(work: Callable[[], None], seconds: float) -> bool:
-    """The work carries on if it does not."""
+    """Whether the work finishes in time. If it does not, it carries on in the background."""
     thread = threading.Thread(target=work, name="approve", daemon=True)
     thread.start()
     thread.join(seconds)

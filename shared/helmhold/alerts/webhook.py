@@ -15,7 +15,7 @@ _TYPE = "dev.helmhold.alert.v1"
 class Webhook:
     def __init__(self, url: str) -> None:
         self._url = url
-        # The event that led here is delivered again on failure. The library's retries would log the URL.
+        # Retries are off because urllib3 would log the URL. After a failure our own event is delivered again.
         self._http = urllib3.PoolManager(maxsize=8, retries=False, timeout=5)
 
     def send(self, update: AlertUpdate, reminder: int) -> None:
@@ -32,7 +32,7 @@ class Webhook:
 def _encode(update: AlertUpdate, reminder: int) -> bytes:
     alert = update.alert
     attributes = {
-        # The same for a repeat, so that the receiver can drop it.
+        # A repeat has the same id, so that the receiver can drop it.
         "id": digest(update.key, update.gist, update.rank, reminder, length=32),
         "type": _TYPE,
         "source": "//helmhold.dev/notify",

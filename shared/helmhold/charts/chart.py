@@ -58,7 +58,7 @@ class Chart:
 
 
 class Budget:
-    """What one chart may still take, with all that is nested in it."""
+    """How much of the limits is left for one chart, including the archives that are nested in it."""
 
     def __init__(self, origin: str) -> None:
         self.origin = origin
@@ -98,7 +98,7 @@ def read_chart_files(files: Mapping[str, bytes], origin: str = "the chart") -> C
 
 
 class _Metered(gzip.GzipFile):
-    """Counts headers and padding too, which can be as much of a bomb as a file."""
+    """Counts every unpacked byte, because tar headers and padding can make a decompression bomb just as files can."""
 
     def __init__(self, data: bytes, budget: Budget) -> None:
         super().__init__(fileobj=io.BytesIO(data))

@@ -67,7 +67,7 @@ def _identity(text: str) -> tuple[str, str]:
 
 
 def template_items(chart: Chart, folder: str, data_kinds: Collection[Kind]) -> Iterator[Item]:
-    """Any of these may be conditional. Hooks are left out: they are not part of the release."""
+    """The objects that the templates may render. Hooks are left out, because they are not part of the release."""
     data = {kind.kind for kind in data_kinds}
     for path, text in chart.templates.items():
         if path.rpartition("/")[2].startswith("_") or path.endswith("NOTES.txt"):
@@ -96,7 +96,10 @@ def _always_has(text: str, annotation: re.Pattern[str]) -> bool:
 
 
 def documents_by_subchart(manifest: Manifest) -> dict[SubchartPath, list[str]]:
-    """By Helm's `# Source:` comments. Empty if a post-renderer has dropped them, as Flux's does before 2.8."""
+    """Group a manifest by Helm's `# Source:` comments.
+
+    The result is empty if a post-renderer has dropped them, as Flux's does before 2.8.
+    """
     found: dict[SubchartPath, list[str]] = {}
     for text in manifest.documents:
         if source := _SOURCE.search(text):

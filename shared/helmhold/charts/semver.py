@@ -25,7 +25,7 @@ def in_range(version: str, wanted: str) -> bool:
 
 
 def _numbers(parts: tuple[str | None, ...]) -> list[int]:
-    """Up to the first wildcard."""
+    """The version's numbers, up to the first wildcard."""
     numbers = []
     for part in parts:
         if not part or not part.isdecimal():

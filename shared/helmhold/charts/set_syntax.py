@@ -41,7 +41,7 @@ def assignments(text: str, *, typed: bool = True) -> Iterator[tuple[KeyPath, Any
 
 
 def assign(table: Table, path: KeyPath, value: Any) -> None:
-    """In place, as Helm does it. Raises ValueError if the path runs through a value of another type."""
+    """Set the value in place, as Helm does. Raises ValueError if the path runs through a value of another type."""
     holder: Any = table
     for key, following in zip(path, [*path[1:], None], strict=True):
         if isinstance(key, int):

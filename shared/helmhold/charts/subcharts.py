@@ -23,9 +23,9 @@ class Subchart:
     # None when it is declared and not vendored.
     chart: Chart | None = field(repr=False)
     enabled: bool | Unknown
-    # The path in the values that decided, if one did.
+    # This is the path of the value that enabled or disabled the subchart, if one did.
     switch: str = ""
-    # Each path that could have, with what it holds.
+    # These are all the paths that could have decided, each with its value.
     settings: tuple[tuple[str, Setting], ...] = ()
 
     @property
@@ -57,7 +57,7 @@ class _Evaluation:
     def below(
         self, chart: Chart, values: Table, path: SubchartPath, on: bool | Unknown, evaluated: bool = True
     ) -> Iterator[Subchart]:
-        # Helm goes no deeper than a chart that declares no dependencies: all that is below it is on.
+        # Helm stops evaluating at a chart that declares no dependencies, so every subchart below that one is enabled.
         evaluated = evaluated and chart.dependencies is not None
         declared = (chart.dependencies or ()) if evaluated else ()
         children = _children(chart, declared)
@@ -83,7 +83,7 @@ class _Evaluation:
             yield from self.below(child.chart, values, (*path, child.name), enabled, evaluated)
 
     def _coalesced(self, chart: Chart, children: Sequence[_Child], given: Table) -> Table:
-        """`given` over the defaults of a chart and of all that is below it."""
+        """Merge `given` over the defaults of a chart and of all its subcharts."""
         values = self._with_defaults(given, chart.values, {child.name for child in children})
         for child in children:
             own = opened(entry(values, child.name))

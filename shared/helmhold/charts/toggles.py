@@ -21,7 +21,7 @@ class Toggle:
     on: bool
     message: str
     fix: str
-    # Those that Flux is about to install.
+    # These are the CRDs that Flux is about to install.
     crds: Sequence[str] = ()
 
 
@@ -54,7 +54,7 @@ def recorded(old: Record, new: Record) -> list[tuple[SubchartPath, bool]]:
 
 
 def subchart_crds(chart: Chart, config: Table, path: SubchartPath) -> list[str]:
-    """Those of a subchart that is on, and of the subcharts in it that these values leave on."""
+    """The CRDs of an enabled subchart, and of the subcharts inside it that these values leave enabled."""
     return [
         name
         for each in evaluate_subcharts(chart, config).values()
@@ -99,7 +99,10 @@ def recorded_toggle(
 
 
 def _objects(path: SubchartPath, having: Manifest, lacking: Manifest) -> tuple[list[ManifestObject], bool]:
-    """The subchart's objects or, with False, all that only one manifest has."""
+    """The objects that come or go with the subchart.
+
+    If they cannot be told apart, returns all the objects that only one manifest has, and False.
+    """
     if sources := documents_by_subchart(having):
         documents = (text for source, texts in sources.items() if source[: len(path)] == path for text in texts)
         return objects_in(documents, having.namespace), True

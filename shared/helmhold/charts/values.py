@@ -18,11 +18,11 @@ REST = ...
 
 @dataclass(frozen=True)
 class Unknown:
-    """Stands where anything could be, or nothing."""
+    """A placeholder for a value that we cannot read. It could be anything, or be absent."""
 
     # A phrase that completes "it depends on". It quotes no value.
     reason: str
-    # Equal on both sides of a change when the thing that cannot be read is itself unchanged.
+    # This is equal on both sides of a change if the unreadable source has not changed, which rules out a difference.
     identity: str = ""
 
 
@@ -33,7 +33,7 @@ class Values:
     table: Table = field(repr=False)
     # What is left if the sources that cannot be read set nothing. None when all were read.
     readable: Table | None = field(default=None, repr=False)
-    # Only where earlier values are carried over: these values without them.
+    # If an upgrade carries earlier values over, this has the values without them. Otherwise it is None.
     fresh: "Values | None" = None
     # Files of the chart that take the place of its values.yaml.
     files: tuple[str, ...] = ()
@@ -49,7 +49,7 @@ def entry(table: Any, *path: str) -> Any:
 
 
 def opened(value: Any) -> Any:
-    """An Unknown as a table, for when something is known to be below it."""
+    """Turn an Unknown into a table of unknown keys, so that a known value can be set inside it."""
     return {REST: value} if isinstance(value, Unknown) else value
 
 
@@ -91,7 +91,7 @@ def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]
         except PastLimit as error:
             raise BadInput(f"{origin}, line {offset + error.line}: {error.problem}") from None
         except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-            # The parser's own words can quote a value.
+            # The parser's message can quote a secret value, so only its position is reported.
             mark = getattr(error, "problem_mark", None)
             raise BadInput(f"{origin}, line {offset + (mark.line if mark else 0) + 1}: it is not YAML") from None
         if isinstance(table, dict):

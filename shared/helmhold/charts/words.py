@@ -1,4 +1,7 @@
-"""What a toggled subchart does, as sentences. None of them quotes a value other than a switch."""
+"""Describes in sentences what enabling or disabling a subchart does.
+
+The only values quoted are those that enable it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +18,10 @@ _KEEP = "To keep an object without the subchart, first annotate the live one hel
 class Effects:
     """What comes or goes with a subchart and those nested in it."""
 
-    # From crds/ folders.
+    # These are the CRDs in the charts' crds/ folders.
     crds: Sequence[str] = ()
     items: Sequence[Item] = ()
-    # The items are objects of a manifest, not templates.
+    # This is True if the items are objects of a rendered manifest, and False if they are templates.
     exact: bool = False
     unvendored: Sequence[str] = ()
 

@@ -62,7 +62,7 @@ class ChartShelf:
         given = self._given.before if is_before else self._given.after
 
         def find(release: Placed, hint: str, path: str | None) -> SeenChart | None:
-            # One that only the cluster has may come from any repository, so no chart is guessed for it.
+            # A release that is not in the manifests may come from any repository, so we do not guess its chart.
             if not release.origin and release.key not in self._releases:
                 return self._given_for([each for each in given if each.release], release, hint, path)
             if found := self._given_for(given, release, hint, path):
@@ -72,7 +72,7 @@ class ChartShelf:
         return find
 
     def excuse(self, deleted: Iterable[Placed], before: Side) -> None:
-        """A chart for a HelmRelease that the change deletes has nothing left to be used on."""
+        """Count the chart of a HelmRelease that the change deletes as used, because there is nothing left to check."""
         releases = [placed for placed in deleted if placed.key.group_kind in CHART_USES]
         for given in {*self._given.after, *self._given.before} - self._used:
             if any(self._was_for(given, release, before) for release in releases):
@@ -88,7 +88,7 @@ class ChartShelf:
         return False
 
     def require_used(self) -> None:
-        """A chart that was meant to be checked and was not would pass for an all-clear."""
+        """Fail if a given chart was never used, because skipping it silently would look like a clean result."""
         for given in (*self._given.after, *self._given.before):
             if given not in self._used:
                 self._load(given.path, "")
@@ -103,7 +103,8 @@ class ChartShelf:
             try:
                 found, is_at_path = self._open(each.path, path)
             except BadInput:
-                # It may be another release's artifact. If it is nobody's, `require_used` says what is wrong.
+                # The archive may be meant for another release. If no release uses it, `require_used` reports the
+                # problem.
                 if is_meant:
                     raise
                 continue

@@ -18,7 +18,8 @@ class LiveCluster:
         try:
             return self._reader.get(key)
         except Forbidden:
-            # A pipeline is often kept from Secrets. Values that we cannot see are then unknown where they matter.
+            # A CI pipeline often may not read Secrets. Their values then count as unknown, which is reported where it
+            # matters.
             if key.group_kind == SECRET:
                 return None
             raise

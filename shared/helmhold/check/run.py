@@ -24,14 +24,14 @@ class Options:
 
 
 def check_files(before: Source, after: Source, options: Options, within: Collection[str] = ()) -> Forecast:
-    """With `within`, everything is read, and only what those paths have a say in is reported."""
+    """With `within`, everything is still read, but only the releases that those paths affect are reported."""
     parsed: Parsed = {}
     old, new = (Layout(Files(source.tree, source.starts, within, parsed)) for source in (before, after))
     old_objects, new_objects = old.objects(), new.objects(dropped=old.included)
     shelf = ChartShelf(options.charts, new_objects)
     sides = Side(old_objects, shelf.finder(before.tree, is_before=True)), Side(new_objects, shelf.finder(after.tree))
     dark = {each.path for each in new.files.unread.values() if each.hides_all}
-    # A path that was missing before too may be a submodule's, or made by a pipeline.
+    # A path that was already missing is not reported, because a submodule or a pipeline may supply it.
     broken = {path for path, _ in new.files.missing - old.files.missing}
     change = Comparison(*sides, paired(*sides), options.flux_version, dark, broken, new.folderless)
     result = forecast(change, _changed(old, new), within)
@@ -67,7 +67,7 @@ def _changed(old: Layout, new: Layout) -> Iterator[Unread]:
 
 
 def _located(placed: Placed, live: dict[ObjectKey, Placed]) -> Placed:
-    """With no namespace of its own, an object is taken for the only live one of its name."""
+    """An object with no namespace is matched to the live object of the same name, if there is exactly one."""
     if placed.key.namespace != UNSET_NAMESPACE:
         return placed
     found = _namesakes(placed, live)

@@ -32,14 +32,14 @@ def from_paths(paths: Sequence[str], may_be_empty: bool = False) -> Source:
         elif path and (Path(path).is_file() or Path(path).is_dir()):
             on_disk.append(Path(os.path.abspath(path)))  # noqa: PTH100 - resolving links would rename the file
         elif path and Path(path).is_fifo():
-            # As from `<(kustomize build .)`.
+            # The path is a pipe, such as the shell makes for `<(kustomize build .)`.
             with Path(path).open("rb") as pipe:
                 streams[path] = _drained(pipe, path)
         else:
             raise BadInput(f"there is no file or folder {path!r}")
     if not may_be_empty and (empty := next((name for name, content in streams.items() if not content.strip()), None)):
         raise BadInput(f"{empty} is empty. If the command that feeds it failed, nothing would be checked")
-    # Paths are relative to this on each side, which is how a file is known on the other.
+    # Paths are made relative to this folder, so that a file has the same name on both sides of the change.
     base = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in on_disk] or [Path.cwd()]))
     starts = (*(path.relative_to(base).as_posix() for path in on_disk), *streams)
     return Source(DiskTree(base.relative_to(Path.cwd()) if base.is_relative_to(Path.cwd()) else base, streams), starts)
@@ -51,7 +51,7 @@ def from_git(
 ) -> Iterator[tuple[Source, Source, list[str]]]:
     """A commit, the working tree, and the paths as the repository names them."""
     repository = Repository(Path.cwd())
-    # What `ref` has gained since the branch left it is not deleted by merging the branch.
+    # We compare with the merge base, because a merge does not delete what `ref` has gained since then.
     commit = repository.commit_id(ref)
     if not (base := repository.merge_base(commit)):
         tell(f"Comparing with {ref} itself: this clone has no merge base with HEAD. What it gained reads as deleted.")

@@ -32,7 +32,10 @@ class StageFunction:
         return operations_answer(request) or self.guarded(lambda: self._handle(request))
 
     def guarded(self, work: Callable[[], Response | None]) -> Response:
-        """Any status but a success makes Pub/Sub deliver again, which is right only for a passing fault."""
+        """Turn errors into HTTP statuses.
+
+        Pub/Sub redelivers after any failure status, so only temporary faults get one.
+        """
         try:
             response = work() or Response(status=204)
         except BadInput as error:
@@ -49,7 +52,7 @@ class StageFunction:
     def _handle(self, request: Request) -> Response | None:
         produced = self._handler(self._event(request))
         if self._publisher:
-            # One by one, and before the response: a function has no CPU after it.
+            # Events are published in order before we respond, because a function gets no CPU after its response.
             for event in produced:
                 self._publisher.send([event])
             return None

@@ -1,4 +1,4 @@
-"""Where the process stands: alone at a URL, or as one of the replicas behind a Service."""
+"""How the API server reaches the process: alone at a URL, or as one of the replicas behind a Service."""
 
 import logging
 import threading
@@ -64,7 +64,7 @@ class Alone:
         lead(stopping)
 
     def _certificate(self) -> bytes:
-        """Kept between runs, so that the registered webhooks trust a restarted gate at once."""
+        """The certificate is kept between runs, so that the registered webhooks trust a restarted gate at once."""
         marker = b"-----BEGIN CERTIFICATE-----"
         try:
             if not self.pem.exists():
@@ -98,7 +98,7 @@ class Replica:
             log.warning("helmhold's namespace %s is not protected, and has releases %s", namespace, ", ".join(names))
         self._keyring = replica.keyring(cluster.kube, self._replicas, self._owner, self._hosts).sync()
         write_pem(self.pem, self._keyring.current)
-        # Exempt, so that a dead gate can never keep itself from being mended or removed.
+        # Our own namespace is exempt, so that a gate that is down never blocks its own repair or removal.
         address = GateAddress(self._location, self._keyring.bundle, exempt_namespaces=[namespace])
         register(cluster.kube, cluster.name, address, cluster.policy, self._owner)
 
@@ -108,7 +108,7 @@ class Replica:
         threading.Thread(target=self._follow_keyring, args=(stopping,), name="certificate", daemon=True).start()
 
     def _follow_keyring(self, stopping: threading.Event) -> None:
-        # A new client: connections made before the fork are not the worker's to use.
+        # The worker needs a new client, because it must not share the connections that were made before the fork.
         shared = replica.keyring(clusters.kube(self._settings), self._replicas, self._owner, self._hosts)
         while not stopping.is_set():
             try:

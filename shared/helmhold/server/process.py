@@ -16,7 +16,7 @@ from helmhold.wiring.pipeline import Pipeline
 
 
 def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str], None]) -> None:
-    """Everything that can be wrong is found before the first webhook is registered."""
+    """Check the configuration before registering any webhook, so that a failed start does not block deletes."""
     placement = placement_of(settings)
     cluster = parts.guarded_cluster(settings)
     cluster.kube.request("GET", "/version")
@@ -46,7 +46,7 @@ def _application(pipeline: Pipeline, stopping: threading.Event) -> Flask:
     def alive() -> Response:
         return Response("ok\n", mimetype="text/plain")
 
-    # It asks nothing of the API server, the store or Pub/Sub: an outage there would take every replica out at once.
+    # Readiness ignores the API server, the store and Pub/Sub, or an outage there would take out every replica at once.
     @app.get("/readyz")
     def ready() -> Response:
         return Response("stopping\n", 503, mimetype="text/plain") if stopping.is_set() else alive()

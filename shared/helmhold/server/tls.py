@@ -23,7 +23,7 @@ _PEM_LOCK = threading.Lock()
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bound before any webhook is registered, so that early requests wait instead of failing."""
+    """Bind the port before any webhook is registered, so that early requests wait instead of failing."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -73,7 +73,7 @@ def serve(
         "workers": 1,
         "worker_class": "gthread",
         "threads": threads,
-        # Longer than the API server keeps an idle connection, so that it never sends on one that we closed.
+        # This is longer than the API server keeps an idle connection, so it never sends on one that we closed.
         "keepalive": 120,
         "post_worker_init": drain_on_sigterm,
         "pre_request": close_if_stopping,
@@ -90,7 +90,8 @@ def serve(
         def load(self) -> Flask:
             return load(stopping)
 
-    # The collector writes to every object that it looks at, which would copy the pages that the worker shares.
+    # The garbage collector writes to every object that it visits, which would copy the memory that the forked worker
+    # shares.
     gc.freeze()
     Server().run()
 

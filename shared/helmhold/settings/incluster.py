@@ -25,7 +25,7 @@ class ServiceAddress:
 
 
 class InCluster(Variables):
-    # NAMESPACE/NAME[:PORT]. The rest count only when this is set.
+    # The format is NAMESPACE/NAME[:PORT]. The settings below apply only when this one is set.
     service: str | None = None
     lease_seconds: int = Field(15, ge=2)
     # How long a stopping replica goes on serving, while the Service learns that it is leaving.

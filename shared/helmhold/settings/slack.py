@@ -68,7 +68,7 @@ class SlackSettings(Variables):
     slack_routes: Annotated[list[Route], NoDecode, BeforeValidator(_routes)] = Field([])
     slack_api_url: Annotated[str, AfterValidator(_api_url)] = "https://slack.com/api/"
     webhook_url: Annotated[Secret, AfterValidator(_http_url)] | None = None
-    # Zero turns either off.
+    # A value of zero turns off the reminders or the alert about a silent cluster.
     remind_after: Duration = timedelta(minutes=30)
     silent_after: Duration = timedelta(minutes=10)
 

@@ -39,7 +39,7 @@ class Agent(Pipeline):
         Forwarder(cluster.name, cluster.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
         if not self.settings.pull:
             return
-        # Only here, to keep gRPC out of the memory of an agent that does not pull.
+        # This is imported late, so that an agent that does not pull never loads gRPC into memory.
         from helmhold.adapters.pubsub import pull
 
         remediator = parts.remediator(self.settings)

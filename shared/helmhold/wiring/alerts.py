@@ -62,7 +62,7 @@ def _slack_outlet(config: SlackSettings, store: Store, clock: Clock) -> "SlackOu
             log.warning("alerts go to the console, because HELMHOLD_SLACK_BOT_TOKEN is not set")
         return None
     if config.slack_app_token:
-        # Checked at the start, and not only when this replica comes to lead.
+        # These settings are checked at start-up, so that a mistake does not stay hidden until this replica leads.
         config.required("slack_team", "to the id of the workspace that may answer")
     # slack-sdk takes a tenth of a second to load, and most users of this module need none of it.
     from helmhold.adapters.slack import Slack

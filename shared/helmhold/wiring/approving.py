@@ -1,4 +1,4 @@
-"""approve, from settings. Its function imports this, so it loads no Kubernetes client and no store."""
+"""Builds the approve stage. Its function imports this module, which therefore loads no Kubernetes client or store."""
 
 import logging
 from functools import partial

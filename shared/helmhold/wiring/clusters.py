@@ -1,4 +1,4 @@
-"""A client for a cluster. `scan` needs no other part, and importing the rest would be a tenth of its time."""
+"""Builds a client for a cluster. It has its own module so that `scan` starts without importing the other parts."""
 
 from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube

@@ -26,7 +26,7 @@ class Embedded(Pipeline):
         super().__init__(settings)
         remediator = parts.remediator(settings)
         remediate = WorkQueue("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
-        # A click is no hint: no resync would bring it back.
+        # An answer from Slack is retried until it succeeds, because no resync could bring a lost click back.
         decide = WorkQueue("decide", remediator.handle, self.publish, workers=1, patient=True)
         self._notices = Notices(settings)
         notify = WorkQueue("notify", self._notify, self.publish, workers=1)
@@ -63,7 +63,7 @@ class Embedded(Pipeline):
             self._queues[payload.topic].put(event)
 
     def _notify(self, event: Event) -> list[Event]:
-        """Retrying here would keep the release's next alert waiting, even from an outlet that works."""
+        """A failed event moves to another queue, because retrying it here would delay the release's next alert."""
         try:
             return self._notices.handle(event)
         except BadInput:
@@ -79,6 +79,6 @@ class Embedded(Pipeline):
         try:
             return self._notices.handle(event)
         except Exception:
-            # The lane has one worker, so however much is waiting, there are at most two failed retries a second.
+            # The queue has one worker, so this limits it to two failed retries a second however much is waiting.
             time.sleep(0.5)
             raise

@@ -33,7 +33,7 @@ def remediate_handler(settings: Settings) -> Handler:
 
     def handle(event: Event) -> Iterator[Event]:
         if event.cluster not in members:
-            # Retried, not dropped: the topic may simply have been deployed before this function.
+            # This error makes Pub/Sub retry, because the cluster's topic may have been deployed before this function.
             raise HelmholdError(f"cluster {event.cluster} is not in HELMHOLD_CLUSTERS")
         return members[event.cluster].handle(event)
 
@@ -60,7 +60,7 @@ class _Member:
         try:
             yield from self._current().handle(event)
         except (Unreachable, Forbidden) as error:
-            # Connecting anew reads a kubeconfig whose token may have been replaced.
+            # We reconnect next time, which rereads the kubeconfig in case its token has been replaced.
             self._kube, self._policy_until = None, 0
             if isinstance(error, Unreachable):
                 self._unreachable_until = time.monotonic() + _LEAVE_ALONE_SECONDS

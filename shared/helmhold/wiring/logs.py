@@ -14,7 +14,7 @@ class _PlainFormatter(logging.Formatter):
 
 
 class _JsonFormatter(logging.Formatter):
-    """With the field names that Cloud Logging reads."""
+    """Writes JSON with the field names that Cloud Logging reads."""
 
     def format(self, record: logging.LogRecord) -> str:
         entry = {

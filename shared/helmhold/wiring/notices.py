@@ -1,4 +1,4 @@
-"""What reads the notices: alerts, and the audit log."""
+"""Passes each notice event to its two readers: the alerts and the audit log."""
 
 from helmhold.adapters.auditlog import AuditLog
 from helmhold.adapters.store import Store

@@ -1,4 +1,4 @@
-"""What stands behind the gate in a long-running process."""
+"""The stages that handle the gate's events in a long-running process."""
 
 import threading
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Tells people, once for each thing worth telling. Any number of processes can share one store."""
+"""The notify stage, which sends each alert once. Any number of processes can share its state in one store."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from helmhold.model.events import AnswerDeclined, Event, HoldReport, Notice, Pas
 
 log = logging.getLogger(__name__)
 
-# A large fleet ticks many times a second.
+# Each cluster sends a periodic tick event, so a large fleet sends many a second. These intervals limit the work.
 _FLUSH_EVERY = timedelta(seconds=1)
 _CHECK_EVERY = timedelta(minutes=1)
 _PRUNE_EVERY = timedelta(hours=6)
@@ -25,10 +25,10 @@ _PRUNE_EVERY = timedelta(hours=6)
 
 class Outlet(Protocol):
     def tell(self, update: AlertUpdate) -> None:
-        """Takes repeats and stale news, and says only what is new."""
+        """Send the update if it is new. Callers may pass repeated and outdated updates."""
 
     def flush(self, eager: bool) -> None:
-        """Say what was kept back."""
+        """Send the updates that were deferred."""
 
 
 class _Interval:
@@ -58,7 +58,8 @@ class Notifier:
         self._clock = clock
         self._flushing = _Interval(_FLUSH_EVERY, clock())
         self._pruning = _Interval(_PRUNE_EVERY, clock())
-        # Not at the first tick: after an outage of our own, the other clusters' ticks are right behind it.
+        # The first check waits, because after an outage of our own the other clusters would look silent until their
+        # queued ticks arrive.
         self._checking = _Interval(_CHECK_EVERY, clock() + _CHECK_EVERY)
 
     def handle(self, event: Event) -> list[Event]:
@@ -82,7 +83,7 @@ class Notifier:
         return []
 
     def sweep(self) -> None:
-        """The work that time alone brings. Ticks do it too, but a fleet that has gone silent sends none."""
+        """Do the periodic work. Ticks trigger it too, but a fleet that has gone silent sends no ticks."""
         attempt_all((self._check_heartbeats, partial(self._flush, eager=True), self._prune))
 
     def _tick(self, cluster: str, at: datetime, now: datetime) -> None:

@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 def attempt_all(steps: Iterable[Callable[[], object]]) -> None:
-    """Take every step, then raise one failure: if there is one, a failure that is worth another try."""
+    """Run every step, then raise one of the failures. A retryable one is preferred, so that the event is retried."""
     failures: dict[str, HelmholdError] = {}
     for step in steps:
         try:

@@ -1,4 +1,7 @@
-"""When each cluster was last heard from. A mark's time is in its name, so one listing covers the fleet."""
+"""Tracks when each cluster was last heard from.
+
+Each heartbeat is a file with its time in its name, so one listing covers the whole fleet.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -23,7 +26,7 @@ class Heartbeats:
         self._written: dict[str, datetime] = {}
 
     def hear(self, cluster: str, at: datetime) -> None:
-        """Most ticks write nothing: the time need only be right to a fraction of the limit."""
+        """Note a heartbeat. Most calls write nothing, because the time need only be right to a fifth of the limit."""
         last = self._written.get(cluster)
         if last is None or at - last >= self._silent_after / 5:
             self._put(cluster, Mark(at, Sign.HEARD))

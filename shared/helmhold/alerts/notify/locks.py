@@ -1,4 +1,8 @@
-"""One process at a time, with nothing but create-if-absent: each turn is a file with the next number."""
+"""A lock between processes that share a store.
+
+The store's only atomic operation is create-if-absent, so a process takes the lock by creating the file with the next
+number.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -10,9 +14,9 @@ from helmhold.alerts.notify import state
 from helmhold.model.base import Model
 from helmhold.model.errors import HelmholdError
 
-# How long a process that died keeps the others out.
+# The lock expires after this long, so that a process that died does not keep the others out for ever.
 _LEASE = timedelta(seconds=90)
-# Enough for one call to Slack with its retries.
+# The holder stops this long before the lock expires, which is enough for one call to Slack with its retries.
 _MARGIN = timedelta(seconds=30)
 
 
@@ -25,7 +29,7 @@ class _Claim(Model):
 class Lock:
     clock: state.Clock
     until: datetime
-    # How long the next turn should wait after this one.
+    # The next holder should wait this long after the lock is released.
     rest: timedelta = timedelta()
 
     def check(self) -> None:
@@ -36,7 +40,7 @@ class Lock:
 
 @contextlib.contextmanager
 def take_lock(store: Store, name: str, clock: state.Clock, eager: bool = False) -> Iterator[Lock | None]:
-    """None if it is someone else's turn or, unless `eager`, too soon after the last."""
+    """Yields None if another process has the lock or, unless `eager`, if the last holder's `rest` has not passed."""
     until = clock() + _LEASE
     if not (path := _claim(store, name, clock(), until, eager)):
         yield None
@@ -56,7 +60,7 @@ def _claim(store: Store, name: str, now: datetime, until: datetime, eager: bool)
             return None
         number = int(earlier[-1].rpartition(".")[2]) + 1
     path = f"{state.shard(state.LOCKS, name)}.{number:012}"
-    # A slow process can create a number that was used and cleared away, so it has to be the newest too.
+    # A slow process can create a number that was already used and deleted, so its file must also be the newest.
     if not store.create(path, _Claim(until=until).model_dump_json().encode()) or _locks(store, name)[-1:] != [path]:
         return None
     for old in earlier:

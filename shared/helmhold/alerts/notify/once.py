@@ -1,4 +1,4 @@
-"""For outlets that cannot take back what they said: the console, the webhook, a reply to a click."""
+"""Avoids repeats where a message cannot be edited later: on the console, at the webhook, and in a reply to a click."""
 
 import logging
 import threading
@@ -27,12 +27,12 @@ class Said(Model):
 class Once:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # Keeps a broken store from turning every tick into another alert.
+        # This remembers what could not be written to the store, or an outage would repeat the alert at every tick.
         self._unrecorded: LRUCache[str, Said] = LRUCache(20_000)
-        # Keeps a store that breaks from repeating what it had recorded.
+        # This answers while the store cannot be read, so that alerts from before the outage are not repeated.
         self._last_said: LRUCache[str, Said] = LRUCache(20_000)
         self._guard = threading.Lock()
-        # A bulk answer that is declined comes back as hundreds of events at once, with one key.
+        # A declined bulk answer comes back as hundreds of concurrent events with one key, and only one may reply.
         self._key_locks = [threading.Lock() for _ in range(64)]
 
     def say(self, key: str, saying: Said, send: Callable[[], None]) -> None:
@@ -66,7 +66,7 @@ class Once:
 
 
 class Feed:
-    """An outlet that is sent each new state of a thing, and a reminder while a Hold goes unanswered."""
+    """An outlet that sends a new message for each change of an alert, and reminders while a Hold goes unanswered."""
 
     def __init__(
         self,
@@ -90,4 +90,4 @@ class Feed:
         self._once.say(digest(self._name, update.key), saying, lambda: self._send(update, reminder))
 
     def flush(self, eager: bool) -> None:
-        """Nothing is ever kept back."""
+        """Does nothing, because a feed sends every update at once."""

@@ -1,4 +1,4 @@
-"""Gets a page into Slack, by another way if the first is closed."""
+"""Posts or edits one Slack message. If Slack refuses, it tries a smaller message, a new one or the default channel."""
 
 import logging
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class Poster:
         return channel_for(self._routes, self._channel, update.cluster, update.namespace)
 
     def show(self, page: Page) -> bool:
-        """True if that took a new message. The page notes what Slack now has."""
+        """Bring the page's message up to date, and note that in the page. Returns True if it posted a new message."""
         message, before = page_message(list(page.rows.values())), page.posted
         if page.shown == (shown := digest(message)):
             return False
@@ -53,7 +53,7 @@ class Poster:
         return page.reminders(self._remind_after, now)[1]
 
     def _put_what_fits(self, page: Page, message: Message) -> None:
-        # Slack does not say how it measures a message's total size.
+        # Slack does not say how it measures a message's total size, so we shrink the message until it is accepted.
         try:
             self._put(page, message)
         except SlackRefused as refusal:

@@ -1,4 +1,4 @@
-"""Slack as an outlet, with or without the store."""
+"""Sends alerts to Slack, and goes on doing so while the store is down."""
 
 import logging
 from functools import partial
@@ -21,10 +21,11 @@ log = logging.getLogger(__name__)
 
 class SlackOutlet:
     def __init__(self, slack: Slack, poster: Poster, store: Store, spare: Store, clock: state.Clock) -> None:
-        """`spare` is in memory. While the store is down, alerts still fold and update, within each process."""
+        """`spare` is an in-memory store. While the real one is down, each process groups and edits its alerts there."""
         self._slack = slack
         self._sync, self._spare_sync = SlackSync(store, poster, clock), SlackSync(spare, poster, clock)
-        # Not what the spare board has posted: if Slack is down too, the news is still in its inbox.
+        # These are the alerts that were given to the spare, posted or not. If Slack is down too, they still wait in the
+        # spare's inbox.
         self._told_to_spare: set[tuple[str, str]] = set()
         self._replies = Once(store)
 
@@ -45,7 +46,7 @@ class SlackOutlet:
         attempt_all(partial(sync.flush, eager) for sync in (self._spare_sync, self._sync))
 
     def decline(self, cluster: str, declined: AnswerDeclined) -> None:
-        """One reply to a click, however many Holds it named."""
+        """Tell the person who clicked that their answer changed nothing, once however many Holds the click named."""
         answered = declined.answered
         channel, user = answered.reply_to.get("channel"), answered.reply_to.get("user")
         if channel and user:

@@ -1,7 +1,8 @@
-"""Keeps Slack's messages in step with the news, from any number of processes.
+"""Keeps Slack's messages in step with the alerts, from any number of processes.
 
-Whoever has news drops it in its group's inbox. Whoever gets the group's turn moves the inbox into the pages
-and edits the messages. So a message has one writer at a time, and a storm becomes a few edits.
+Alerts with the same cause and channel form a group. A process writes each update to its group's inbox in the store. The
+process that gets the group's lock then applies the whole inbox and edits the messages. That way a message has one
+writer at a time, and a burst of alerts becomes a few edits.
 """
 
 import threading
@@ -19,15 +20,15 @@ from helmhold.alerts.pure.pages import Group, Page
 from helmhold.alerts.pure.updates import AlertUpdate
 from helmhold.model.base import Model, digest
 
-# News that arrives during a turn is taken in the next. After this many, it is left for a tick.
+# Updates that arrive while the lock is held need another pass. After this many, the rest waits for the next tick.
 _PASSES_IN_A_ROW = 4
 
 
 class _Seen(Model):
-    """What Slack shows of one thing, so that a repeated report costs no look at its group."""
+    """The version of one alert that Slack shows. It lets us drop a repeated update without reading its group."""
 
     rank: tuple[int, ...]
-    # When a repeat is worth passing on even so: for a reminder, or to keep its page from being forgotten.
+    # From this time a repeat is passed on anyway, to send a reminder or to keep its message from being forgotten.
     due: datetime | None = None
 
     def covers(self, update: AlertUpdate, now: datetime) -> bool:
@@ -39,7 +40,7 @@ class SlackSync:
         self._store = store
         self._poster = poster
         self._clock = clock
-        # Ranks only rise, so an entry that is out of date errs towards looking again.
+        # An alert's rank only ever rises, so a stale entry in this cache costs an extra read and loses no update.
         self._seen: LRUCache[str, _Seen] = LRUCache(20_000)
         self._guard = threading.Lock()
 
@@ -53,7 +54,7 @@ class SlackSync:
             self._flush_group(group, eager=False)
 
     def flush(self, eager: bool) -> None:
-        """Show what is waiting in any inbox. `eager` cuts short the rest between a big group's edits."""
+        """Show the updates that wait in any inbox. `eager` skips the delay between the edits of a big group."""
         groups = {path.rpartition("/")[2].partition(".")[0] for path in self._store.paths(state.INBOX)}
         attempt_all(partial(self._flush_group, group, eager) for group in sorted(groups))
 
@@ -80,12 +81,12 @@ class SlackSync:
                 if not lock:
                     return
                 self._empty_inbox(name, lock)
-            # Whoever found the turn taken has left their news to us.
+            # A process that found the lock taken has left its update in the inbox, and relies on us to show it.
             if not state.paths_of(self._store, state.INBOX, name):
                 return
 
     def _empty_inbox(self, name: str, lock: Lock) -> None:
-        """The inbox is cleared last, so whatever fails, the next turn does the same again."""
+        """The inbox is cleared last, so that after any failure the lock's next holder repeats the work."""
         if not (paths := state.paths_of(self._store, state.INBOX, name)):
             return
         found = state.for_each(lambda path: state.read(self._store, path, AlertUpdate), paths)
@@ -100,7 +101,7 @@ class SlackSync:
         lock.rest = group.rest(changed)
         for page in changed:
             lock.check()
-            # Saved page by page, because a post that is forgotten is made again.
+            # The group is saved after each post, because a post that we fail to record would be made again.
             if self._poster.show(page):
                 state.write(self._store, _group_path(name), group)
             if self._poster.remind(page, now):

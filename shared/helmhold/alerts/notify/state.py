@@ -1,4 +1,4 @@
-"""notify's corner of the store. A new format gets a new prefix."""
+"""The files that notify keeps in the store. A change of their format needs a new version in `ROOT`."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -21,13 +21,13 @@ ROOT = "notify/v1"
 SAID, SEEN, INBOX, GROUPS, LOCKS = (f"{ROOT}/{name}" for name in ("said", "seen", "inbox", "groups", "turns"))
 HEARD = f"{ROOT}/heard"
 
-# Longer than a cluster keeps a settled Hold, which a resync would otherwise announce again.
+# This is longer than a cluster keeps a settled Hold, because a resync would otherwise announce that Hold again.
 _KEEP = timedelta(days=45)
 _PARALLEL = 16
 
 
 def read(store: Store, path: str, model: type[M]) -> M | None:
-    """What cannot be read counts as missing: that repeats an alert, where an error would block it."""
+    """A damaged file counts as missing. That can repeat an alert, whereas an error would block it."""
     content = store.get(path)
     try:
         return None if content is None else model.model_validate_json(content)
@@ -51,7 +51,7 @@ def paths_of(store: Store, folder: str, name: str) -> list[str]:
 
 
 def for_each(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """A bucket takes tens of milliseconds a call, and a storm makes thousands."""
+    """Run many calls in parallel, because a bucket takes tens of milliseconds a call and a burst needs thousands."""
     if len(items) < _PARALLEL:
         return [call(item) for item in items]
     with ThreadPoolExecutor(_PARALLEL) as pool:

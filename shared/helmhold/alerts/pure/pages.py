@@ -1,4 +1,7 @@
-"""Which news shares a Slack message. A page is one message; a group is the pages with one cause and channel."""
+"""Decides which alerts share a Slack message.
+
+A page is one message, with a row for each alert. A group is all the pages with the same cause and channel.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -16,7 +19,7 @@ FEW = 5
 MAX_ROWS = 250
 # Slack refuses blocks with more than about 12,000 characters of text in all.
 _MAX_LIST_CHARACTERS = 8000
-# An edit notifies nobody, so a message takes new rows only while they keep coming.
+# Slack notifies nobody of an edit, so after this long without a new row, the next alert gets a new message.
 _FOLD_WINDOW = timedelta(minutes=10)
 _KEEP_SETTLED, _KEEP_ANSWERABLE = 2 * DAY, 30 * DAY
 _ASKED_AGAIN = "asked again"
@@ -42,7 +45,7 @@ class Page(BaseModel):
         return [row for row in self.rows.values() if row.needs_person and row.question]
 
     def reminders(self, first_after: timedelta, now: datetime) -> tuple[int, datetime]:
-        """How many should have been sent by now, and when to look again."""
+        """How many reminders should have been sent by now, and when to check again."""
         if not first_after:
             return 0, now + DAY
         count, wait = reminders_due(now - self.started, first_after)
@@ -56,14 +59,14 @@ class Group(BaseModel):
         return next((page for page in reversed(self.pages) if key in page.rows), None)
 
     def take(self, update: AlertUpdate, now: datetime) -> None:
-        """Put news in its row, unless the row has later news."""
+        """Put the update in its alert's row, unless that row already has a later one."""
         if page := self.page_of(update.key):
             page.touched, row = now, page.rows[update.key]
             if update.rank <= row.rank:
                 return
             asked_again = update.question and row.question and update.question.round > row.question.round
             page.rows[update.key] = _superseded(row) if asked_again else update
-            # An edit notifies nobody, and a loss must.
+            # Slack notifies nobody of an edit, so a new round or a late report of a loss goes on to get a new row.
             if not asked_again and not (update.status == LOST != row.status and now - page.joined > _FOLD_WINDOW):
                 return
         elif update.old:
@@ -78,7 +81,7 @@ class Group(BaseModel):
         self.pages = [page for page in self.pages if now - page.touched < _keep_for(page)]
 
     def rest(self, changed: Collection[Page]) -> timedelta:
-        """How long to gather news before the next edit. It grows with the group, so a second's work does not."""
+        """How long to collect updates before the next edit. A bigger group waits longer, which bounds the work."""
         if all(len(page.rows) <= FEW for page in changed):
             return timedelta()
         return timedelta(seconds=max(2, sum(len(page.rows) for page in self.pages) / 100))
@@ -94,7 +97,7 @@ def why_not_on(page: Page, update: AlertUpdate, now: datetime) -> str | None:
         return "everything in the message is answered, so nobody is watching it"
     if len(rows) > MAX_ROWS or sum(len(name) + 2 for name in row_names(rows)) > _MAX_LIST_CHARACTERS:
         return "the message is full"
-    # With room to spare, because the questions change and may compress less well.
+    # We leave room to spare, because the buttons' contents change and may then compress less well.
     if len(pack(targets_of(rows)).carriers) > MAX_CARRIERS - 4:
         return "a click could not carry the list"
     return None

@@ -9,7 +9,7 @@ from helmhold.model.base import Model
 
 
 class Route(Model):
-    # A misspelt selector would match everything.
+    # Unknown keys are refused, because a route with a misspelt selector would match everything.
     model_config = ConfigDict(extra="forbid")
 
     clusters: tuple[str, ...] = ("*",)

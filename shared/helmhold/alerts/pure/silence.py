@@ -10,12 +10,12 @@ from helmhold.alerts.pure.alert import Alert
 from helmhold.alerts.pure.updates import AlertUpdate
 from helmhold.model.base import digest
 
-# Longer than Pub/Sub keeps a message, so that a late tick cannot bring a retired cluster back.
+# This is longer than Pub/Sub keeps a message, so that a late tick cannot bring a retired cluster back.
 _REMEMBER_RETIRED = timedelta(days=32)
 
 
 class Sign(IntEnum):
-    """Of two marks with one time, the higher counts."""
+    """What a heartbeat file says about its cluster. Of two files with the same time, the higher value counts."""
 
     HEARD = 0
     # The silence that began at this time has been announced.
@@ -29,14 +29,14 @@ class Mark(NamedTuple):
 
 
 class Review(NamedTuple):
-    # Announced silences that the newest mark has ended.
+    # These silences were announced, and the newest heartbeat has ended them.
     ended: list[Mark]
     fell_silent: bool
     obsolete: list[Mark]
 
 
 def review(marks: Sequence[Mark], silent_after: timedelta, now: datetime) -> Review:
-    """What one cluster's marks call for."""
+    """Decide from one cluster's heartbeat files what to announce, and which files to delete."""
     *earlier, newest = sorted(marks)
     forgotten = newest.sign == Sign.RETIRED and now - newest.at > _REMEMBER_RETIRED
     return Review(

@@ -15,14 +15,14 @@ from pydantic import TypeAdapter
 from helmhold.model.base import digest
 from helmhold.model.errors import BadInput, Refused
 
-# What is left of a message's 50 blocks.
+# A message can have 50 blocks, and this many of them are free to carry the list.
 MAX_CARRIERS = 32
 
 _MAX_VALUE = 2000
 # A block id has up to 255 characters.
 _CHUNK = 248
 _MAX_UNPACKED = 2**20
-# Each names a format. Messages outlive upgrades.
+# Each prefix names a format, because a button can be clicked after helmhold has been upgraded.
 _INLINE, _SPREAD, _CARRIER = "list1:", "hash1:", "part"
 
 
@@ -39,7 +39,7 @@ class Packed(NamedTuple):
 
 
 def pack(targets: Sequence[Target]) -> Packed:
-    # By column, like values are neighbours and compress better.
+    # The list is stored by column, because similar values compress better when they are next to each other.
     columns = json.dumps(list(zip(*targets, strict=True)), separators=(",", ":"))
     text = base64.urlsafe_b64encode(zlib.compress(columns.encode())).decode()
     if len(_INLINE + text) <= _MAX_VALUE:

@@ -29,7 +29,7 @@ _NAMES_READ_KIND = _naming(READ_KINDS)
 _NAMES_MANAGER = _naming(MANAGER_KINDS)
 _HAS_MANAGER_GROUP = re.compile("|".join(re.escape(kind.group) + r"\\?/v\d" for kind in MANAGER_KINDS))
 
-# Parsed documents by their text. The two sides of a change share nearly all of them.
+# Parsed documents are cached by their text, because the two sides of a change share nearly all of them.
 Parsed = dict[str, Document | Malformed]
 
 
@@ -40,7 +40,7 @@ class Unread:
     path: str
     location: Location
     why: str
-    # Differs between the sides when it has changed.
+    # This is compared between the two sides, to tell whether the unread part has changed.
     content: str
     # False where the rest of the file was read.
     hides_all: bool
@@ -107,7 +107,10 @@ class Files:
         self.unread.setdefault((path, unread.content), unread)
 
     def reject(self, path: str, error: Malformed, text: str, matters: bool = True) -> None:
-        """Stop or, for a template or a file that we were not asked about, remember that it was not read."""
+        """Raise an error for a malformed file.
+
+        A template, or a file outside the checked paths, is only noted as unread.
+        """
         if not isinstance(error, PastLimit) and (error.templated or self._is_chart_template(path)):
             if matters:
                 self.note(path, error.line, "is a template", text)
@@ -195,14 +198,20 @@ def _is_directive(text: str) -> bool:
 
 
 def _is_wrapper(body: Any) -> bool:
-    """Such as a ResourceSet, from which a controller makes the manager. A Kustomization holds only patches."""
+    """Whether a controller makes a manager from this object, as from a ResourceSet.
+
+    A Kustomization does not count, because it has only patches.
+    """
     if not isinstance(body, dict) or Kind.of(body) in (*MANAGER_KINDS, FLUX_KUSTOMIZATION):
         return False
     return "apiVersion" in body and "metadata" in body and _holds_manager(body)
 
 
 def _holds_manager(value: Any) -> bool:
-    """As an object or as text. A reference to one has no spec."""
+    """Whether the value contains a manager, as an object or as text.
+
+    A mere reference has no spec, and does not count.
+    """
     if isinstance(value, str):
         return "spec" in value and bool(_HAS_MANAGER_GROUP.search(value) and _NAMES_MANAGER.search(value))
     if isinstance(value, dict):

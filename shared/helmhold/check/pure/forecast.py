@@ -14,7 +14,10 @@ from helmhold.model.tree import is_within
 
 
 def forecast(change: Comparison, unread: Iterable[Unread] = (), within: Collection[str] = ()) -> Forecast:
-    """`unread` are the changed files that we could not see into. `within` keeps what these paths have a say in."""
+    """`unread` are the changed files that we could not read.
+
+    `within` keeps only the releases that these paths affect.
+    """
 
     def is_wanted(paths: Iterable[str]) -> bool:
         return not within or any(is_within(path, folder) for path in paths for folder in within)

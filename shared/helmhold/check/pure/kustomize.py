@@ -33,7 +33,7 @@ class Builder:
         self._work = 0
 
     def build(self, path: str) -> list[Placed]:
-        """A file, a folder with a kustomization.yaml, or a folder for which Flux would generate one."""
+        """Build a file, a folder with a kustomization.yaml, or a folder for which Flux would generate one."""
         if path not in self._built:
             if self.files.tree.entries(path) is None:
                 self._built[path] = [Placed(origin.document.body, origin) for origin in self.files.objects(path)]
@@ -62,7 +62,10 @@ class Builder:
         return [joined(folder, name) for name in (*names, *(path for _, path, _, _ in _patches(body) if path))]
 
     def customised(self, objects: list[Placed], settings: Json, folder: str, origin: Origin, *at: str) -> list[Placed]:
-        """Apply the fields that a kustomization.yaml and a Flux Kustomization share. `at` leads to them."""
+        """Apply the fields that a kustomization.yaml and a Flux Kustomization share.
+
+        `at` is the path to those fields.
+        """
         for index, name in enumerate(settings.get("components") or ()):
             if self._exists(joined(folder, name), name, origin.at(*at, "components", index), origin):
                 objects = self._build_folder(joined(folder, name), objects)
@@ -146,7 +149,10 @@ class Builder:
             yield document.body, path, Location(self.files.tree.shown(path), document.locate()[0]) if name else at
 
     def _generated(self, objects: list[Placed], origin: Origin) -> list[Placed]:
-        """The hash that kustomize adds to these names is left out: it adds it to the references too."""
+        """Generate ConfigMaps and Secrets without kustomize's hash suffix.
+
+        Kustomize adds the same suffix to the references, so the names match without it.
+        """
         for field, kind in (("configMapGenerator", CONFIG_MAP), ("secretGenerator", SECRET)):
             for index, entry in enumerate(origin.document.body.get(field) or ()):
                 data, paths = self._generator_data(parent(origin.path), entry)
@@ -207,7 +213,7 @@ def _patches(settings: Json) -> Iterator[tuple[tuple[str, int], str, Any, Json |
 
 
 def _marked(objects: list[Placed], field: str, content: object) -> list[Placed]:
-    """As having gone through a step that we do not run."""
+    """Note on the objects that they pass through a build step that we do not run."""
     step = f"kustomize's {field}"
     return [replace(p, hidden={**p.hidden, step: digest(p.hidden.get(step), content)}) for p in objects]
 

@@ -1,4 +1,7 @@
-"""Works out what a tree deploys: which folders are the tops, and what Flux Kustomizations bring in from there."""
+"""Works out what a tree deploys.
+
+It starts at the top folders, which nothing else includes, and follows the Flux Kustomizations from there.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -37,7 +40,7 @@ class Layout:
         self._links: dict[str, list[str]] = {}
         # The folders that Flux Kustomizations apply.
         self._applied: set[str] = set()
-        # For each one whose folder is not here: its file and its path.
+        # This has the file and the path of each Flux Kustomization whose folder is not in the tree.
         self._lost: list[tuple[str, str]] = []
         self._nodes = list(dict.fromkeys(self._node_of(path) for path in files.candidates()))
         self._order = self._finishing_order()
@@ -48,14 +51,22 @@ class Layout:
         return set(self._order) - set(self._tops)
 
     def objects(self, dropped: Collection[str] = ()) -> list[Placed]:
-        """`dropped` were included before the change. One that is left lying there is no longer deployed."""
+        """The deployed objects.
+
+        `dropped` are the paths that were included before the change: one that still exists, but that nothing includes
+        any more, is no longer deployed.
+        """
         governed = self._reach(list(self._applied))
         tops = (top for top in self._tops if top in self.files.starts or not self._is_idle(top, dropped, governed))
         return [placed for top in tops for placed in self._deployed_from(top)]
 
     @cached_property
     def _tops(self) -> list[str]:
-        """One of each group that nothing outside it refers to. A bootstrapped cluster's folder refers to itself."""
+        """The places to start building from.
+
+        Of each group that nothing outside it refers to, one is chosen, because a bootstrapped cluster's folder refers
+        to itself.
+        """
         tops: list[str] = []
         reached: set[str] = set()
         for node in reversed(self._order):
@@ -74,9 +85,9 @@ class Layout:
             return True
         overlays = [each for each in folders_above(top) if each != top and self._is_overlay(each)]
         if not overlay and parent(top) in overlays:
-            # A file beside a kustomization.yaml that does not list it.
+            # Kustomize ignores a file if the kustomization.yaml beside it does not list it.
             return True
-        # Left out of what Flux builds, unless a Kustomization whose path we could not follow may mean it.
+        # Flux does not build this path, unless a Kustomization whose folder we could not find may point at it.
         return any(each in governed for each in overlays if each != ".") and not any(
             unresolved(path) or f"/{path}/" in f"/{top}/" or is_within(top, parent(file)) for file, path in self._lost
         )
@@ -143,7 +154,7 @@ class Layout:
                 final = _finished(placed, variables.get(placed.applier) if placed.applier else None, scope)
                 identity = (final.key, final.path, id(final.origin))
                 old = found.get(identity)
-                # What the top applies by hand, its own Kustomization then takes over.
+                # An object that is applied by hand at bootstrap is then taken over by the Kustomization that lists it.
                 if old is None or old.applier is None:
                     found[identity] = final
                 if old is None and final.key.group_kind == FLUX_KUSTOMIZATION:
@@ -163,7 +174,7 @@ class Layout:
             self.files.note(applier.path, applier.at().line or 1, why, settings, hides_all=False)
             return []
         objects = self._builder.customised(self._builder.build(folder), applier.spec, folder, applier.origin, "spec")
-        # What we could not work out about the Kustomization, we cannot about what it applies.
+        # Whatever is unknown about a Kustomization is also unknown about the objects that it applies.
         steps = {step: content for step, content in applier.hidden.items() if " " in step}
         return [replace(placed, applier=applier, hidden={**steps, **placed.hidden}) for placed in objects]
 

@@ -44,7 +44,7 @@ def edited(placed: Placed, fields: Json, path: str, at: Location) -> Placed:
 def _applied(placed: Placed, patch: Any, path: str, at: Location) -> Placed:
     try:
         if isinstance(patch, dict):
-            # These say what the patch is for. They are not changes.
+            # These fields only select the object to patch, so they are not applied as changes.
             metadata = {k: v for k, v in (patch.get("metadata") or {}).items() if k not in ("name", "namespace")}
             fields = {k: v for k, v in patch.items() if k not in ("apiVersion", "kind")} | {"metadata": metadata}
             result = edited(placed, fields, path, at)
@@ -65,7 +65,7 @@ def _applied(placed: Placed, patch: Any, path: str, at: Location) -> Placed:
 
 
 def _operated(obj: Json, operation: Json) -> Json:
-    # Repeated, these could grow or deepen an object past every limit.
+    # Repeated copies and moves could grow or deepen an object past every limit on input.
     if operation["op"] in ("copy", "move") and operation["path"].count("/") > operation["from"].count("/"):
         raise jsonpatch.InvalidJsonPatch
     try:

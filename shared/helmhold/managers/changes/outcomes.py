@@ -14,7 +14,7 @@ from helmhold.model.variables import unresolved, variable_names
 
 @dataclass(frozen=True)
 class Concern:
-    """A finding, short of the release that it is about."""
+    """A finding that is not yet tied to a release."""
 
     rule: str
     severity: Severity
@@ -29,7 +29,7 @@ class Outcome:
     reason: str
     at: Location
     concerns: tuple[Concern, ...] = ()
-    # Files beside the manager's own that it follows from.
+    # These files contribute to the outcome, in addition to the manager's own.
     paths: frozenset[str] = frozenset()
 
     def also(self, *concerns: Concern) -> "Outcome":
@@ -65,12 +65,15 @@ def warned(verdict: Verdict, rule: str, message: str, fix: str, at: Location) ->
 
 
 def gravest(outcomes: Iterable[Outcome | None]) -> Outcome:
-    """The first of the worst verdicts, with every concern. A certain loss leaves nothing unknown."""
+    """Combine outcomes into the first with the worst verdict, and keep their concerns.
+
+    If a loss is certain, the unknowns are left out.
+    """
     found = [outcome for outcome in outcomes if outcome]
     worst = min(found, key=lambda outcome: list(Verdict).index(outcome.verdict))
     if worst.verdict in (Verdict.UNINSTALL, Verdict.REINSTALL):
         return worst
-    # Several unknowns usually have one cause, so the first speaks for them.
+    # Several unknowns usually have one cause, so only the first is reported.
     others = (concern for outcome in found for concern in outcome.concerns if concern.rule != UNKNOWN_RULE)
     concerns = dict.fromkeys((*worst.concerns, *others))
     return replace(worst, concerns=tuple(concerns), paths=frozenset().union(*(outcome.paths for outcome in found)))
@@ -88,7 +91,7 @@ def changed_at(old: Placed, new: Placed, *paths: tuple[str, ...]) -> Location:
 
 
 def doubts(before: Any, after: Any, old: Placed, new: Placed) -> list[str]:
-    """What keeps us from telling whether a field changes. Around the same variables, the text decides."""
+    """Why we cannot tell whether a field changes. If both sides use the same variables, their text is compared."""
     if before == after:
         return [
             f"${{{name}}}" for name in sorted(variable_names(after)) if old.hidden.get(name) != new.hidden.get(name)
@@ -98,7 +101,7 @@ def doubts(before: Any, after: Any, old: Placed, new: Placed) -> list[str]:
 
 
 def described(doubted: Iterable[str]) -> str:
-    """A default inside a variable, or a ciphertext, is a value and is not repeated."""
+    """Describe a field without quoting a variable's default or a ciphertext, because those may be secret."""
 
     def word(text: str) -> str:
         if text == UNSET_NAMESPACE:

@@ -23,7 +23,10 @@ _SPARING = {
 
 
 def why_not_pruned(old: Placed, change: Comparison) -> str | None:
-    """Why an object stays in the cluster when it leaves the manifests. With no applier in sight, it goes."""
+    """Why an object stays in the cluster when it leaves the manifests.
+
+    If nothing is known to apply it, we assume that it is deleted.
+    """
     for name, value in (labels_of(old.obj) | annotations_of(old.obj)).items():
         if (name, str(value).lower()) in _SPARING:
             return f"{old.key} has {name}: {value}"
@@ -38,7 +41,7 @@ def why_not_pruned(old: Placed, change: Comparison) -> str | None:
 
 
 def not_deleted(old: Placed, change: Comparison) -> Outcome | None:
-    """For a manager that is missing afterwards, where that need not mean a DELETE."""
+    """The outcome for a manager that is missing after the change, if that need not mean that it is deleted."""
     if old.trail & change.gone_dark:
         return unknown(f"{old.key} came from a file that can no longer be read.", RENDER, old.at())
     if why := _why_not_built(old, change):
@@ -66,13 +69,13 @@ def _why_not_built(old: Placed, change: Comparison) -> str | None:
 
 
 def _appliers(placed: Placed) -> Iterator[Placed]:
-    """The nearest first."""
+    """The Kustomizations that apply the object, directly or through others, with the nearest first."""
     while placed.applier:
         yield (placed := placed.applier)
 
 
 def moved(pair: Pair, change: Comparison) -> Outcome | None:
-    """For a manager that is on both sides, and that would uninstall if it were deleted on the way."""
+    """Check whether a manager that is on both sides is deleted in passing, which would uninstall its release."""
     old, new = pair.old, pair.new
     assert old and new
     if doubted := doubts(old.key.path, new.key.path, old, new):
@@ -88,7 +91,7 @@ def moved(pair: Pair, change: Comparison) -> Outcome | None:
         return outcome
     if old.applier and new.applier and change.successor(old.applier) is not new.applier:
         return None
-    # A space tells a build step from a variable.
+    # Build steps and variables share these keys, and only the name of a build step has a space in it.
     steps = (step for step in (*old.hidden, *new.hidden) if " " in step)
     if step := next((step for step in steps if old.hidden.get(step) != new.hidden.get(step)), None):
         return unknown(f"{new.key} goes through {step}, which check cannot follow.", RENDER, new.at())
@@ -100,7 +103,7 @@ def _label_first(placed: Placed) -> str:
 
 
 def _redirected(old: Placed, new: Placed) -> Outcome | None:
-    """Where a Kustomization above it reads from another source, or applies to another cluster."""
+    """Detect that a Kustomization above the manager now reads from another source, or applies to another cluster."""
     for was, now in zip(_appliers(old), _appliers(new), strict=False):
         if (was.spec.get("kubeConfig") or None) != (now.spec.get("kubeConfig") or None):
             message = f"{now.key} gets another spec.kubeConfig, so {new.key} may be applied to another cluster."
@@ -121,7 +124,7 @@ def _source_of(applier: Placed) -> tuple[str | None, ...]:
 
 
 def _handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
-    """Where a manager, or its Namespace, goes from a Kustomization that prunes it to another."""
+    """Detect that a manager, or its Namespace, moves from a Kustomization that prunes it to another one."""
     was, now = old.applier, new.applier
     if not was or not now or change.successor(was) is now or was.key == now.key or why_not_pruned(old, change):
         return None

@@ -1,4 +1,4 @@
-"""The two sides of a change, and which object on one is which on the other."""
+"""The manifests before and after a change, and the matching of each object with its counterpart on the other side."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -32,7 +32,7 @@ class Cluster(Protocol):
 @dataclass(frozen=True)
 class SeenChart:
     chart: Chart
-    # Of its files, where it is in the tree. Any edit to them changes it.
+    # If the chart is in the tree, this is a hash of its files, so any edit to them changes it.
     digest: str = ""
     # Its Chart.yaml in the tree, and as shown.
     path: str = ""
@@ -67,9 +67,9 @@ class Side:
         return [placed for placed in self.objects if placed.key.group_kind in kinds]
 
     def find(self, key: ObjectKey, near: Placed) -> Placed | None:
-        """The object that `near` refers to. A repository can have one of that name for each cluster."""
+        """The object that `near` refers to. A repository can have an object of that name for each cluster."""
         found = self._by_key.get(key) or self._with_no_namespace.get((key.group_kind, key.name), [])
-        # A folder with a copy of its own of the object that asks is another cluster's.
+        # A folder that has its own copy of `near` belongs to another cluster, so its objects are not candidates.
         others = {twin.scope for twin in self._by_key.get(near.key, ())} - {near.scope, ""}
         if found := [placed for placed in found if placed.scope not in others]:
             return max(found, key=lambda placed: (placed.scope == near.scope, nearness(placed.path, near.path)))
@@ -81,7 +81,7 @@ class Side:
 class Pair:
     old: Placed | None
     new: Placed | None
-    # It went from one top folder to another, and those may be different clusters.
+    # The object moved from one top folder to another, and those may be different clusters.
     crossed: bool = False
 
 
@@ -107,7 +107,7 @@ class Comparison:
         return self.flux_version is not None and self.flux_version < (major, minor)
 
     def successor(self, old: Placed) -> Placed | None:
-        """An object that only the cluster has is not deleted by being left out."""
+        """The object after the change. One that exists only in the cluster stays, although the manifests lack it."""
         return self._successors.get(old, old)
 
     @cached_property
@@ -120,7 +120,7 @@ class Comparison:
 
 
 def paired(before: Side, after: Side) -> list[Pair]:
-    """Match objects, the surest ways first."""
+    """Match the objects of the two sides, trying the most reliable kinds of match first."""
 
     def may_have_moved(old: Placed, new: Placed) -> bool:
         is_new_top = not new.scope or new.scope not in before.scopes or old.path == new.path

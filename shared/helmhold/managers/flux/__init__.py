@@ -82,7 +82,7 @@ class Flux(Manager):
         "spec.upgrade.chartNameChangeStrategy",
         "status.storageNamespace",
         "status.lastReleaseRevision",
-        # These say that the values or the chart may have changed, and nothing of how.
+        # A change to these fields shows that the values or the chart may have changed, without revealing any value.
         "metadata.generation",
         "status.lastAttemptedRevision",
     )
@@ -105,7 +105,7 @@ class Flux(Manager):
         return set() if _remote(obj) else super().claims(obj) or {spec_target(obj).ref}
 
     def is_acting(self, obj: Json, user: str, record_writer: str) -> bool:
-        # The user can be any ServiceAccount that the HelmRelease impersonates.
+        # We go by the field manager, because the user can be any ServiceAccount that the HelmRelease impersonates.
         return record_writer == _CONTROLLER
 
     def related(self, obj: Json) -> list[ObjectKey]:
@@ -116,7 +116,8 @@ class Flux(Manager):
 
     def explain_uninstall(self, obj: Json, installed: Installed, related: Related, failed: bool) -> Risk | None:
         conditions = {entry.get("type"): entry for entry in dig(obj, "status", "conditions") or ()}
-        # Only remediation announces itself; it also follows a failed test of a deployed release.
+        # Flux announces an uninstall in its conditions only when it remediates, which it also does after a failed test
+        # of a deployed release.
         remediating = str(dig(conditions, "Reconciling", "message")).startswith("Running 'uninstall' action")
         if remediating or failed:
             action = "install" if dig(obj, "status", "lastAttemptedReleaseAction") == "install" else "upgrade"
@@ -138,7 +139,8 @@ class Flux(Manager):
         if _remediates(obj, "upgrade") and dig(obj, "spec", "upgrade", "remediation", "strategy") == "uninstall":
             message = f"{key} uninstalls the release after the first failed upgrade. Retries are no grace period."
             yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, "Set spec.upgrade.remediation.strategy: rollback.")
-        # It applies again whenever Flux installs: when the records are lost, or tests are first turned on.
+        # Install remediation still matters for an installed release. Flux installs again when the records are lost, or
+        # when tests are first turned on.
         if _remediates(obj, "install"):
             tested = (
                 dig(obj, "spec", "test", "enable") and dig(obj, "status", "lastAttemptedReleaseAction") != "upgrade"
@@ -200,7 +202,7 @@ def _remediates(obj: Json, action: str) -> bool:
 
 
 def _retarget(obj: Json, installed: Installed, related: Related) -> Risk | None:
-    """helm-controller's own comparison, in its order: the first mismatch is the reason."""
+    """Compare the spec with the installed release in helm-controller's order, so that we give the same reason."""
     wanted = spec_target(obj)
     chart, chart_is_certain = _chart_name(obj, related)
     if dig(obj, "spec", "upgrade", "chartNameChangeStrategy") == "InPlaceUpdate":

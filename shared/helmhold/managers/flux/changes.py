@@ -119,7 +119,7 @@ def _new_rendering(old: Placed, new: Placed) -> Outcome | None:
 
 
 def _fragile(old: Placed, new: Placed, verdict: Verdict) -> Iterator[Concern]:
-    """Where the upgrade that is coming uninstalls if it fails, or the change makes later ones do so."""
+    """Report that the coming upgrade uninstalls if it fails, or that the change makes later upgrades do so."""
     path = ("upgrade", "remediation", "strategy")
     if dig(new.spec, *path) != "uninstall" or verdict in (Verdict.REINSTALL, Verdict.UNINSTALL):
         return

@@ -73,7 +73,7 @@ def foreseen_message(toggle: Toggle, present: Collection[str], upgrade_has_begun
 
 
 def _as_recorded(state: State, chart: Chart, running: Record) -> State:
-    """The record knows better than today's chart which of the top chart's dependencies are running."""
+    """Take the enabled dependencies from the record, because the chart may have changed since it was installed."""
     wrong = {
         each.key
         for each in chart.dependencies or ()

@@ -14,11 +14,11 @@ from helmhold.model.tree import joined
 
 @dataclass(frozen=True)
 class ChartOrigin:
-    # Which chart, whatever its version.
+    # The address identifies the chart, whatever its version.
     address: str
-    # Which version of it.
+    # The revision identifies the version of the chart.
     revision: tuple[Any, ...]
-    # The last part of its address.
+    # The last part of the address suggests the chart's name.
     hint: str
     # Whether the address proves the name, as the key of a repository's index does.
     hint_is_name: bool

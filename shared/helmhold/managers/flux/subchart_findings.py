@@ -41,7 +41,7 @@ def subchart_findings(
 
     The values come from `flux_values`; give it the earlier ones as `previous` for the later side.
     `helm_release` is the later object. With no `before_chart` it is a first install, where only the
-    CRDs of disabled subcharts are news. `flux_version` is (major, minor), and None means a current one.
+    CRDs of disabled subcharts are reported. `flux_version` is (major, minor), and None means a current one.
     `manifest` is the running revision's, which makes the objects to be deleted exact. A switch that
     is unknown, with the same inputs on both sides, does not change and is not reported.
     Raises BadInput for a chart past the limits.
@@ -77,7 +77,10 @@ class Change:
         self._paths = [] if self._is_install else list(self._before.subcharts | after.subcharts)
 
     def toggles(self) -> Iterator[tuple[Subchart, ReportFinding]]:
-        """Each with the subchart as it ends up. One that only follows its parent is in the parent's finding."""
+        """The subcharts that are switched, each in its final state.
+
+        One that only follows its parent is reported with it.
+        """
         for path in self._paths:
             if not self._flips(path) or self._flips(path[:-1]):
                 continue
@@ -157,7 +160,7 @@ class Change:
             each for each in having.subcharts.values() if each.path[: len(path)] == path and each.enabled is not False
         ]
         charts = {each.name: each.chart for each in group if each.chart}
-        # Another alias of the same chart, say, already has these CRDs or goes on having them.
+        # These CRDs neither come nor go, because something else has them too, such as another alias of the chart.
         shared = {
             name
             for each in lacking.subcharts.values()

@@ -18,9 +18,9 @@ class State:
     """A chart's subcharts under one set of values."""
 
     subcharts: Subcharts
-    # The same if the sources that cannot be read set nothing.
+    # These are the subcharts if we assume that the unreadable sources set nothing.
     assumed: Subcharts
-    # As Flux sees them when it applies CRDs, which is before Helm adds any preserved values.
+    # These are the subcharts as Flux sees them when it applies CRDs, which is before Helm adds preserved values.
     for_crds: Subcharts
     given: Table
 
@@ -47,7 +47,7 @@ def state_after(
     helm_release: Json,
     flux_version: FluxVersion | None = None,
 ) -> State:
-    """After an upgrade, which under `preserveValues` depends on what came before."""
+    """The subcharts after an upgrade. With `preserveValues`, they depend on the earlier chart and values too."""
     if not (values.fresh and old_chart):
         return state_of(chart, values, flux_version)
     # Helm reuses the old chart's defaults along with the old values.

@@ -37,7 +37,7 @@ def retargeted(
 ) -> Outcome | None:
     charts, chart_doubt = _chart_names(installed, was, now)
     said = [(p.key.path, dict(p.hidden), *map(p.spec.get, TARGET_FIELDS)) for p in (old, new)]
-    # Most releases end here. With no cluster, what is installed is what the spec said before.
+    # Most releases return here. Without a cluster to ask, we assume that the earlier spec is what is installed.
     if not (change.cluster or chart_doubt) and said[0] == said[1] and charts[0] == charts[1]:
         return None
     wanted = spec_target(new.obj)
@@ -51,7 +51,7 @@ def retargeted(
         "name": doubts(*names, old, new),
         "chart name": [] if in_place and not charts[1] else doubts(*_chart_texts(charts, was, now), old, new),
     }
-    # The gate's comparison passes over a field that is empty, which leaves those that we are sure of.
+    # The gate's comparison skips empty fields, so we fill in only those that we are sure of.
     certain = Installed(
         ReleaseRef(
             storage_namespace="" if doubted["storage namespace"] else installed.ref.storage_namespace,
@@ -82,7 +82,7 @@ def _chart_names(
     installed: Installed, was: ChartOrigin, now: ChartOrigin
 ) -> tuple[tuple[str | None, str | None], bool]:
     """The names before and after where both are known, and whether not knowing them matters."""
-    # At an address that stays the same, a name that was only deduced is no evidence against one that was read.
+    # If the chart's address is unchanged, a name that we only deduced must not contradict one that we read.
     before = installed.chart or (was.name if was.seen or was.address != now.address else None)
     if was.address == now.address and not now.seen:
         # An OCI path need not end in the chart's name, so one that Flux already follows proves nothing.
@@ -103,14 +103,14 @@ def _chart_texts(charts: tuple[str | None, str | None], was: ChartOrigin, now: C
 
 
 def _full_name(placed: Placed) -> str:
-    """Shortening would hash a variable out of sight."""
+    """The release's name without Flux's shortening, whose hash would hide an unresolved variable."""
     parts = (placed.spec.get("targetNamespace"), placed.key.name)
     name = placed.spec.get("releaseName") or "-".join(filter(None, parts))
     return name if unresolved(name) else spec_target(placed.obj).name
 
 
 def _with_chart(obj: Json, name: str | None) -> Json:
-    """Naming the chart as a repository does, which the gate takes as certain."""
+    """Name the chart as a Helm repository would, because the gate treats such a name as certain."""
     chart = {"spec": {"chart": name, "sourceRef": {"kind": "HelmRepository"}}} if name else None
     return apply_merge_patch(obj, {"spec": {"chart": chart, "chartRef": None, "upgrade": None}})
 

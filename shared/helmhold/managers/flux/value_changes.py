@@ -51,7 +51,7 @@ def _readable(release: Placed, side: Side, change: Comparison) -> object:
 def subchart_outcomes(
     old: Placed | None, new: Placed, was: ChartOrigin | None, now: ChartOrigin, change: Comparison
 ) -> Iterator[Outcome]:
-    """With no `old` it is a first install. With no chart from before, the same one stands for it."""
+    """With no `old`, this is a first install. If the earlier chart is not known, we assume that it was the same."""
     if not now.seen:
         return
     version, before_chart, before = change.flux_version, None, None

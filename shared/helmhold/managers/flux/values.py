@@ -66,11 +66,11 @@ def _merged(layers: list[Table | _Targeted | Unknown | None], written: Any, live
     result: Table = {}
     for layer in layers:
         if isinstance(layer, Unknown):
-            # What shows through this source includes any earlier one that cannot be read either.
+            # An earlier unreadable source can show through this one, so its identity is part of this one's.
             result = {REST: replace(layer, identity=digest(layer, result.get(REST)))}
         elif isinstance(layer, _Targeted):
-            # From Flux 2.4 the inline values are merged here and again at the end. A targetPath beats them
-            # only by writing into a table that this merge shares with them: one that no earlier source filled.
+            # From Flux 2.4 the inline values are merged both here and at the end. A targetPath can override them only
+            # by writing into a table that this merge shares with them, which is one that no earlier source filled.
             result = result if inline_wins else overlaid(result, inline)
             for path, value in layer.assignments:
                 try:
@@ -115,7 +115,7 @@ def _layer(ref: Any, namespace: str, lookup: Lookup, live: bool) -> Table | _Tar
 
 
 def _content(ref: Any, key: ObjectKey, lookup: Lookup, live: bool) -> str | Unknown | None:
-    """None for what Flux passes over."""
+    """The content of a `valuesFrom` entry, or None if Flux skips the entry."""
     name, optional = str(dig(ref, "valuesKey") or "values.yaml"), dig(ref, "optional") is True
     source = lookup(key) if key.group_kind in (CONFIG_MAP, SECRET) else None
 
@@ -142,7 +142,10 @@ def _content(ref: Any, key: ObjectKey, lookup: Lookup, live: bool) -> str | Unkn
 
 
 def _marked(value: Any, live: bool) -> Any:
-    """A copy, with Unknown for each string that is not final. No condition can reach into a list."""
+    """A copy in which each encrypted or unresolved string is an Unknown.
+
+    Lists are left alone, because no subchart's condition can reach into one.
+    """
     if isinstance(value, str) and not live:
         return _unresolved(value) or value
     if isinstance(value, list):
@@ -163,7 +166,7 @@ def _unresolved(text: str) -> Unknown | None:
 
 
 def _values_files(chart: Any) -> tuple[str, ...]:
-    """As paths in the chart. In Git or a bucket they are written from the root of the source."""
+    """The `valuesFiles` as paths in the chart. For Git or a bucket, the spec gives them from the root of the source."""
     folder = str(dig(chart, "chart")).removeprefix("./").strip("/")
     in_source = dig(chart, "sourceRef", "kind") != "HelmRepository"
     names = (str(name).removeprefix("./") for name in dig_as(list, chart, "valuesFiles") or ())

@@ -120,7 +120,8 @@ class K3s(AnnotationPaused):
         return [_config_key(obj), *_children(obj)]
 
     def hand_over_step(self, obj: Json, related: Related) -> HandOverStep:
-        # Until the controller has seen the annotation, which this shows, it puts its finalizer back.
+        # The controller puts its finalizer back until it has seen the annotation, which it shows by removing
+        # the objects that it created for this chart.
         if not is_terminating(obj) and (child := next((key for key in _children(obj) if key in related), None)):
             return Wait(f"waiting for the controller to remove {child}")
         if (config := related.get(_config_key(obj))) and not is_terminating(config):

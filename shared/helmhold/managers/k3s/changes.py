@@ -34,9 +34,9 @@ from helmhold.model.variables import variable_names
 
 K3S = K3s()
 
-# The Job upgrades a release in one of these. In any other, the policy `reinstall` uninstalls it first.
+# The Job upgrades a release that has one of these statuses. With any other, the policy `reinstall` uninstalls it first.
 _UPGRADABLE = (Status.DEPLOYED, Status.PENDING_UPGRADE, Status.SUPERSEDED)
-# What the CRD fills in.
+# The CRD fills in these defaults.
 _DEFAULTS = {"failurePolicy": "reinstall", "driver": "secret"}
 
 
@@ -58,7 +58,7 @@ def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
 
 
 def judge_config(pair: Pair, change: Comparison) -> Iterator[Judged]:
-    """The HelmCharts that k3s ships are in no repository, and their configs often are."""
+    """Judge a HelmChartConfig by itself, because the HelmCharts that k3s ships are in no repository."""
     subject = pair.new or pair.old
     assert subject
     key = ObjectKey.at(K3S.kind, subject.key.name, subject.key.namespace)
@@ -116,7 +116,8 @@ def _with_failure_policy(
     if recorded and recorded[1] not in _UPGRADABLE:
         message = f"The release is {recorded[1]}, and this runs its Job again. {weakness.message}"
         return loss(Verdict.REINSTALL, weakness.rule, message, weakness.fix, outcome.at)
-    # It is the default, so only its arrival is a finding, or an upgrade to another chart, which is likely to fail.
+    # `reinstall` is the default, so we report it only when it is new, or when the upgrade is to another chart and
+    # therefore likely to fail.
     was_safe = failure_policy(old.obj, _related(old, configs[0]))[0] != "reinstall"
     if (
         was_safe

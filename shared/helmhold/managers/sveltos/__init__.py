@@ -32,7 +32,8 @@ _DEFAULT_MAX_HISTORY = 2
 _CONTROLLER = ObjectKey.at(Kind("apps", "Deployment"), "addon-controller", "projectsveltos")
 _IMAGE_VERSION = re.compile(r"addon-controller[^:/]*:v?(\d+)\.(\d+)")
 _CHARTS = "spec.clusterProfileSpec.helmCharts"
-# The counter also takes in a write conflict on Sveltos's own objects, and the refused uninstall of a removed entry.
+# Sveltos's failure counter also counts write conflicts on its own objects, and the refused uninstall of a removed
+# entry. Neither is a failed upgrade.
 _NO_FAILED_UPGRADE = re.compile(r"Operation cannot be fulfilled on \S+\.projectsveltos\.io |^failed to delete release")
 
 
@@ -51,7 +52,8 @@ class Sveltos(AnnotationPaused):
     )
 
     def installed(self, obj: Json) -> list[Installed]:
-        # An entry with this action stays in the status after its release has gone. Our pause shows that it has not.
+        # An entry with this action stays in the status after its release has gone. If we paused the summary, the
+        # release is still there.
         uninstalled = (entry_ref(chart) for chart in _charts(obj) if chart.get("helmChartAction") == "Uninstall")
         removed = {ref for ref in uninstalled if str(ref) != annotations_of(obj).get(PAUSED)}
         remote = f"managed cluster {_cluster_key(obj).path}"
@@ -190,7 +192,10 @@ def _spares_failed_upgrades(related: Related) -> bool:
 
 
 def uninstall_threshold(chart: Json) -> int | None:
-    """After how many failures Sveltos uninstalls. None from 1.14 on, which only that version's option shows."""
+    """The number of failures after which Sveltos uninstalls.
+
+    It is None from 1.14 on, which we can detect only by an option that this version added.
+    """
     if dig(chart, "options", "installOptions", "recoverAfterConsecutiveFailures") is not None:
         return None
     return max(1, int(dig(chart, "options", "upgradeOptions", "maxHistory") or _DEFAULT_MAX_HISTORY))
@@ -225,7 +230,7 @@ def _cluster_key(obj: Json) -> ObjectKey:
 
 
 def _cluster_crd(obj: Json) -> ObjectKey:
-    """Where this exists, a cluster object that is missing has really gone."""
+    """The CRD of the cluster's kind. If the CRD exists, a missing cluster object has really been deleted."""
     cluster = _cluster_key(obj)
     return ObjectKey.at(CRD, f"{cluster.kind.lower()}s.{cluster.group}")
 

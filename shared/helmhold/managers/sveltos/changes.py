@@ -88,7 +88,8 @@ def _edited(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Ou
         if (doubted := doubts(str(ref), str(entry), old, new)) and (shares_a_part or unresolved(entry.name)):
             message = f"Whether {new.key} still lists release {ref} depends on {described(doubted)}."
             return unknown(message, "Use syncMode: DryRun to see what Sveltos would do.", _entry_at(new, entry))
-    # The gate takes a templated name for any release. Those that could be this one are ruled out by now.
+    # The gate assumes that a templated name can be any release. We have already ruled out that it is this one, so such
+    # names are left out.
     named = (each for each in after if not unresolved(str(each)))
     charts = [{"releaseName": each.name, "releaseNamespace": each.storage_namespace} for each in named]
     summary = _summary(new) | {"spec": {"clusterProfileSpec": {"helmCharts": charts}}}
