@@ -15,7 +15,7 @@ PATIENCE = 20
 
 
 class Stage:
-    """A lane whose handler calls `act` with each message, and then passes the event on."""
+    """A queue whose handler calls `act` with each message, and then passes the event on."""
 
     def __init__(self, act=lambda message: None, workers=1, **options):
         self._published = queue.Queue()
@@ -81,7 +81,7 @@ def test_a_failing_event_is_given_up_and_the_next_one_runs(monkeypatch, error, t
     assert seen == ["a1"] * tries + ["a2"]
 
 
-def test_in_a_lane_with_no_order_a_failing_event_does_not_hold_up_its_subject():
+def test_in_a_queue_with_no_order_a_failing_event_does_not_hold_up_its_subject():
     recovered = threading.Event()
 
     def act(message):
@@ -97,7 +97,7 @@ def test_in_a_lane_with_no_order_a_failing_event_does_not_hold_up_its_subject():
 
 
 @pytest.mark.parametrize("overflow", ["a3", "b1"])
-def test_a_full_lane_drops_with_a_warning_and_recovers(caplog, overflow):
+def test_a_full_queue_drops_with_a_warning_and_recovers(caplog, overflow):
     stage = Stage(capacity=2)
     stage.put("a1", "a2", overflow)
     assert "too far behind" in caplog.text

@@ -1,4 +1,4 @@
-"""News that is reported only once, such as a failed upgrade, has no later tick to make up for its loss."""
+"""A notice that is reported only once, such as a failed upgrade, has no later tick to make up for its loss."""
 
 import json
 from datetime import timedelta

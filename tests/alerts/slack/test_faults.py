@@ -125,7 +125,7 @@ def test_damaged_state_blocks_no_alert(desk, slack):
     assert slack.find("The release is kept")
 
 
-def test_a_process_that_stalls_loses_its_turn_and_knows_it(desk):
+def test_a_process_that_stalls_loses_its_lock_and_knows_it(desk):
     store = Store(str(desk.store))
     with take_lock(store, "group", lambda: desk.now) as stalled:
         with take_lock(store, "group", lambda: desk.now, eager=True) as too_soon:
