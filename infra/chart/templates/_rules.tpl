@@ -9,7 +9,7 @@
 {{- end }}
 
 {{/* What it takes to judge a request and open a Hold. */}}
-{{- define "helmhold.rules.survey" -}}
+{{- define "helmhold.rules.read" -}}
 # Helm's records. RBAC cannot select them by label.
 - apiGroups: [""]
   resources: [secrets, configmaps]

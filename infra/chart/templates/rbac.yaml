@@ -24,7 +24,7 @@ metadata:
   name: helmhold-gate
   {{- include "helmhold.clusterMetadata" . | nindent 2 }}
 rules:
-  {{- include "helmhold.rules.survey" . | nindent 2 }}
+  {{- include "helmhold.rules.read" . | nindent 2 }}
   {{- include "helmhold.rules.watch" . | nindent 2 }}
   {{- include "helmhold.rules.register" . | nindent 2 }}
 {{- if $remediators }}
@@ -35,7 +35,7 @@ metadata:
   name: helmhold-remediate
   {{- include "helmhold.clusterMetadata" . | nindent 2 }}
 rules:
-  {{- include "helmhold.rules.survey" . | nindent 2 }}
+  {{- include "helmhold.rules.read" . | nindent 2 }}
   {{- include "helmhold.rules.remediate" . | nindent 2 }}
 {{- end }}
 ---
