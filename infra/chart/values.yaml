@@ -46,7 +46,8 @@ rbac:
   centralRemediate: []
   # The resource name of each of policy.dataKinds, such as {postgresql.cnpg.io/Cluster: clusters}.
   dataResources: {}
-  # List every resource, to count a CRD's instances. Without it, an unused CRD's deletion is held too.
+  # Read every resource: to count a CRD's instances, to follow a claim's owners through any kind, and to check
+  # that all of a held release's objects are there. Without it, an unused CRD's deletion is held too.
   countCustomResources: false
 
 # More variables, such as HELMHOLD_SLACK_CHANNEL, as a map.

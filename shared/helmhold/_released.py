@@ -128,6 +128,7 @@ ALIASES = {
     "stages.gate.at_storage": "",
     "stages.gate.at_storage:answer": "_released:_answer_at_storage",
     "stages.gate.review": "guard.gate.review",
+    "stages.gate.review:refusal": "guard.pure.refusals:refusal",
     "stages.gate.review:Review.decide": "_released:_decide",
     "stages.gate.review:Review.judge": "_released:_judge",
     "stages.gate.review:Review.survey": "reader",
@@ -158,6 +159,8 @@ ALIASES = {
     "stages.survey.attempts": "guard.attempts.releases",
     "stages.survey.attempts:FRESH_CLEANUP": "guard.pure.rules:FRESH_CLEANUP",
     "stages.survey.attempts:NAMESPACE_GOING": "guard.pure.rules:NAMESPACE_GOING",
+    "stages.survey.attempts:is_fresh_leftover": "guard.attempts.upgrades:is_fresh_leftover",
+    "stages.survey.attempts:upgrade_attempt": "guard.attempts.upgrades:upgrade_attempt",
     "stages.survey.deletions": "guard.attempts.deletions",
     "stages.survey.directory": "releases.directory",
     "stages.survey.owners": "releases.owners",
@@ -170,6 +173,8 @@ ALIASES = {
     "stages.survey.releases:Survey.standings_of": "states_of",
     "stages.survey.requests": "guard.attempts.requests",
     "stages.survey.stakes": "releases.stakes",
+    "stages.survey.stakes:defined_kind": "releases.data:defined_kind",
+    "stages.survey.stakes:live_objects": "releases.data:live_objects",
     "stages.switches": "guard.pure.overrides",
     "stages.switches:Switches": "guard.pure.overrides:OverrideTracker",
     "stages.teardown": "guard.teardown",
@@ -279,15 +284,15 @@ class _OldModule(ModuleType):
         """A patch has to reach the module whose code runs."""
         is_own = name.startswith("__") or isinstance(value, _OldModule)
         if not is_own and (place := self._place_of(name)):
-            vars(self).setdefault("__unpatched__", {}).setdefault(name, getattr(*place, None))
+            vars(self).setdefault("__unpatched__", {}).setdefault(name, []).append(getattr(*place, None))
             setattr(*place, value)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         """This is how mock and pytest undo the patch of a name that they did not find in the module itself."""
-        if name in (unpatched := vars(self).get("__unpatched__", {})) and (place := self._place_of(name)):
-            setattr(*place, unpatched.pop(name))
+        if (earlier := vars(self).get("__unpatched__", {}).get(name)) and (place := self._place_of(name)):
+            setattr(*place, earlier.pop())
         else:
             super().__delattr__(name)
 

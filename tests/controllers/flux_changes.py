@@ -22,6 +22,7 @@ CHART_FROM = {
     "helm-chart": {"chartRef": {"kind": "HelmChart", "name": SOURCE}},
     "oci": {"chartRef": {"kind": "OCIRepository", "name": SOURCE}},
 }
+ON_REAL_VOLUMES = {"values": {"storageClass": "sandbox"}}
 IN_PLACE = {"upgrade": {"chartNameChangeStrategy": "InPlaceUpdate"}}
 UNINSTALLS_FAILED_INSTALL = {"install": {"remediation": {"retries": 1}}}
 UNINSTALLS_FAILED_UPGRADE = {"upgrade": {"remediation": {"retries": 1, "strategy": "uninstall"}}}

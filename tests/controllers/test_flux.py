@@ -14,6 +14,7 @@ from tests.controllers.flux_changes import (
     DROPPED_CLAIM,
     FAILED_UPGRADE,
     IN_PLACE,
+    ON_REAL_VOLUMES,
     RETARGETS,
     SOURCE_RENAMES,
     UNINSTALLS_FAILED_INSTALL,
@@ -23,6 +24,7 @@ from tests.controllers.flux_changes import (
 from tests.controllers.flux_site import KUSTOMIZATION
 from tests.controllers.release import PATIENCE, await_state
 from tests.support import objects
+from tests.support.disks import Disk
 
 NEW_PORT = {"values": {"port": 6000}}
 NAMED = {"releaseName": "db"}
@@ -236,9 +238,27 @@ class TestWithHelmhold:
         site.commit()
         hold = site.release.hold("manager-deleted")
         site.commit(helm_release(site.namespace, NEW_PORT))
-        site.await_ready(KUSTOMIZATION, "kustomization")
-        site.rig.answer("reject", hold)
+        await_state(site.rig, hold, "withdrawn")
         site.release.assert_upgraded(6000)
+
+    def test_a_namespace_pruned_with_its_helm_release_is_one_hold_that_a_revert_settles(self, site):
+        both = objects.obj("v1", "Namespace", site.namespace), helm_release(site.namespace, ON_REAL_VOLUMES)
+        site.install_from_git(both[1])
+        disk = Disk(site, "db")
+        site.commit(*both)
+        site.reconcile_kustomization()
+        site.commit()
+        wait_for(lambda: len(site.release.hold()["deletes"]) == 2, "both deletes", PATIENCE)
+        hold = site.release.hold()
+        site.await_suspended()
+        site.reconcile_kustomization()
+        assert site.release.questions() == {(hold["id"], 1)}
+
+        site.commit(*both)
+        await_state(site.rig, hold, "withdrawn")
+        site.await_suspended(False)
+        site.release.assert_intact()
+        disk.assert_in_use()
 
     def test_a_renamed_helm_release_is_answered_with_hand_over(self, site):
         rename_helm_release(site)

@@ -8,6 +8,31 @@
 {{- end }}
 {{- end }}
 
+{{/* The database kinds that helmhold treats as data by default. Takes the verbs. */}}
+{{- define "helmhold.rules.databases" -}}
+{{- $resources := list
+  "postgresqls.acid.zalan.do"
+  "clickhouseinstallations.clickhouse.altinity.com"
+  "elasticsearches.elasticsearch.k8s.elastic.co"
+  "mariadbs.k8s.mariadb.com"
+  "kafkas.kafka.strimzi.io"
+  "kafkanodepools.kafka.strimzi.io"
+  "mongodbcommunity.mongodbcommunity.mongodb.com"
+  "innodbclusters.mysql.oracle.com"
+  "perconapgclusters.pgv2.percona.com"
+  "postgresclusters.postgres-operator.crunchydata.com"
+  "clusters.postgresql.cnpg.io"
+  "perconaservermongodbs.psmdb.percona.com"
+  "perconaxtradbclusters.pxc.percona.com"
+  "rabbitmqclusters.rabbitmq.com" }}
+{{- range $resources }}
+{{- $parts := splitn "." 2 . }}
+- apiGroups: [{{ $parts._1 }}]
+  resources: [{{ $parts._0 }}]
+  verbs: {{ toJson $ }}
+{{- end }}
+{{- end }}
+
 {{/* What it takes to judge a request and open a Hold. */}}
 {{- define "helmhold.rules.read" -}}
 # Helm's records. RBAC cannot select them by label.
@@ -18,7 +43,7 @@
   resources: [namespaces, persistentvolumeclaims, persistentvolumes]
   verbs: [get, list]
 - apiGroups: [apps]
-  resources: [statefulsets]
+  resources: [statefulsets, deployments]
   verbs: [get, list]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
@@ -34,9 +59,8 @@
 - apiGroups: [lib.projectsveltos.io]
   resources: [sveltosclusters]
   verbs: [get]
-- apiGroups: [apps]
-  resources: [deployments]
-  resourceNames: [addon-controller]
+- apiGroups: [kustomize.toolkit.fluxcd.io]
+  resources: [kustomizations]
   verbs: [get]
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters]
@@ -45,10 +69,11 @@
   resources: [holds]
   verbs: [get, list, create, patch]
 {{- include "helmhold.rules.dataKinds" (dict "values" .Values "verbs" (list "get" "list")) }}
+{{- include "helmhold.rules.databases" (list "get" "list") }}
 {{- if .Values.rbac.countCustomResources }}
 - apiGroups: ["*"]
   resources: ["*"]
-  verbs: [list]
+  verbs: [get, list]
 {{- end }}
 {{- end }}
 
@@ -130,6 +155,7 @@
   resources: [customresourcedefinitions]
   verbs: [delete]
 {{- include "helmhold.rules.dataKinds" (dict "values" .Values "verbs" (list "delete")) }}
+{{- include "helmhold.rules.databases" (list "delete") }}
 # Repairs a record that was marked while the gate was down, and carries out the approved delete of one.
 - apiGroups: [""]
   resources: [secrets, configmaps]

@@ -1,17 +1,21 @@
 """Reads and writes Holds."""
 
+import contextlib
 import logging
+import re
+import threading
 from collections.abc import Iterable
 from datetime import timedelta
 
-from helmhold.adapters.kubernetes import Conflict, Kube, NotServed
+from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotServed
 from helmhold.managers.retries import reopens
 from helmhold.model.base import Json, digest
-from helmhold.model.case import Case
+from helmhold.model.bursts import hold_to_join, hold_with, home_of
+from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, Refusal
+from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, JoinedDelete, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
-from helmhold.model.names import REFUSING, SUBJECT
+from helmhold.model.names import DATA_IN, REFUSING, SUBJECT
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +24,7 @@ _SEVERAL = "several"
 # Helm writes its mark more than once, and controllers retry quickly.
 _SAME_ATTEMPT = timedelta(seconds=5)
 _TRIES = 8
+_BURST_LOCKS = [threading.Lock() for _ in range(32)]
 
 
 class Holds:
@@ -48,19 +53,53 @@ class Holds:
     def related_to(self, case: Case) -> list[Hold]:
         return self.about(_subjects(case))
 
+    def with_data_in(self, namespace: str) -> list[Hold]:
+        return self.matching(DATA_IN + namespace) if is_namespace_name(namespace) else []
+
     def open(self, case: Case, refusal: Refusal, approval_lasts: timedelta, refused: bool = True) -> Hold:
         """Create the case's Hold, or note one more attempt on it. Racing callers get the same Hold."""
         labels = {REFUSING: "true"} if refusal.record else {}
-        for _ in range(_TRIES):
-            try:
-                if hold := self.get(case.hold_id):
-                    return self._note_attempt(hold, refusal, labels, refused)
-                seconds = int(approval_lasts.total_seconds())
-                spec = HoldSpec(**dict(case), last_refusal=refusal, approval_seconds=seconds)
-                return Hold.of(self._kube.create(hold_object(case.hold_id, spec, labels)))
-            except Conflict:
-                continue
+        # The garbage collector deletes in parallel, and each of those deletes would open a Hold of its own.
+        with _BURST_LOCKS[hash(home_of(case)) % len(_BURST_LOCKS)] if case.deleted else contextlib.nullcontext():
+            for _ in range(_TRIES):
+                with contextlib.suppress(Conflict):
+                    return self._open(case, refusal, approval_lasts, labels, refused)
         raise Conflict(409, f"Hold {case.hold_id} keeps changing")
+
+    def _open(
+        self, case: Case, refusal: Refusal, approval_lasts: timedelta, labels: dict[str, str], refused: bool
+    ) -> Hold:
+        own = self.get(case.hold_id)
+        nearby = self._near(case) if case.operation == Operation.DELETE and (not own or own.closed) else []
+        if hold := hold_with(case, nearby):
+            return self._note_attempt(hold, refusal, labels, refused)
+        if hold := hold_to_join(case, nearby, refusal.at):
+            return self._join(hold, case, refusal)
+        if own:
+            return self._note_attempt(own, refusal, labels, refused)
+        spec = HoldSpec(**dict(case), last_refusal=refusal, approval_seconds=int(approval_lasts.total_seconds()))
+        return Hold.of(self._kube.create(hold_object(case.hold_id, spec, labels)))
+
+    def _near(self, case: Case) -> list[Hold]:
+        return self.with_data_in(home_of(case)) + (
+            [] if case.rule == Rule.DATA_DELETED and home_of(case) else self.related_to(case)
+        )
+
+    def _join(self, hold: Hold, case: Case, refusal: Refusal) -> Hold:
+        assert case.deleted
+        others = None if case.releases == hold.spec.cases[0].releases else case.releases
+        joined = JoinedDelete(
+            at=refusal.at, rule=case.rule, deleted=case.deleted, target=case.target, releases=others, stakes=case.stakes
+        )
+        labels = _data_labels(case) | ({} if set(_subjects(case)) <= set(_subjects(hold.spec)) else {SUBJECT: _SEVERAL})
+        patch = {"metadata": {"labels": labels}, "spec": {"joined": {case.deleted.uid: joined.to_json()}}}
+        try:
+            # No precondition, because remediate writes the status all the while. The admission policy checks instead.
+            return Hold.of(self._kube.patch(_key(hold.id), patch))
+        except Forbidden:
+            if (latest := self.get(hold.id)) and not latest.answer:
+                raise
+            raise Conflict(409, f"Hold {hold.id} was answered meanwhile") from None
 
     def decide(self, hold: Hold, decision: Decision) -> Hold:
         """Fails with Conflict if the Hold has changed since it was read."""
@@ -111,9 +150,22 @@ def hold_object(name: str, spec: HoldSpec, labels: dict[str, str]) -> Json:
     return {
         "apiVersion": HOLD_API_VERSION,
         "kind": HOLD.kind,
-        "metadata": {"name": name, "labels": labels | {SUBJECT: subject}},
+        "metadata": {"name": name, "labels": labels | _data_labels(spec) | {SUBJECT: subject}},
         "spec": spec.to_json() | {"fingerprint": spec.fingerprint},
     }
+
+
+def data_namespaces(case: Case) -> list[str]:
+    named = (home_of(case), *(item.key.namespace for item in case.stakes.data))
+    return [name for name in dict.fromkeys(named) if is_namespace_name(name)]
+
+
+def is_namespace_name(text: str) -> bool:
+    return re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text) is not None
+
+
+def _data_labels(case: Case) -> dict[str, str]:
+    return {DATA_IN + namespace: "true" for namespace in data_namespaces(case)}
 
 
 def _subjects(case: Case) -> list[ReleaseRef | ObjectKey]:

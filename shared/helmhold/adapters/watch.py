@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from helmhold.adapters.kubernetes import ApiError, Kube, NotServed
@@ -48,11 +48,12 @@ class Watcher:
         self._stop = stop
         self._version: str | None = None
         self._listed_at = 0.0
+        self._thread: threading.Thread | None = None
         # By namespace and name, the UID and what is remembered. JSON text takes a tenth of the memory.
         self._known: dict[str, tuple[str, str]] = {}
 
     def run(self) -> None:
-        backoff = 0.2
+        self._thread, backoff = threading.current_thread(), 0.2
         while not self._stop.is_set():
             try:
                 if self._version is None or time.monotonic() - self._listed_at > _RESYNC_SECONDS:
@@ -75,19 +76,8 @@ class Watcher:
             backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
 
     def _list(self) -> None:
-        self._version, version, missing = None, None, set(self._known)
-        try:
-            for page in self._pages():
-                version = dig(page, "metadata", "resourceVersion")
-                for obj in page["items"]:
-                    self._pace()
-                    missing.discard(_path(obj))
-                    self._report(LISTED, obj)
-        except NotServed:
-            self._report_gone(missing)
-            raise
-        self._report_gone(missing)
-        self._version, self._listed_at = version, time.monotonic()
+        self._version = None
+        self._version, self._listed_at = self.announce_all(), time.monotonic()
 
     def _report(self, change: str, obj: Json) -> None:
         path, uid = _path(obj), dig(obj, "metadata", "uid") or ""
@@ -104,18 +94,23 @@ class Watcher:
             self._watched.changed(DELETED, json.loads(self._known[path][1]))
             del self._known[path]
 
-    def _pages(self) -> Iterator[Json]:
-        watched = self._watched
-        return self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields)
-
     def announce_all(self) -> str | None:
-        """Report every object as it is now, and return the list's resource version. Any thread may call this."""
-        version = None
-        for page in self._pages():
-            version = dig(page, "metadata", "resourceVersion")
-            for obj in page["items"]:
-                self._pace()
-                self._watched.changed(LISTED, obj)
+        """Report every object as it is now, and return the list's resource version."""
+        # Another thread's list races the watch, and would take an object that has just been made for a deleted one.
+        is_own_list = threading.current_thread() is self._thread
+        version, missing = None, set(self._known) if is_own_list else set()
+        report, watched = self._report if is_own_list else self._watched.changed, self._watched
+        try:
+            for page in self._kube.pages(watched.kind, "", watched.labels, watched.metadata_only, watched.fields):
+                version = dig(page, "metadata", "resourceVersion")
+                for obj in page["items"]:
+                    self._pace()
+                    missing.discard(_path(obj))
+                    report(LISTED, obj)
+        except NotServed:
+            self._report_gone(missing)
+            raise
+        self._report_gone(missing)
         return version
 
     def _watch(self) -> None:

@@ -68,7 +68,6 @@ def _identity(text: str) -> tuple[str, str]:
 
 def template_items(chart: Chart, folder: str, data_kinds: Collection[Kind]) -> Iterator[Item]:
     """The objects that the templates may render. Hooks are left out, because they are not part of the release."""
-    data = {kind.kind for kind in data_kinds}
     for path, text in chart.templates.items():
         if path.rpartition("/")[2].startswith("_") or path.endswith("NOTES.txt"):
             continue
@@ -82,7 +81,10 @@ def template_items(chart: Chart, folder: str, data_kinds: Collection[Kind]) -> I
             if _always_has(piece, _HOOK) or (margin and "apiVersion" not in piece):
                 continue
             for kind in dict.fromkeys(kind for indent, kind in kinds if indent == margin):
-                is_data = kind in data or (kind == STATEFUL_SET.kind and bool(_CLAIMS_GO.search(piece)))
+                is_listed = any(
+                    each.kind == kind and (not each.is_custom or each.group in piece) for each in data_kinds
+                )
+                is_data = is_listed or (kind == STATEFUL_SET.kind and bool(_CLAIMS_GO.search(piece)))
                 label = f"{kind} ({folder}{path})" if kind else f"whatever {folder}{path} renders"
                 yield Item(label, is_data, _always_has(piece, _KEEP), kind == CRD.kind)
 

@@ -89,7 +89,9 @@ def hold_json(hold: Hold, now: datetime) -> Json:
         "blocked": status.blocked or status.snapshot_error,
         "answers": available_answers(hold, now),
         "releases": [each.to_json() for each in spec.releases],
-        "stakes": spec.stakes.to_json(),
+        "stakes": spec.all_stakes.to_json(),
+        "deletes": [ref.to_json() for ref in spec.deletions],
+        "gone": list(status.gone),
         "decision": hold.decision.to_json() if hold.decision else None,
         "outcome": status.outcome.to_json() if status.outcome else None,
     }

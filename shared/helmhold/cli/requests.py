@@ -17,7 +17,7 @@ from helmhold.model.case import Case
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Answer, Refusal
 from helmhold.model.text import parse_duration
-from helmhold.releases.reader import ClusterReader
+from helmhold.releases.reader import ClusterReader, despite_broken_manifests
 from helmhold.settings import load_settings
 from helmhold.wiring import clusters, parts
 
@@ -84,7 +84,8 @@ def _request(context: str | None, reply: Reply, describe: Callable[[ClusterReade
     kube = clusters.kube(load_settings(context=context))
     reader = ClusterReader(parts.registered_cluster(kube))
     holds, user = parts.holds(kube), kube.whoami()
-    hold = holds.open(describe(reader, user), Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
+    case = despite_broken_manifests(lambda: describe(reader, user))
+    hold = holds.open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
     try:
         give_answer(kube, hold, reply)
     except HelmholdError:

@@ -159,6 +159,14 @@ class Manager(ABC):
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         """Leaving our own pause aside."""
 
+    def applier_of(self, obj: Json) -> ObjectKey | None:
+        """The object of this tool that applies `obj` from Git and prunes it. `obj` can be of any kind."""
+        return None
+
+    def has_stopped_pruning(self, applier: Json, obj: Json, requester: str) -> bool:
+        """Whether the refused delete was the applier's prune, and the object has since come back to Git."""
+        return False
+
     def deletion_hint(self, obj: Json) -> tuple[str, str]:
         """What usually deletes such an object, and how to undo that."""
         if not (source := _kustomization(obj)):

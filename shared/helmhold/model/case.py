@@ -23,6 +23,7 @@ class Rule(StrEnum):
     CRD_DELETED = "crd-deleted"
     DATA_DELETED = "data-deleted"
     RECORD_DELETED = "record-deleted"
+    VOLUME_RECLAIMED = "volume-reclaimed"
     UNINSTALL = "uninstall"
     UNINSTALL_ON_FAILURE = "uninstall-on-failure"
     UPGRADE_DROPS_DATA = "upgrade-drops-data"
@@ -43,6 +44,8 @@ class Operation(StrEnum):
     UPGRADE = "upgrade"
     # A DELETE of one object, which we carry out ourselves once it is approved.
     DELETE = "delete"
+    # An edit of a volume that makes Kubernetes wipe it. Its author makes it again once it is approved.
+    UPDATE = "update"
     # These two are asked for by a person, with no attempt before them.
     PLANNED = "planned"
     HAND_OVER = "hand-over"
@@ -79,6 +82,8 @@ class Release(Model):
     manager: ObjectRef | None = None
     # Set when the records are in another cluster: how the manager names that cluster.
     remote: str | None = None
+    # Set when the release was uninstalled before this case, which is about the data that it left.
+    uninstalled: bool | None = None
 
     @property
     def ref(self) -> ReleaseRef:
@@ -101,11 +106,12 @@ class Case(Model):
     operation: Operation
     message: str
     requester: str
-    # None for a CRD that no release is known to own.
+    # None for a CRD or a claim that no release is known to own.
     release: Release | None = None
     other_releases: tuple[Release, ...] = ()
     # What the operation changes things to. For a DELETE, ORPHANING or nothing.
     target: str = ""
+    # The object whose delete was refused or, for an UPDATE, the volume that would be wiped.
     deleted: ObjectRef | None = None
     stakes: Stakes = Stakes()
     # How to get what was probably meant, without the loss.
@@ -116,15 +122,23 @@ class Case(Model):
 
     @property
     def releases(self) -> tuple[Release, ...]:
+        return self._own_releases
+
+    @property
+    def _own_releases(self) -> tuple[Release, ...]:
         return (self.release, *self.other_releases) if self.release else ()
 
     @property
     def local_releases(self) -> tuple[Release, ...]:
-        return tuple(release for release in self.releases if not release.remote)
+        return tuple(release for release in self.releases if not (release.remote or release.uninstalled))
 
     @property
     def managers(self) -> tuple[ObjectRef, ...]:
         return tuple(dict.fromkeys(release.manager for release in self.releases if release.manager))
+
+    def subject_of(self, manager: ObjectRef) -> str:
+        """The release for whose sake this manager is paused."""
+        return next((str(release.ref) for release in self.releases if release.manager == manager), self.subject)
 
     @property
     def subject(self) -> str:
@@ -135,13 +149,14 @@ class Case(Model):
     def fingerprint(self) -> str:
         # A refused DELETE is pinned by the object's UID. Its release may go on upgrading
         # meanwhile, as when a renamed HelmRelease adopts it, and that is still the same case.
-        pinned_by = self.deleted.uid if self.deleted else [release.records[:1] for release in self.releases]
-        remote_manager = [release.manager.uid for release in self.releases if release.remote and release.manager]
+        releases = self._own_releases
+        pinned_by = self.deleted.uid if self.deleted else [release.records[:1] for release in releases]
+        remote_manager = [release.manager.uid for release in releases if release.remote and release.manager]
         return digest(
             self.cluster,
             self.operation,
             self.rule,
-            [str(release.ref) for release in self.releases],
+            [str(release.ref) for release in releases],
             pinned_by,
             remote_manager,
             self.target,

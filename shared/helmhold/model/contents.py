@@ -22,6 +22,12 @@ class Objects(Protocol):
     def may_mention(self, word: str) -> bool:
         """False only if no object has this word anywhere, which saves parsing them."""
 
+    def mounting_claims(self) -> list[ManifestObject]:
+        """The workloads whose Pod template names a claim."""
+
+    def namespaces(self) -> set[str]:
+        """The namespaces that the objects are in."""
+
 
 class Contents(Protocol):
     @property
@@ -56,6 +62,12 @@ class ObjectList:
 
     def may_mention(self, word: str) -> bool:
         return True
+
+    def mounting_claims(self) -> list[ManifestObject]:
+        return [obj for obj in self._objects if obj.mounts]
+
+    def namespaces(self) -> set[str]:
+        return {obj.key.namespace for obj in self._objects} - {""}
 
 
 @dataclass(frozen=True)

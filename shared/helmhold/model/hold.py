@@ -1,7 +1,7 @@
 """The Hold: a case, its answer and its outcome. Its state is derived from those facts."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Self
@@ -9,10 +9,11 @@ from typing import Any, Self
 from pydantic import AwareDatetime, ConfigDict, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, dig, digest, first_problem, labels_of
-from helmhold.model.case import Case, Rule
+from helmhold.model.case import Case, ObjectRef, Release, Rule
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import HOLD as HOLD
 from helmhold.model.names import GROUP, REFUSING
+from helmhold.model.stakes import Stakes
 
 HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
@@ -60,12 +61,65 @@ class Decision(Model):
     without_snapshot: bool = False
 
 
+class JoinedDelete(Model):
+    """Another refused delete of the same change. It keeps only what differs from the Hold's own case."""
+
+    at: AwareDatetime
+    rule: Rule
+    deleted: ObjectRef
+    target: str = ""
+    releases: tuple[Release, ...] | None = None
+    stakes: Stakes = Stakes()
+
+
 class HoldSpec(Case):
     # Goes up when a new attempt reopens the case. Answers and status from earlier rounds do not count.
     round: int = 1
     approval_seconds: int = 3600
     last_refusal: Refusal | None = None
     decision: Decision | None = None
+    # By the UID of the object. Deletes can join only until the Hold is answered.
+    joined: Mapping[str, JoinedDelete] | None = None
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        """The Hold's own case, and then each delete that has joined it."""
+        own = Case.model_construct(**{name: getattr(self, name) for name in Case.model_fields})
+        others = []
+        for each in sorted((self.joined or {}).values(), key=lambda each: each.at):
+            releases = own.releases if each.releases is None else each.releases
+            named = {"release": next(iter(releases), None), "other_releases": releases[1:]}
+            same = {field: getattr(each, field) for field in ("rule", "deleted", "target", "stakes")}
+            others.append(own.model_copy(update=named | same))
+        return (own, *others)
+
+    @property
+    def releases(self) -> tuple[Release, ...]:
+        joined = sorted((self.joined or {}).values(), key=lambda each: each.at)
+        distinct: dict[object, Release] = {}
+        for release in (*self._own_releases, *(release for each in joined for release in each.releases or ())):
+            distinct.setdefault((release.ref, release.remote, release.manager), release)
+        return tuple(distinct.values())
+
+    @property
+    def deletions(self) -> tuple[ObjectRef, ...]:
+        return (self.deleted, *(each.deleted for each in (self.joined or {}).values())) if self.deleted else ()
+
+    @property
+    def all_stakes(self) -> Stakes:
+        return (
+            Stakes.total((self.stakes, *(each.stakes for each in self.joined.values()))) if self.joined else self.stakes
+        )
+
+    @property
+    def deletes_a_manager(self) -> bool:
+        return Rule.MANAGER_DELETED in (self.rule, *(each.rule for each in (self.joined or {}).values()))
+
+    @property
+    def managers(self) -> tuple[ObjectRef, ...]:
+        """Where managers are being deleted, the others have no part in it and are neither paused nor handed over."""
+        every = super().managers
+        return tuple(ref for ref in every if ref in self.deletions) if self.joined and self.deletes_a_manager else every
 
 
 class Pause(StrEnum):
@@ -111,6 +165,9 @@ class HoldStatus(Model):
     # The last look for objects that a refused uninstall took anyway, and what was put back.
     inspected_at: AwareDatetime | None = None
     repairs: tuple[str, ...] = ()
+    # What the last check found missing, and the kinds of object that it was not allowed to read.
+    gone: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
     # An approved uninstall was stopped part of the way.
     had_begun: bool = False
     # Why the next step cannot be taken yet.
@@ -181,8 +238,9 @@ class Hold(Model):
 
     @property
     def question(self) -> str:
-        """Changes whenever an answer is given or the case is reopened, which makes an old button stale."""
-        return digest(self.uid, self.spec.round, self.decision and self.decision.to_json(), length=10)
+        """Changes whenever the case is answered, reopened or joined by a delete, which makes an old button stale."""
+        joined = [(uid, sorted(each.stakes.keys)) for uid, each in sorted((self.spec.joined or {}).items())]
+        return digest(self.uid, self.spec.round, self.decision and self.decision.to_json(), *joined, length=10)
 
     @property
     def opened_at(self) -> datetime:

@@ -14,6 +14,10 @@ class Kind(NamedTuple):
     def of(cls, obj: Json) -> Self:
         return cls(str(obj.get("apiVersion", "")).rpartition("/")[0], str(obj.get("kind", "")))
 
+    @property
+    def is_custom(self) -> bool:
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
 
 SECRET = Kind("", "Secret")
 CONFIG_MAP = Kind("", "ConfigMap")
@@ -22,6 +26,9 @@ CLAIM = Kind("", "PersistentVolumeClaim")
 VOLUME = Kind("", "PersistentVolume")
 EVENT = Kind("", "Event")
 STATEFUL_SET = Kind("apps", "StatefulSet")
+DEPLOYMENT = Kind("apps", "Deployment")
+POD = Kind("", "Pod")
+CSI_DRIVER = Kind("storage.k8s.io", "CSIDriver")
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 HOLD = Kind(GROUP, "Hold")
 

@@ -11,15 +11,23 @@ from typing import Any
 
 import yaml
 
-from helmhold.model.base import Json, annotations_of, dig, dig_as
+from helmhold.model.base import Json, annotations_of, dig, dig_as, lazy
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey
+from helmhold.model.keys import CRD, STATEFUL_SET, Kind, ObjectKey
 from helmhold.model.names import HELM_RESOURCE_POLICY
 from helmhold.model.yamltext import load_yaml, yaml_problem
 
 _SEPARATOR = re.compile(r"\n---")
 _BULKY_FIELD = re.compile(r"\n(?:spec|data|stringData|binaryData|rules|status):.*(?:\n(?:[ \t\r#-].*|(?=\n)))*")
+# In a quoted string these can spell any name, so a search of the text can miss what such a document has.
+_ESCAPE = re.compile(r"\\[uUx\r\n]")
+_NAMESPACE_FIELD = re.compile(r"""namespace["']?\s*:\s*["']?([^\s"',}]*)""")
+_SECRET_REFERENCES = (("secret", "secretName"), ("secret", "name"), ("secretKeyRef", "name"), ("secretRef", "name"))
 _IDENTITY_FIELDS = ("\napiVersion:", "\nkind:", "\nmetadata:")
+
+
+class BrokenManifest(BadInput):
+    pass
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,23 @@ class ManifestObject:
     # Uninstall spares an object whose stored manifest has any resource policy.
     kept: bool
     claims: ClaimPolicy | None
+    # The claims that its Pod template mounts and, if it has any claims, the Secrets that the template uses.
+    mounts: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, body: Json, namespace: str = "") -> "ManifestObject":
+        kind, spec = Kind.of(body), body.get("spec")
+        name, namespace = dig(body, "metadata", "name") or "", dig(body, "metadata", "namespace") or namespace
+        claims = ClaimPolicy.of(body) if kind == STATEFUL_SET else None
+        mounts = _named(spec, ("persistentVolumeClaim", "claimName"))
+        return cls(
+            key=ObjectKey.at(kind, str(name), str(namespace)),
+            kept=HELM_RESOURCE_POLICY in annotations_of(body),
+            claims=claims,
+            mounts=mounts,
+            secrets=_named(spec, *_SECRET_REFERENCES) if mounts or (claims and claims.templates) else (),
+        )
 
     def is_live(self, live: ObjectKey) -> bool:
         same_name = (self.key.name, self.key.group_kind) == (live.name, live.group_kind)
@@ -75,6 +100,8 @@ class Manifest:
     def __init__(self, text: str, namespace: str) -> None:
         self.documents = _SEPARATOR.split("\n" + text)
         self.namespace = namespace
+        # Set once a document has turned out not to be YAML.
+        self.is_broken = False
         self._parsed: dict[str, list[ManifestObject]] = {}
 
     def objects(self) -> list[ManifestObject]:
@@ -87,42 +114,74 @@ class Manifest:
             if isinstance(unless_in, Manifest) and unless_in.namespace == self.namespace
             else ()
         )
-        candidates = (
-            text for text in self.documents if text not in unchanged and any(kind.kind in text for kind in kinds)
-        )
+        candidates = (text for text in self._mentioning(kinds) if text not in unchanged)
         return [obj for obj in self._parse(candidates) if obj.key.group_kind in kinds]
 
     def find(self, live: ObjectKey) -> ManifestObject | None:
-        candidates = (text for text in self.documents if live.name in text and live.kind in text)
+        escaped = self._escaped
+        candidates = (text for text in self.documents if (live.name in text and live.kind in text) or text in escaped)
         return next((obj for obj in self._parse(candidates) if obj.is_live(live)), None)
 
     def may_mention(self, word: str) -> bool:
-        return any(word in text for text in self.documents)
+        return bool(self._escaped) or any(word in text for text in self.documents)
+
+    def mounting_claims(self) -> list[ManifestObject]:
+        candidates = (text for text in self.documents if "claimName" in text or text in self._escaped)
+        return [obj for obj in self._parse(candidates) if obj.mounts]
+
+    def namespaces(self) -> set[str]:
+        own = {self.namespace}
+        naming_another = (
+            text for text in self.documents if text in self._escaped or set(_NAMESPACE_FIELD.findall(text)) - own
+        )
+        return own | {obj.key.namespace for obj in self._parse(naming_another)}
 
     def bodies(self, kinds: Collection[Kind]) -> list[Json]:
         """Whole objects, for putting them back."""
-        candidates = (text for text in self.documents if any(kind.kind in text for kind in kinds))
-        return [body for text in candidates for body in _flatten(_load(text)) if Kind.of(body) in kinds]
+        return [body for text in self._mentioning(kinds) for body in _flatten(_load(text)) if Kind.of(body) in kinds]
 
     def _parse(self, documents: Iterable[str]) -> Iterator[ManifestObject]:
         for text in documents:
             if text not in self._parsed:
-                self._parsed[text] = [self._describe(body) for body in _flatten(_load_identity(text))]
+                try:
+                    bodies = _flatten(_load_identity(text))
+                except BrokenManifest:
+                    self.is_broken = True
+                    raise
+                self._parsed[text] = [ManifestObject.of(body, self.namespace) for body in bodies]
             yield from self._parsed[text]
 
-    def _describe(self, body: Json) -> ManifestObject:
-        kind = Kind.of(body)
-        namespace = str(dig(body, "metadata", "namespace") or self.namespace)
-        return ManifestObject(
-            key=ObjectKey.at(kind, str(dig(body, "metadata", "name") or ""), namespace),
-            kept=HELM_RESOURCE_POLICY in annotations_of(body),
-            claims=ClaimPolicy.of(body) if kind == STATEFUL_SET else None,
-        )
+    @lazy
+    def _escaped(self) -> set[str]:
+        return {text for text in self.documents if "\\" in text and _ESCAPE.search(text)}
+
+    def _mentioning(self, kinds: Collection[Kind]) -> list[str]:
+        # A custom kind's group is rarer than its name, which can be as common as "Cluster".
+        words = {kind.group if kind.is_custom else kind.kind for kind in kinds}
+        return [text for text in self.documents if text in self._escaped or any(word in text for word in words)]
+
+
+def _named(spec: object, *references: tuple[str, str]) -> tuple[str, ...]:
+    """The names that such references give anywhere in a spec, since kinds differ in where the Pod template is."""
+    found, waiting, seen = [], [spec], set()
+    while waiting:
+        # YAML's aliases can make a small document a huge tree.
+        if not isinstance(value := waiting.pop(), dict | list) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        found += [name for path in references if (name := dig_as(str, value, *path))]
+        waiting += value.values() if isinstance(value, dict) else value
+    return tuple(dict.fromkeys(found))
 
 
 def _load_identity(text: str) -> Any:
-    if STATEFUL_SET.kind in text and "volumeClaimTemplates" in text:
-        return _load(text)
+    brief = _load_brief(text)
+    may_have_claims = "volumeClaimTemplates" in text or "claimName" in text
+    # A CRD's schema can mention both, and is the largest thing in most manifests.
+    return _load(text) if may_have_claims and dig(brief, "kind") != CRD.kind else brief
+
+
+def _load_brief(text: str) -> Any:
     brief = _BULKY_FIELD.sub("", text)
     # Quoted text and flow style may go on at the left margin. The cut then takes one of these, or uncovers a second.
     if any(brief.count(field) != 1 for field in _IDENTITY_FIELDS):
@@ -138,7 +197,7 @@ def _load(text: str) -> Any:
     try:
         return load_yaml(text)
     except yaml.YAMLError as error:
-        raise BadInput(f"a document in the release's manifest is not YAML ({yaml_problem(error)})") from None
+        raise BrokenManifest(f"a document in the release's manifest is not YAML ({yaml_problem(error)})") from None
 
 
 def _flatten(document: Any) -> Iterator[Json]:

@@ -16,6 +16,8 @@ ADMITTED = f"{GROUP}/admitted"
 REFUSING = f"{GROUP}/refusing"
 # On a Hold: which release or object it is about, so that one release's Holds can be listed.
 SUBJECT = f"{GROUP}/subject"
+# On a Hold, followed by a namespace: it lists data in that namespace.
+DATA_IN = f"data.{GROUP}/"
 # On the Hold CRD: the cluster's name, and the policy that its gate runs with.
 CLUSTER = f"{GROUP}/cluster"
 POLICY = f"{GROUP}/policy"

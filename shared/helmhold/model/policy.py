@@ -11,6 +11,7 @@ import yaml
 from pydantic import BeforeValidator, ConfigDict, PlainSerializer, StringConstraints, ValidationError, field_validator
 
 from helmhold.model.base import Model, first_problem
+from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME, Kind
 from helmhold.model.names import PROTECT
@@ -92,7 +93,7 @@ class Policy(Model):
     @cached_property
     def all_data_kinds(self) -> frozenset[Kind]:
         """The kinds that always hold data. A StatefulSet does only when its claims go with it."""
-        return self.added_kinds | {CLAIM, VOLUME, NAMESPACE, CRD}
+        return self.added_kinds | {CLAIM, VOLUME, NAMESPACE, CRD, *DATABASE_KINDS}
 
     def protection(self, cluster: str, namespace: str, labels: Sequence[Mapping[str, str]]) -> Protection:
         """`labels` are those of the manager, the release and the namespaces, most specific first."""

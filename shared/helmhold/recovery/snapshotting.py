@@ -8,7 +8,7 @@ from helmhold.managers.base import Managed
 from helmhold.model.base import digest, utc_now
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History, histories
-from helmhold.model.record import RecordHead, decode_record
+from helmhold.model.record import RecordHead, UnreadableRecord, decode_record
 from helmhold.model.snapshot import Snapshot, SnapshotName
 from helmhold.recovery.pure.retention import Retention, expired_snapshots
 from helmhold.recovery.snapshots import Snapshots
@@ -42,8 +42,11 @@ class Snapshotter:
         if not by_head:
             raise HelmholdError(f"the records of {history.ref} were deleted before the snapshot")
         (current,) = histories(head for head, _ in by_head.values())
-        # Decoding proves that what we keep is a release that Helm can use.
-        newest = decode_record(by_head[current.newest.uid][1])
+        try:
+            namespace = decode_record(by_head[current.newest.uid][1]).namespace
+        except UnreadableRecord:
+            # The bytes are kept as they are, with the earlier revisions, so that a person can still approve.
+            namespace = history.ref.storage_namespace
         snapshot = Snapshot(
             cluster=self._cluster.name,
             release=history.ref,
@@ -52,7 +55,7 @@ class Snapshotter:
             managers=[managed.obj for managed in managers],
         )
         state = [records_state(current), managers_state]
-        return self._snapshots.write(snapshot, newest.namespace, current.newest.revision, state)
+        return self._snapshots.write(snapshot, namespace, current.newest.revision, state)
 
     def for_notice(self, state: ReleaseState) -> str | None:
         """A snapshot's id. A store that is down must not keep the notice back."""

@@ -5,18 +5,22 @@ The stored manifest decides.
 """
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from helmhold.adapters.records import RecordGone
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of, dig
-from helmhold.model.errors import BadInput
+from helmhold.model.contents import Contents, ObjectList
 from helmhold.model.history import History
-from helmhold.model.keys import CLAIM, CRD, STATEFUL_SET, VOLUME, Kind, ObjectKey
-from helmhold.model.manifest import ClaimPolicy
+from helmhold.model.hold import Hold, State
+from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
+from helmhold.model.manifest import ManifestObject
 from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from helmhold.model.record import RecordHead, Status
+from helmhold.model.stakes import DataObject
+from helmhold.releases.data import owners_of_claim
+from helmhold.releases.pure.ties import ClaimTies, Owners
 from helmhold.releases.reader import ClusterReader
 
 # Finding the owner of a CRD that names none means reading every release's record.
@@ -31,13 +35,51 @@ class Owner:
 
 
 def owners_of(reader: ClusterReader, obj: Json) -> list[Owner]:
-    anchors = _anchors(reader, obj)
-    if owners := _matching(reader, named_releases(reader, anchors), anchors):
-        return owners
-    if namespace := next((ObjectKey.of(a).namespace for a in anchors if ObjectKey.of(a).namespace), None):
-        return _matching(reader, releases_in(reader, namespace), anchors)
+    """The installed releases that have this object, or whose data it is."""
+    claim = claim_of(reader, obj)
+    owners = owners_of_claim(reader, claim) if claim else Owners()
+    namespace = ObjectKey.of(claim or obj).namespace
+
+    def has_it(contents: Contents) -> bool:
+        key = ObjectKey.of(obj)
+        listed = contents.manifest.find(key) or (key.group_kind == CRD and contents.ships_crd(key.name))
+        return bool(listed or (claim and ClaimTies(contents.manifest).links(ObjectKey.of(claim), owners)))
+
+    hints = [obj, *([claim, *owners.objects, *_workloads_using(reader, claim)] if claim else ())]
+    if found := _matching(reader, named_releases(reader, hints), has_it):
+        return found
+    if namespace:
+        return _matching(reader, releases_in(reader, namespace), has_it)
     everywhere = reader.records.find() if Kind.of(obj) == CRD else []
-    return _matching(reader, everywhere, anchors) if len(everywhere) <= MAX_RELEASES_SEARCHED else []
+    return _matching(reader, everywhere, has_it) if len(everywhere) <= MAX_RELEASES_SEARCHED else []
+
+
+def claim_of(reader: ClusterReader, obj: Json) -> Json | None:
+    """The object itself if it is a claim, or the claim that a volume is bound to."""
+    if Kind.of(obj) != VOLUME:
+        return obj if Kind.of(obj) == CLAIM else None
+    bound = dig(obj, "spec", "claimRef") if dig(obj, "status", "phase") == "Bound" else None
+    claim = reader.get(ObjectKey.at(CLAIM, dig(bound, "name") or "", dig(bound, "namespace") or ""))
+    return claim if dig(claim, "spec", "volumeName") == ObjectKey.of(obj).name else None
+
+
+def left_by(reader: ClusterReader, claim: Json) -> list[Hold]:
+    """The Holds that listed this claim, newest first. They tie it to a release even after that is uninstalled."""
+    wanted = DataObject(key=ObjectKey.of(claim), uid=dig(claim, "metadata", "uid"))
+    found = (
+        hold
+        for hold in reader.holds_with_data_in(wanted.key.namespace)
+        if hold.state(reader.now) != State.WITHDRAWN and any(map(wanted.is_same_object, hold.spec.all_stakes.data))
+    )
+    return sorted(found, key=lambda hold: hold.created, reverse=True)
+
+
+def is_copy(reader: ClusterReader, history: History) -> bool:
+    """A backup tool can restore a release's records into another namespace. They still describe the original."""
+    home = reader.record(history.newest).namespace
+    if home == history.ref.storage_namespace or history.ref in reader.claimants:
+        return False
+    return reader.records.history(ReleaseRef(storage_namespace=home, name=history.ref.name)) is not None
 
 
 def named_releases(reader: ClusterReader, objects: Iterable[Json]) -> list[History]:
@@ -65,46 +107,31 @@ def releases_in(reader: ClusterReader, namespace: str) -> list[History]:
 
 
 def _deploys_to(reader: ClusterReader, history: History, namespace: str) -> bool:
-    with contextlib.suppress(BadInput, RecordGone):
-        return reader.records.read(history.newest).namespace == namespace
+    with contextlib.suppress(RecordGone):
+        return reader.record(history.newest).namespace == namespace
     return False
 
 
-def _anchors(reader: ClusterReader, obj: Json) -> list[Json]:
-    """The object, and those that it exists for: a volume's claim, a claim's StatefulSet."""
-    key = ObjectKey.of(obj)
-    if key.group_kind == VOLUME and dig(obj, "status", "phase") == "Bound":
-        bound = dig(obj, "spec", "claimRef")
-        claim = reader.get(ObjectKey.at(CLAIM, dig(bound, "name") or "", dig(bound, "namespace") or ""))
-        return [
-            obj,
-            *(_anchors(reader, claim) if claim and dig(claim, "spec", "volumeName") == key.name else ()),
-        ]
-    if key.group_kind == CLAIM:
-        sets = reader.all_of(STATEFUL_SET, key.namespace)
-        return [
-            obj,
-            *(s for s in sets if ClaimPolicy.of(s).ordinal_of(key.name, ObjectKey.of(s).name) is not None),
-        ]
-    return [obj]
+def _workloads_using(reader: ClusterReader, claim: Json) -> list[Json]:
+    key = ObjectKey.of(claim)
+    workloads = [obj for kind in (STATEFUL_SET, DEPLOYMENT) for obj in reader.all_of(kind, key.namespace)]
+    users = {link.via for link in ClaimTies(ObjectList(map(ManifestObject.of, workloads))).workloads(key)}
+    return [obj for obj in workloads if ObjectKey.of(obj) in users]
 
 
-def _matching(reader: ClusterReader, histories: Iterable[History], anchors: list[Json]) -> list[Owner]:
-    keys = [ObjectKey.of(anchor) for anchor in anchors]
+def _matching(reader: ClusterReader, histories: Iterable[History], has_it: Callable[[Contents], bool]) -> list[Owner]:
     owners = []
     for history in (history for history in histories if history.installed):
         # Failed attempts since the running revision have made objects too.
         since = [head for head in history.heads if head.revision >= history.running.revision]
         if history.newest.status == Status.PENDING_ROLLBACK:
             since = [*history.heads[-2:-1], *since]
-        head = next((head for head in since if _has_any(reader, head, keys)), None)
+        head = next((head for head in since if _record_has_it(reader, head, has_it)), None)
         owners += [Owner(history, head)] if head else []
     return owners
 
 
-def _has_any(reader: ClusterReader, head: RecordHead, keys: list[ObjectKey]) -> bool:
-    # One damaged record must not stop every deletion in its namespace.
-    with contextlib.suppress(BadInput, RecordGone):
-        record = reader.records.read(head)
-        return any(record.manifest.find(key) or (key.group_kind == CRD and record.ships_crd(key.name)) for key in keys)
+def _record_has_it(reader: ClusterReader, head: RecordHead, has_it: Callable[[Contents], bool]) -> bool:
+    with contextlib.suppress(RecordGone):
+        return has_it(reader.record(head))
     return False

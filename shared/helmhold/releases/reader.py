@@ -1,21 +1,33 @@
 """Finds releases and their managers."""
 
-from collections.abc import Sequence
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from typing import TypeVar
 
-from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
 from helmhold.adapters.records import Records
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Installed, Managed, Related
-from helmhold.model.base import Json, labels_of, utc_now
+from helmhold.model.base import Json, labels_of, lazy, utc_now
 from helmhold.model.case import ObjectRef
+from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.history import History
-from helmhold.model.keys import NAMESPACE, Kind, ObjectKey, ReleaseRef
+from helmhold.model.hold import Hold
+from helmhold.model.keys import CLAIM, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.manifest import BrokenManifest
 from helmhold.model.policy import Policy, Protection
+from helmhold.model.record import Record, RecordHead, UnreadableRecord
+from helmhold.model.record.body import record_of_live_objects
 from helmhold.releases.directory import ManagerDirectory
 from helmhold.releases.pure.state import ReleaseState, protection_in
+
+T = TypeVar("T")
+_MAX_BROKEN_MANIFESTS = 4
+_FEW = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,10 @@ class ClusterReader:
         self.policy = cluster.policy
         self.now: datetime = utc_now()
         self._objects: dict[ObjectKey, Json | None] = {}
+        self._holds: dict[str, list[Hold]] = {}
+        self._metadata: dict[ObjectKey, Json | None] = {}
+        # The releases that turned out to have a record that cannot be read.
+        self.unreadable: set[ReleaseRef] = set()
         self._lists: dict[tuple[Kind, str], list[Json]] = {}
 
     def get(self, key: ObjectKey) -> Json | None:
@@ -46,15 +62,72 @@ class ClusterReader:
             self._objects[key] = self.kube.get(key)
         return self._objects[key]
 
+    def metadata_if_allowed(self, key: ObjectKey) -> Json | None:
+        """An owner can be of any kind, and helmhold may read only some."""
+        if key not in self._metadata:
+            try:
+                self._metadata[key] = self.kube.metadata(key) if key.name else None
+            except Forbidden:
+                self._metadata[key] = None
+        return self._metadata[key]
+
+    def count(self, kind: Kind, namespace: str = "") -> int | None:
+        """None without the permission, or while the kind's conversion webhook is down."""
+        try:
+            return self.kube.count(kind, namespace)
+        except ApiError:
+            return None
+
+    def instances(self, kind: Kind) -> list[Json] | None:
+        """Their metadata, or None for the same reasons as in `count`."""
+        try:
+            return self.kube.list(kind, metadata_only=True)
+        except ApiError:
+            return None
+
+    def record(self, head: RecordHead) -> Record:
+        """A record that cannot be read is replaced by the live objects that name its release."""
+        try:
+            found = self.records.read(head)
+        except UnreadableRecord:
+            return self._stand_in(head)
+        return self._stand_in(head) if found.manifest.is_broken or found.delete_hooks.is_broken else found
+
+    def _stand_in(self, head: RecordHead) -> Record:
+        self.unreadable.add(head.ref)
+        installed = (each for obj in self.claimants.get(head.ref, ()) for each in MANAGERS[Kind.of(obj)].installed(obj))
+        namespace = next((each.namespace for each in installed if each.ref == head.ref), None) or head.key.namespace
+        kinds = (CLAIM, STATEFUL_SET, DEPLOYMENT, *self.policy.added_kinds, *DATABASE_KINDS)
+        live = []
+        for kind in kinds:
+            with contextlib.suppress(Forbidden):
+                live += self.all_of(kind, namespace)
+        return record_of_live_objects(head.ref.name, namespace, live)
+
     def incarnation(self, ref: ObjectRef) -> Json | None:
         """The object, unless it is gone or another of the same name has taken its place."""
         obj = self.get(ref.key)
         return obj if obj and obj["metadata"].get("uid") == ref.uid else None
 
+    def incarnations(self, refs: Sequence[ObjectRef]) -> dict[ObjectRef, Json]:
+        """Those that are still there. Many of one kind and namespace are read in one request."""
+        for (kind, namespace), count in Counter((ref.group_kind, ref.namespace) for ref in refs).items():
+            if count > _FEW:
+                listed = {ObjectKey.of(obj): obj for obj in self.all_of(kind, namespace)}
+                self._objects |= {
+                    r.key: listed.get(r.key) for r in refs if (r.group_kind, r.namespace) == (kind, namespace)
+                }
+        return {ref: obj for ref in refs if (obj := self.incarnation(ref))}
+
     def all_of(self, kind: Kind, namespace: str = "") -> list[Json]:
         if (kind, namespace) not in self._lists:
             self._lists[kind, namespace] = self.kube.list(kind, namespace)
         return self._lists[kind, namespace]
+
+    def holds_with_data_in(self, namespace: str) -> list[Hold]:
+        if namespace not in self._holds:
+            self._holds[namespace] = Holds(self.kube).with_data_in(namespace)
+        return self._holds[namespace]
 
     def existing(self, keys: Sequence[ObjectKey]) -> Related:
         return {key: obj for key in keys if (obj := self.get(key))}
@@ -62,11 +135,11 @@ class ClusterReader:
     def namespace(self, name: str) -> Json:
         return self.get(ObjectKey.at(NAMESPACE, name)) or {}
 
-    @cached_property
+    @lazy
     def manager_objects(self) -> list[Json]:
         return self.kube.shared.read("managers", lambda: [obj for kind in MANAGERS for obj in self.kube.list(kind)])
 
-    @cached_property
+    @lazy
     def claimants(self) -> dict[ReleaseRef, list[Json]]:
         claimants: dict[ReleaseRef, list[Json]] = {}
         for obj in self.manager_objects:
@@ -94,14 +167,14 @@ class ClusterReader:
         return self._state(history, [self.managed(obj) for obj in self.existing(keys).values()])
 
     def _state(self, history: History, managers: list[Managed]) -> ReleaseState:
-        newest = self.records.read(history.newest)
+        newest = self.record(history.newest)
         names = [
             newest.namespace,
             history.ref.storage_namespace,
             *(managed.ref.namespace for managed in managers),
         ]
         namespaces = {name: self.namespace(name) for name in names}
-        return ReleaseState(history, newest, self.records.read(history.running), managers, namespaces)
+        return ReleaseState(history, newest, self.record(history.running), managers, namespaces)
 
     def states_of(self, managed: Managed) -> list[ReleaseState]:
         """The releases that a manager has installed in this cluster."""
@@ -115,5 +188,13 @@ class ClusterReader:
     def _completed(self, release: Installed) -> Installed:
         if release.namespace or release.remote or not (history := self.records.history(release.ref)):
             return release
-        record = self.records.read(history.newest)
-        return replace(release, namespace=record.namespace, chart=record.chart)
+        record = self.record(history.newest)
+        return replace(release, namespace=record.namespace, chart=record.chart or None)
+
+
+def despite_broken_manifests(decide: Callable[[], T]) -> T:
+    """Manifests are parsed only as far as needed, so a broken one shows in mid-decision. The next try knows of it."""
+    for _ in range(_MAX_BROKEN_MANIFESTS):
+        with contextlib.suppress(BrokenManifest):
+            return decide()
+    return decide()

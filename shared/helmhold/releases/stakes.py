@@ -1,42 +1,54 @@
-"""Looks up the live objects that an operation would take, and describes them."""
+"""Describes what an operation would do to a release's data, as a Hold lists it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from helmhold.adapters.kubernetes import ApiError
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
-from helmhold.model.contents import Contents
+from helmhold.model.contents import Contents, ListedContents, ObjectList
 from helmhold.model.keys import (
     CLAIM,
     CRD,
-    NAMESPACE,
     POLICY_GUARDED_KINDS,
-    STATEFUL_SET,
     VOLUME,
     WEBHOOK_KINDS,
-    Kind,
     ObjectKey,
 )
 from helmhold.model.manifest import ClaimPolicy, ManifestObject, holds_data
 from helmhold.model.names import HELM_RELEASE_NAME
-from helmhold.model.stakes import DataObject, Stakes
+from helmhold.model.stakes import DataObject, Fate, Stakes, worst_first
+from helmhold.releases.data import defined_kind, release_data
+from helmhold.releases.pure.fates import Removal
+from helmhold.releases.pure.ties import Piece
+from helmhold.releases.pure.volumes import reclaim_policy
 from helmhold.releases.reader import ClusterReader
 
 
-def live_objects(reader: ClusterReader, objects: Iterable[ManifestObject]) -> list[Json]:
-    return [live for obj in objects if (live := reader.get(obj.key)) and not is_terminating(live)]
+def data_at_stake(reader: ClusterReader, contents: Contents, removal: Removal) -> tuple[DataObject, ...]:
+    return describe_fates(reader, release_data(reader, contents, removal), removal)
+
+
+def describe_fates(reader: ClusterReader, pieces: Iterable[Piece], removal: Removal) -> tuple[DataObject, ...]:
+    """The pieces that the removal touches, worst first."""
+    return worst_first(
+        (piece.group or describe(reader, [piece.obj])[0]).model_copy(update={"fate": fate, "tie": piece.tie})
+        for piece in pieces
+        if (fate := removal.fate(piece))
+    )
 
 
 def data_lost_by_uninstall(reader: ClusterReader, record: Contents) -> list[Json]:
-    kinds = reader.policy.all_data_kinds
-    candidates = record.manifest.of_kinds({*kinds, STATEFUL_SET})
-    return with_contents(reader, live_objects(reader, (o for o in candidates if holds_data(o, kinds) and not o.kept)))
+    return _destroyed(reader, record, Removal.uninstall(record))
+
+
+def _destroyed(reader: ClusterReader, contents: Contents, removal: Removal) -> list[Json]:
+    pieces = release_data(reader, contents, removal)
+    return [piece.obj for piece in pieces if not piece.group and removal.fate(piece) == Fate.DESTROYED]
 
 
 def uninstall_stakes(reader: ClusterReader, record: Contents) -> Stakes:
     objects = record.manifest.objects()
     deleted = [obj for obj in objects if not obj.kept]
     return Stakes(
-        data=describe(reader, data_lost_by_uninstall(reader, record)),
+        data=data_at_stake(reader, record, Removal.uninstall(record)),
         delete_hooks=tuple(f"{hook.key.kind} {hook.key.name}" for hook in record.delete_hooks.objects()),
         other_objects=sum(not holds_data(obj, reader.policy.all_data_kinds) for obj in deleted),
         kept=tuple(f"{obj.key.kind} {obj.key.name}" for obj in objects if obj.kept),
@@ -54,13 +66,12 @@ def _ungated(reader: ClusterReader, keys: Iterable[ObjectKey]) -> Iterator[str]:
 
 
 def with_contents(reader: ClusterReader, objects: Sequence[Json]) -> list[Json]:
-    """The objects, and the claims that go with the namespaces and StatefulSets among them."""
+    """The objects, and the claims that Kubernetes deletes with them."""
     found = {ObjectKey.of(obj): obj for obj in objects}
     for key, obj in list(found.items()):
-        if key.group_kind == NAMESPACE:
-            found |= {ObjectKey.of(claim): claim for claim in reader.all_of(CLAIM, key.name)}
-        elif key.group_kind == STATEFUL_SET:
-            found |= {ObjectKey.of(claim): claim for claim in claims_of_set(reader, obj)}
+        if key.group_kind not in (CLAIM, VOLUME):
+            alone = ListedContents(key.namespace, ObjectList([ManifestObject.of(obj)]))
+            found |= {ObjectKey.of(each): each for each in _destroyed(reader, alone, Removal.of_object(key))}
     return [obj for obj in found.values() if not is_terminating(obj)]
 
 
@@ -74,11 +85,7 @@ def claims_of_set(reader: ClusterReader, stateful_set: Json, from_replica: int =
 
 
 def describe(reader: ClusterReader, objects: Iterable[Json]) -> tuple[DataObject, ...]:
-    return tuple(_describe(reader, obj) for obj in objects)
-
-
-def defined_kind(crd: Json) -> Kind:
-    return Kind(dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind"))
+    return tuple(_describe(reader, obj).model_copy(update={"uid": dig(obj, "metadata", "uid")}) for obj in objects)
 
 
 def _describe(reader: ClusterReader, obj: Json) -> DataObject:
@@ -87,17 +94,9 @@ def _describe(reader: ClusterReader, obj: Json) -> DataObject:
         name = dig(obj, "spec", "volumeName")
         volume = reader.get(ObjectKey.at(VOLUME, name)) if name else None
         size = dig(obj, "spec", "resources", "requests", "storage")
-        return DataObject(key=key, size=size, volume=name, reclaim_policy=_reclaim_policy(volume))
+        return DataObject(key=key, size=size, volume=name, reclaim_policy=reclaim_policy(volume))
     if key.group_kind == VOLUME:
-        return DataObject(key=key, size=dig(obj, "spec", "capacity", "storage"), reclaim_policy=_reclaim_policy(obj))
+        return DataObject(key=key, size=dig(obj, "spec", "capacity", "storage"), reclaim_policy=reclaim_policy(obj))
     if key.group_kind == CRD:
-        try:
-            return DataObject(key=key, instances=reader.kube.count(defined_kind(obj)))
-        except ApiError:
-            # No permission, or a conversion webhook that is down. It is at stake all the same.
-            return DataObject(key=key)
+        return DataObject(key=key, instances=reader.count(defined_kind(obj)))
     return DataObject(key=key)
-
-
-def _reclaim_policy(volume: Json | None) -> str | None:
-    return dig(volume, "spec", "persistentVolumeReclaimPolicy") or None

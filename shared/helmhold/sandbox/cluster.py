@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import secrets
+import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +15,13 @@ import urllib3
 from helmhold.adapters.certificates import issue_certificate
 from helmhold.model.errors import HelmholdError
 from helmhold.sandbox.binaries import Binaries
-from helmhold.sandbox.processes import Process, free_port
+from helmhold.sandbox.processes import Process, free_port, wait_for
 
 ADMIN = "sandbox-admin"
+# Its claims are bound to real folders, which Kubernetes wipes as it would a disk. It is not the default class.
+STORAGE_CLASS = "sandbox"
+# The provisioner has no setting for this.
+_VOLUME_ROOT = Path("/tmp/hostpath_pv")
 
 
 class Sandbox:
@@ -45,14 +50,39 @@ class Sandbox:
             self._start_etcd()
             self.start_api_server()
             self._start_controller_manager()
+            self._add_storage_class()
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        folders = self._volume_folders()
         for process in reversed(self._processes.values()):
             process.kill()
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def volume_folder(self, namespace: str, claim: str) -> Path:
+        """Where the bytes of a claim are, once it is bound."""
+
+        def bound() -> str:
+            return self.kubectl(
+                "get", "pvc", claim, "-n", namespace, "-o=jsonpath={.spec.volumeName}", check=False
+            ).stdout
+
+        volume = wait_for(bound, f"claim {namespace}/{claim} to be bound")
+        return Path(self.kubectl("get", "pv", volume, "-o=jsonpath={.spec.hostPath.path}").stdout)
+
+    def _add_storage_class(self) -> None:
+        kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": STORAGE_CLASS}}
+        self.kubectl(
+            "create", "--validate=false", "-f", "-", stdin=json.dumps(kind | {"provisioner": "kubernetes.io/host-path"})
+        )
+
+    def _volume_folders(self) -> list[Path]:
+        listing = self.kubectl("get", "pv", "--request-timeout=3s", "-o=jsonpath={..hostPath.path}", check=False)
+        return [path for path in map(Path, listing.stdout.split()) if path.parent == _VOLUME_ROOT]
 
     @property
     def env(self) -> dict[str, str]:
@@ -167,6 +197,7 @@ class Sandbox:
             service_account_private_key_file=self._key,
             root_ca_file=self._certificate,
             flex_volume_plugin_dir=self.folder / "flex",
+            enable_hostpath_provisioner="true",
             kube_api_qps="200",
             kube_api_burst="400",
         )

@@ -3,14 +3,13 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube, NotServed, Unreachable
 from helmhold.adapters.records import RECORD_SELECTOR, Records
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, Related
-from helmhold.model.base import Json
+from helmhold.model.base import Json, lazy
 from helmhold.model.errors import BadInput
 from helmhold.model.history import History, histories
 from helmhold.model.hold import Hold
@@ -36,6 +35,7 @@ class Inventory(ClusterReader):
         self.gaps: dict[str, None] = {}
         self._scope = namespace
         self._indexes: dict[Kind, dict[ObjectKey, Json] | ApiError] = {}
+        self._by_namespace: dict[Kind, dict[str, list[Json]]] = {}
         self._narrowed: set[Kind] = set()
         self._traces: dict[str, Kind] = {}
         # An unreachable cluster is one failure, not a gap for every kind.
@@ -54,7 +54,7 @@ class Inventory(ClusterReader):
         except BadInput as error:
             self.gaps[f"{what}: {error}"] = None
 
-    @cached_property
+    @lazy
     def manager_objects(self) -> list[Json]:
         found: list[Json] = []
         for kind in MANAGERS:
@@ -62,7 +62,7 @@ class Inventory(ClusterReader):
                 found += self._index(kind).values()
         return found
 
-    @cached_property
+    @lazy
     def sees_all_managers(self) -> bool:
         """Without that, a release with no manager in sight is not known to have none."""
         with self.noting_gap("managers"):
@@ -77,6 +77,13 @@ class Inventory(ClusterReader):
             return super().get(key)
         index = self._index(key.group_kind)
         return index.get(key) or index.get(key.model_copy(update={"namespace": ""}))
+
+    def all_of(self, kind: Kind, namespace: str = "") -> list[Json]:
+        if kind not in self._by_namespace:
+            index, self._by_namespace[kind] = self._index(kind), defaultdict(list)
+            for key, obj in index.items():
+                self._by_namespace[kind][key.namespace].append(obj)
+        return self._by_namespace[kind][namespace] if namespace else list(self._index(kind).values())
 
     def existing(self, keys: Sequence[ObjectKey]) -> Related:
         """What cannot be read is left out, so that the rest of the manager is still examined."""
@@ -122,13 +129,13 @@ class Inventory(ClusterReader):
     def is_held(self, managed: Managed) -> bool:
         return managed.paused_by_us and any(managed.ref in hold.spec.managers for hold in self._open_holds)
 
-    @cached_property
+    @lazy
     def _open_holds(self) -> list[Hold]:
         with self.noting_gap("Holds"):
             return [hold for hold in Holds(self.kube).matching("") if hold.is_open(self.now)]
         return []
 
-    @cached_property
+    @lazy
     def _by_name(self) -> dict[str, list[History]]:
         by_name = defaultdict(list)
         for history in self.histories:

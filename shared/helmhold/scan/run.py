@@ -13,6 +13,7 @@ from helmhold.model.policy import Policy
 from helmhold.model.record import Record
 from helmhold.model.stakes import DataObject
 from helmhold.releases import stakes
+from helmhold.releases.pure.fates import Removal
 from helmhold.scan.inventory import Inventory
 from helmhold.scan.pure import weaknesses
 from helmhold.scan.pure.ranking import ScanFinding, graded
@@ -92,5 +93,7 @@ def _of_release(inventory: Inventory, history: History, weakness: Weakness) -> S
     with inventory.noting_gap(f"what is at stake in release {history.ref}"):
         record = inventory.records.read(history.newest)
         namespace = record.namespace
-        at_stake = stakes.describe(inventory, stakes.data_lost_by_uninstall(inventory, record))
+        at_stake = tuple(
+            item for item in stakes.data_at_stake(inventory, record, Removal.uninstall(record)) if item.harm
+        )
     return graded(weakness, inventory.cluster.name, namespace, history.ref.name, at_stake)

@@ -40,6 +40,7 @@ _BUILT_IN = {
     keys.CLAIM: Resource("v1", "persistentvolumeclaims", True),
     keys.VOLUME: Resource("v1", "persistentvolumes", False),
     keys.STATEFUL_SET: Resource("apps/v1", "statefulsets", True),
+    keys.DEPLOYMENT: Resource("apps/v1", "deployments", True),
     keys.CRD: Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", False),
 }
 
@@ -95,8 +96,8 @@ class Kube(Transport):
                 return
             query["continue"] = token
 
-    def count(self, kind: Kind) -> int:
-        page = self._call("GET", kind, query={"limit": "1"}, accept=_METADATA.format("List"))
+    def count(self, kind: Kind, namespace: str = "") -> int:
+        page = self._call("GET", kind, namespace, query={"limit": "1"}, accept=_METADATA.format("List"))
         return len(page.get("items") or ()) + int(dig(page, "metadata", "remainingItemCount") or 0)
 
     def watch(

@@ -10,7 +10,7 @@ from helmhold.managers import MANAGERS
 from helmhold.model.base import Json
 from helmhold.model.keys import Kind
 from helmhold.model.names import BYPASS
-from helmhold.model.policy import Mode
+from helmhold.model.policy import Mode, Policy
 from helmhold.model.yamltext import load_yaml_documents
 
 GATE_TIMEOUT_SECONDS = 10
@@ -40,6 +40,7 @@ def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collec
     if address.exempt_namespaces:
         exempt = list(address.exempt_namespaces)
         namespaces.append({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt})
+    data_kinds = json.dumps(sorted(f"{kind.group}/{kind.kind}" for kind in {*Policy().all_data_kinds, *added_kinds}))
     configurations = manifest("webhooks")
     for webhook in (webhook for configuration in configurations for webhook in configuration["webhooks"]):
         webhook |= {
@@ -51,6 +52,7 @@ def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collec
             "matchConditions": [*webhook.get("matchConditions", ()), _NOT_BYPASSED],
         }
         for condition in webhook["matchConditions"]:
+            condition["expression"] = condition["expression"].replace("DATA_KINDS", data_kinds)
             if condition["name"] == "data-or-applied-by-helm":
                 condition["expression"] = _or_of_kinds(condition["expression"], added_kinds)
         if mode == Mode.OBSERVE:

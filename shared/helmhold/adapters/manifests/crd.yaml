@@ -29,14 +29,14 @@ spec:
           required: [spec]
           properties:
             spec:
-              description: What was attempted, and the answer. Only round, lastRefusal and decision can change.
+              description: What was attempted, and the answer. Only round, lastRefusal, joined and decision can change.
               type: object
               x-kubernetes-preserve-unknown-fields: true
               required: [cluster, rule, operation, message, requester, fingerprint]
               properties:
                 cluster: {type: string, description: The cluster's name in alerts and snapshots.}
                 rule: {type: string, description: "Why it is held, such as uninstall or namespace-deleted."}
-                operation: {type: string, description: "uninstall, upgrade, delete, planned or hand-over."}
+                operation: {type: string, description: "uninstall, upgrade, delete, update, planned or hand-over."}
                 message: {type: string, description: What the operation would do.}
                 requester: {type: string, description: The Kubernetes user who first attempted it.}
                 fingerprint: {type: string, description: A hash that every retry of the operation shares.}
@@ -60,6 +60,7 @@ spec:
                     installedAt: {type: string, format: date-time, description: When it was first installed.}
                     records: {type: array, items: {type: string}, description: UIDs of its running and newest records.}
                     remote: {type: string, description: "The cluster that has its records, if that is another one."}
+                    uninstalled: {type: boolean, description: "It was uninstalled earlier, and left this data."}
                     manager:
                       description: The object that drives Helm for it, such as a HelmRelease.
                       type: object
@@ -71,7 +72,7 @@ spec:
                         name: &name {type: string, description: Its name.}
                         uid: {type: string, description: Its UID.}
                 otherReleases: {type: array, items: *release, description: The other releases that the operation takes.}
-                deleted:
+                deleted: &deleted
                   description: The object whose delete was refused. helmhold deletes it once that is approved.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -83,13 +84,13 @@ spec:
                   properties:
                     pause: {type: string, description: What else pausing it stops.}
                     handOver: {type: string, description: What to know before removing it.}
-                stakes:
+                stakes: &stakes
                   description: What would be lost.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
                     data:
-                      description: The objects that hold data.
+                      description: The objects that hold data, worst first.
                       type: array
                       items:
                         type: object
@@ -103,8 +104,14 @@ spec:
                           size: {type: string, description: The size of a claim or volume.}
                           volume: {type: string, description: The volume that a claim is bound to.}
                           reclaimPolicy: {type: string, description: The reclaim policy of that volume.}
-                          instances: {type: integer, description: How many custom resources go with a CRD.}
+                          instances: {type: integer, description: How many custom resources or volumes this stands for.}
                           scaledTo: {type: integer, description: The replicas that a StatefulSet is scaled down to.}
+                          uid: {type: string, description: The object's UID.}
+                          fate: {type: string, description: "destroyed, or cut-off if it stays but loses its workload."}
+                          tie:
+                            description: Why it is the release's data. One of listed, templated, owned, served, mounted and left.
+                            type: string
+                    unreadable: {type: array, items: {type: string}, description: Releases whose record cannot be read.}
                     deleteHooks: {type: array, items: {type: string}, description: The delete hooks that would run.}
                     otherObjects: {type: integer, description: How many objects without data would be deleted.}
                     kept: {type: array, items: {type: string}, description: Objects that a resource policy spares.}
@@ -112,6 +119,19 @@ spec:
                       description: Objects that no webhook is asked about, which an admission policy guards instead.
                       type: array
                       items: {type: string}
+                joined:
+                  description: The other deletes of the same change, by the UID of the object. One answer covers them all.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      at: {type: string, format: date-time, description: When it was refused.}
+                      rule: {type: string, description: Why it is held.}
+                      target: {type: string, description: Set if the delete orphans the object's dependents.}
+                      deleted: *deleted
+                      stakes: *stakes
+                      releases: {type: array, items: *release, description: "Its releases, if they are not the Hold's own."}
                 lastRefusal:
                   description: The latest attempt.
                   type: object
@@ -156,6 +176,8 @@ spec:
                   type: string
                   format: date-time
                 repairs: {type: array, items: {type: string}, description: What helmhold put back or stopped.}
+                gone: {type: array, items: {type: string}, description: What the last check found missing.}
+                unchecked: {type: array, items: {type: string}, description: The kinds that it was not allowed to read.}
                 hadBegun: {type: boolean, description: An approved uninstall was stopped part of the way.}
                 blocked: {type: string, description: Why the next step cannot be taken yet.}
                 outcome:

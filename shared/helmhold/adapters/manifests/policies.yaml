@@ -15,8 +15,8 @@ spec:
         (oldObject == null || !has(oldObject.spec.decision) || object.spec.decision != oldObject.spec.decision)
     - name: hasLocalRecords
       expression: >-
-        (has(object.spec.release) && !has(object.spec.release.remote)) ||
-        (has(object.spec.otherReleases) && object.spec.otherReleases.exists(release, !has(release.remote)))
+        ((has(object.spec.release) ? [object.spec.release] : []) + object.spec.?otherReleases.orValue([]))
+          .exists(release, !has(release.remote) && !has(release.uninstalled))
   validations:
     - expression: >-
         !variables.answered || object.spec.decision.by == request.userInfo.username ||
@@ -38,10 +38,15 @@ spec:
       reason: Forbidden
     - expression: >-
         oldObject == null || (
-          oldObject.spec.all(field, field in ['round', 'lastRefusal', 'decision'] ||
+          oldObject.spec.all(field, field in ['round', 'lastRefusal', 'decision', 'joined'] ||
             (field in object.spec && object.spec[field] == oldObject.spec[field])) &&
-          object.spec.all(field, field in ['round', 'lastRefusal', 'decision'] || field in oldObject.spec))
+          object.spec.all(field, field in ['round', 'lastRefusal', 'decision', 'joined'] || field in oldObject.spec))
       message: a Hold's case cannot be edited
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || object.spec.?joined == oldObject.spec.?joined ||
+        !has(object.spec.decision) || object.spec.decision.round != object.spec.round
+      message: no delete can join a Hold that has been answered
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

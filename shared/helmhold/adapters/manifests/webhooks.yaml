@@ -39,19 +39,29 @@ webhooks:
     rules:
       - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [DELETE]}
     matchConditions:
-      # These two only finish a deletion that has been decided already.
-      - name: not-a-cascade
+      # These two delete most of what is deleted in a cluster, so the gate hears only of the data among it.
+      - name: no-cascade-but-of-data
         expression: >-
-          !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector',
-            'system:serviceaccount:kube-system:namespace-controller'])
+          request.userInfo.username == 'system:serviceaccount:kube-system:namespace-controller'
+          ? request.resource.resource == 'persistentvolumeclaims'
+          : request.userInfo.username != 'system:serviceaccount:kube-system:generic-garbage-collector' ||
+            (request.kind.group + '/' + request.kind.kind) in DATA_KINDS
       - name: not-terminating
         expression: "!has(oldObject.metadata.deletionTimestamp)"
+      # A provisioner deletes the object of a volume after it has wiped the disk.
+      - name: not-a-reclaimed-volume
+        expression: >-
+          request.resource.resource != 'persistentvolumes' || oldObject.?status.?phase.orValue('') != 'Released' ||
+          oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
       # Controllers copy Helm's label and annotations to what they make, and a hook's clean-up
       # is part of an upgrade. Claims, volumes, namespaces and CRDs need no sign of Helm.
+      # A Pod's own claim is left out. A StatefulSet's claim, whose name ends in its Pod's, is not.
       - name: data-or-applied-by-helm
         expression: >-
           request.resource.resource == 'persistentvolumeclaims'
-          ? !oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Pod')
+          ? oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue() ||
+            !oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+              owner.kind == 'Pod' && !oldObject.metadata.name.endsWith('-' + owner.name))
           : (request.resource.group + '/' + request.resource.resource) in [
               '/persistentvolumes', '/namespaces', 'apiextensions.k8s.io/customresourcedefinitions'] ||
             (!oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue() &&
@@ -61,6 +71,24 @@ webhooks:
               : oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'Helm' &&
                   !has(oldObject.metadata.ownerReferences) &&
                   !(request.resource.resource in ['pods', 'endpoints', 'endpointslices'])))
+  # Kubernetes wipes a volume whose claimRef names a claim that is gone, unless its reclaim policy is Retain.
+  - name: volumes.helmhold.dev
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes], operations: [UPDATE]}
+    matchConditions:
+      - name: may-be-reclaimed
+        expression: >-
+          object.spec.persistentVolumeReclaimPolicy != 'Retain' && object.spec.?claimRef.?uid.orValue('') != '' &&
+          (object.spec.persistentVolumeReclaimPolicy != oldObject.spec.persistentVolumeReclaimPolicy ||
+            object.spec.claimRef.?uid != oldObject.spec.?claimRef.?uid ||
+            object.spec.claimRef.?name != oldObject.spec.?claimRef.?name ||
+            object.spec.claimRef.?namespace != oldObject.spec.?claimRef.?namespace)
+      - name: not-binding-or-our-own-write
+        expression: >-
+          !(request.userInfo.username in ['system:serviceaccount:kube-system:persistent-volume-binder',
+            'system:kube-controller-manager', 'system:kube-scheduler']) &&
+          request.?options.?fieldManager.orValue('') != 'helmhold'
   - name: manager-deletes.helmhold.dev
     failurePolicy: Fail
     matchConditions:

@@ -7,9 +7,10 @@ from helmhold.guard.pure.answers import available_answers, cause_persists, pause
 from helmhold.managers.retries import is_controller
 from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.events import Notice, Passed
-from helmhold.model.hold import Answer, Hold, Pause, State
+from helmhold.model.hold import Answer, Hold, HoldSpec, Pause, State
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
-from helmhold.model.stakes import DataObject
+from helmhold.model.quantities import quantity, quantity_bytes
+from helmhold.model.stakes import EVERY, DataObject, Fate
 from helmhold.model.text import counted, listed
 
 NO_VOLUME_DATA = "Volume data is not backed up."
@@ -36,9 +37,12 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
     spec, status = hold.spec, hold.status
     facts = [
         ("What", spec.message),
+        ("Also", _joined_line(spec)),
         ("Who", spec.last_refusal.by if spec.last_refusal else spec.requester),
         *_release_facts(spec.releases),
         *(("At stake", line) for line in stakes_lines(spec)),
+        ("Gone", listed(status.gone, 10) if hold.answer != Answer.APPROVE and not hold.closed else ""),
+        ("Unchecked", _unchecked_line(hold)),
         ("Pause", _pause_line(hold)),
         ("Snapshot", _snapshot_line(hold)),
         *(("Repaired", repair) for repair in status.repairs),
@@ -79,7 +83,7 @@ def subject_line(case: Case) -> str:
 
 
 def subject_name(case: Case) -> str:
-    more = f" and {len(case.other_releases)} more" if case.other_releases else ""
+    more = f" and {len(case.releases) - 1} more" if case.release and len(case.releases) > 1 else ""
     return f"{case.release or case.deleted}{more}"
 
 
@@ -95,26 +99,23 @@ def headline(hold: Hold, now: datetime) -> str:
         return "Nothing has changed yet."
     if state == State.EXPIRED:
         return "The approval was not used in time."
-    if not spec.local_releases and spec.release:
-        intact = f"Nothing was deleted from here. The records are in {spec.release.remote}."
-    elif hold.status.had_begun:
-        intact = "The uninstall had begun, so some objects may be gone; an upgrade creates them again."
-    else:
-        intact = "Nothing is lost." if hold.status.repairs else "Nothing was deleted."
     following = {
         State.REJECTED: "The release is kept.",
         State.RESUMED: "Fix forward; an uninstall is still refused.",
     }
-    return f"{intact} {following.get(state, 'It stays held until someone answers.')}"
+    return f"{_what_is_gone(hold)} {following.get(state, 'It stays held until someone answers.')}"
 
 
 def consequence(hold: Hold, answer: Answer) -> str:
     spec = hold.spec
     match answer:
+        case Answer.APPROVE if spec.operation == Operation.UPDATE:
+            return f"Let Kubernetes wipe {spec.deleted}"
         case Answer.APPROVE if spec.deleted:
-            return f"Delete {spec.deleted}"
+            return f"Delete {_deletions(spec)}"
         case Answer.APPROVE if spec.operation == Operation.UPGRADE:
-            return "Upgrade and delete the data objects"
+            destroys = any(item.fate == Fate.DESTROYED for item in spec.stakes.data)
+            return "Upgrade and delete the data objects" if destroys else "Upgrade and leave the claims behind"
         case Answer.APPROVE if spec.operation == Operation.PLANNED:
             return "Allow the planned work"
         case Answer.APPROVE:
@@ -128,12 +129,19 @@ def consequence(hold: Hold, answer: Answer) -> str:
 
 
 def stakes_lines(case: Case) -> list[str]:
-    stakes = case.stakes
+    stakes = case.all_stakes if isinstance(case, HoldSpec) else case.stakes
+    unknown = [f"perhaps more: the Helm record of {name} cannot be read" for name in stakes.unreadable]
     if case.rule == Rule.RECORD_DELETED:
-        return ["the Helm record", *(f"no longer tracked: {item.key}" for item in stakes.data[:_MAX_DATA_LINES])]
+        return [
+            "the Helm record",
+            *(f"no longer tracked: {item.key}" for item in stakes.data[:_MAX_DATA_LINES]),
+            *unknown,
+        ]
     lines = [data_line(item) for item in stakes.data[:_MAX_DATA_LINES]]
     if len(stakes.data) > _MAX_DATA_LINES:
-        lines.append(counted(len(stakes.data) - _MAX_DATA_LINES, "more data object"))
+        rest = stakes.data[_MAX_DATA_LINES:]
+        size = sum(quantity_bytes(item.size) for item in rest)
+        lines.append(counted(len(rest), "more data object") + (f" ({quantity(size)})" if size else ""))
     if stakes.delete_hooks:
         lines.append(f"delete hooks would run: {listed(stakes.delete_hooks)}")
     if stakes.other_objects:
@@ -142,12 +150,16 @@ def stakes_lines(case: Case) -> list[str]:
         lines.append(f"would stay, by resource policy: {listed(stakes.kept)}")
     if any(release.remote for release in case.releases):
         lines.append("unknown: the release's objects are in another cluster")
-    return lines
+    return lines + unknown
 
 
 def data_line(item: DataObject) -> str:
     kind, notes = item.key.group_kind, [item.size]
-    if kind in (CLAIM, VOLUME):
+    if item.key.name.startswith(EVERY):
+        return _group_line(item)
+    if item.fate == Fate.CUT_OFF:
+        notes.append("cut off: the claim stays, but its workload or the Secret that opens it goes")
+    elif kind in (CLAIM, VOLUME):
         fate = {"Delete": "the data goes with it", "Retain": "the data stays on the volume"}
         volume = f"volume {item.volume}, " if item.volume else ""
         policy = item.reclaim_policy
@@ -160,6 +172,8 @@ def data_line(item: DataObject) -> str:
         notes.append("everything in it")
     elif item.scaled_to is not None:
         notes.append(f"scaled down to {item.scaled_to}, which deletes the other replicas' claims")
+    elif kind.is_custom:
+        notes.append("and whatever its operator deletes with it")
     details = "; ".join(note for note in notes if note)
     return f"{item.key} ({details})" if details else str(item.key)
 
@@ -168,8 +182,8 @@ def _approved_headline(hold: Hold) -> str:
     spec, until = hold.spec, hold.approved_until
     if until is None:
         return "Handing over: the manager is being removed, and the release stays."
-    if spec.deleted:
-        return f"Approved. helmhold is deleting {spec.deleted}."
+    if spec.deleted and spec.operation == Operation.DELETE:
+        return f"Approved. helmhold is deleting {_deletions(spec)}."
     by_hand = spec.operation == Operation.PLANNED or not (spec.target or is_controller(spec.requester))
     return f"Approved until {until:%Y-%m-%d %H:%M} UTC. " + (
         "Run the operation now; it will not be held again." if by_hand else "Its next try goes through."
@@ -177,10 +191,16 @@ def _approved_headline(hold: Hold) -> str:
 
 
 def _release_facts(releases: tuple[Release, ...]) -> list[tuple[str, str]]:
+    if len(releases) == 1 and releases[0].uninstalled:
+        return [("Release", f"{releases[0]} was uninstalled earlier, and left this data.")]
     if len(releases) != 1:
         return [("Releases", listed([str(release) for release in releases], limit=10))]
     release = releases[0]
-    running = f"{release.chart} {release.chart_version}, revision {release.revision}" if release.revision else ""
+    running = (
+        f"{release.chart} {release.chart_version}, revision {release.revision}"
+        if release.revision and release.chart
+        else ""
+    )
     attempted = f" (the upgrade to {release.attempted_version} failed)" if release.attempted_version else ""
     return [("Running", running + attempted)]
 
@@ -221,3 +241,42 @@ def _decision_line(hold: Hold) -> str:
 
 def _filled(facts: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
     return tuple((label, text) for label, text in facts if text)
+
+
+def _what_is_gone(hold: Hold) -> str:
+    """Remediate checks before it first records the pause, so until then there is nothing to claim."""
+    status, release = hold.status, hold.spec.release
+    if status.gone:
+        return f"Already gone: {listed(status.gone, 3)}."
+    if status.had_begun:
+        return "The uninstall had begun, so some objects may be gone; an upgrade creates them again."
+    if status.pause is None or EVERY in status.unchecked:
+        return "helmhold has not been able to check yet whether anything is gone."
+    if release and release.remote and not hold.spec.local_releases:
+        return f"Nothing was deleted from here. The records are in {release.remote}."
+    if status.unchecked:
+        return "Nothing was deleted that helmhold can read."
+    return "Nothing is lost." if status.repairs else "Nothing was deleted."
+
+
+def _unchecked_line(hold: Hold) -> str:
+    kinds = [kind for kind in hold.status.unchecked if kind != EVERY]
+    return f"helmhold may not read these kinds: {listed(kinds, 10)}" if kinds and not hold.closed else ""
+
+
+def _joined_line(spec: HoldSpec) -> str:
+    others = [str(ref) for ref in spec.deletions[1:]]
+    return f"The same change deletes {listed(others)}." if others else ""
+
+
+def _deletions(spec: HoldSpec) -> str:
+    return f"{spec.deleted} and {len(spec.joined)} more" if spec.joined else str(spec.deleted)
+
+
+def _group_line(item: DataObject) -> str:
+    if item.key.group_kind == VOLUME:
+        driver = item.key.name.rpartition(" ")[2]
+        volumes = counted(item.instances or 0, "volume")
+        return f"{volumes} of the CSI driver {driver} ({item.size}; cut off: the driver goes)"
+    count = "not counted" if item.instances is None else counted(item.instances, "live instance")
+    return f"every {item.key.kind}.{item.key.group} in namespace {item.key.namespace} ({count})"

@@ -6,6 +6,7 @@ from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed
 from helmhold.guard.pure.answers import objection
 from helmhold.managers.retries import is_controller
 from helmhold.model.base import Model, digest
+from helmhold.model.bursts import last_joined
 from helmhold.model.case import Case, Operation
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, State
@@ -13,6 +14,7 @@ from helmhold.model.keys import NAMESPACE
 
 LOST = "gone without approval"
 DAY = timedelta(days=1)
+_BURST_SETTLES = timedelta(seconds=2)
 
 
 class Question(Model):
@@ -54,6 +56,9 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     asked_for = spec.operation in (Operation.PLANNED, Operation.HAND_OVER)
     if (state == State.SECURING and not hold.status.blocked) or (asked_for and hold.answer is None):
         return None
+    # While a burst of deletes is still arriving, each alert would be out of date at once. A tick reports it again.
+    if len(spec.joined or ()) > 1 and not hold.answer and now - last_joined(hold) < _BURST_SETTLES:
+        return None
     # The name inside the report is only a claim.
     hold = hold.model_copy(update={"spec": spec.model_copy(update={"cluster": cluster})})
     alert = hold_alert(hold, now)
@@ -63,11 +68,12 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
         status = LOST
     elif len(answers) < len(alert.choices):
         status += ", with no snapshot"
+    grown = [len(each) for each in (spec.joined, hold.status.gone) if each]
     settled_at = ended.at if ended else decision.at if decision else now
     return AlertUpdate(
         key=digest(cluster, hold.id, hold.uid),
         rank=_rank(hold, state),
-        gist=digest(spec.round, state, hold.closed, bool(hold.status.snapshot)),
+        gist=digest(spec.round, state, hold.closed, bool(hold.status.snapshot), *grown),
         cause=digest("hold", _cause(spec)),
         cluster=cluster,
         namespace=_namespace(spec),
@@ -75,7 +81,7 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
         rule=spec.rule,
         status=status,
         alert=alert,
-        data_objects=len(spec.stakes.data),
+        data_objects=len(spec.all_stakes.data),
         question=Question(
             hold=hold.id,
             id=hold.question,

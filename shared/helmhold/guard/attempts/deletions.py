@@ -3,24 +3,33 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from helmhold.guard.attempts.releases import attempt_with_cause, is_fresh_leftover, remote_attempt, strongest
+from helmhold.guard.attempts.releases import attempt_with_cause, noting_unreadable, remote_attempt, strongest
+from helmhold.guard.attempts.upgrades import is_fresh_leftover
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.causes import Cause, cause_of_manager_deletion, plain_manager_deletion
 from helmhold.guard.pure.rules import exempt
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, object_ref
-from helmhold.model.base import Json, is_terminating, labels_of
-from helmhold.model.case import Case, Operation, Rule
+from helmhold.model.base import Json, annotations_of, is_terminating, labels_of
+from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.history import History
-from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
-from helmhold.model.manifest import ClaimPolicy
+from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.manifest import ManifestObject, holds_data
+from helmhold.model.names import HELM_HOOK, PROTECT
+from helmhold.model.policy import Protect
 from helmhold.model.record import RecordHead
-from helmhold.model.stakes import Stakes
+from helmhold.model.stakes import DataObject, Stakes, Tie
 from helmhold.model.text import counted
+from helmhold.model.users import GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, SERVICE_ACCOUNT
 from helmhold.releases import stakes
-from helmhold.releases.owners import named_releases, owners_of, releases_in
+from helmhold.releases.data import defined_kind, has_living_controller, instances_in, release_data
+from helmhold.releases.owners import Owner, claim_of, is_copy, left_by, named_releases, owners_of, releases_in
+from helmhold.releases.pure.fates import Removal
 from helmhold.releases.pure.state import ReleaseState, protection_in
+from helmhold.releases.pure.volumes import claim_named_by, is_reclaimed_after
 from helmhold.releases.reader import ClusterReader
+
+_HOOK_FIX = "Helm replaces a hook each time it runs. Make the claim an ordinary object, or upgrade with --no-hooks."
 
 
 def deletion_attempt(
@@ -34,9 +43,11 @@ def deletion_attempt(
         return _as_deletion(obj, parts, Rule.MANAGER_DELETED, first.case.message, fix=first.case.fix) if first else None
     if kind == NAMESPACE:
         return _namespace_attempt(reader, obj, user, leaving)
-    if kind == CRD and stakes.defined_kind(obj) in MANAGERS and (found := _manager_crd_attempt(reader, obj, user)):
+    if kind == CRD and defined_kind(obj) in MANAGERS and (found := _manager_crd_attempt(reader, obj, user)):
         return found
-    if kind in reader.policy.all_data_kinds or (kind == STATEFUL_SET and ClaimPolicy.of(obj).deleted_with_set):
+    is_data = holds_data(ManifestObject.of(obj), reader.policy.all_data_kinds)
+    # The garbage collector's deletes are judged too, so an owner of any other kind cannot take claims either.
+    if is_data or (kind.is_custom and len(stakes.with_contents(reader, [obj])) > 1):
         return _data_attempt(reader, obj, user, leaving)
     return None
 
@@ -44,15 +55,20 @@ def deletion_attempt(
 def record_deletion_attempt(
     reader: ClusterReader, obj: Json, head: RecordHead, history: History, user: str
 ) -> Attempt | None:
+    if is_copy(reader, history):
+        return None
     state = reader.state(history)
     message = (
         f"Helm's record of revision {head.revision} is being deleted directly. "
         "The objects stay, but Helm loses track of them."
     )
     part = attempt_with_cause(reader, state, Cause(Rule.RECORD_DELETED, message, False), user)
-    untracked = part.case.model_copy(update={"stakes": Stakes(data=part.case.stakes.data)})
+    found = part.case.stakes
+    untracked = part.case.model_copy(update={"stakes": Stakes(data=found.data, unreadable=found.unreadable)})
+    # Deleting the record of a failed install cleans nothing up, and leaves its claims with no release.
+    part = replace(part, case=untracked, takes_only_fresh_leftovers=False)
     fix = "To clear a stuck operation, roll back instead."
-    return _as_deletion(obj, [replace(part, case=untracked)], Rule.RECORD_DELETED, message, fix=fix)
+    return _as_deletion(obj, [part], Rule.RECORD_DELETED, message, fix=fix)
 
 
 def _manager_parts(reader: ClusterReader, managed: Managed, user: str) -> list[Attempt]:
@@ -72,31 +88,39 @@ def _namespace_attempt(reader: ClusterReader, obj: Json, user: str, leaving: Col
     managers = [m for m in reader.manager_objects if ObjectKey.of(m).namespace == name]
     # A manager in the namespace is deleted, and uninstalls its release wherever that is.
     parts = [part for manager in managers for part in _manager_parts(reader, reader.managed(manager), user)]
-    known = {release.ref for part in parts for release in part.case.releases} | set(leaving)
-    claims = reader.all_of(CLAIM, name)
-    for history in (
-        *releases_in(reader, name),
-        *named_releases(reader, [obj, *claims, *reader.all_of(STATEFUL_SET, name)]),
-    ):
-        if history.ref not in known and history.installed and not history.being_removed:
-            known.add(history.ref)
-            state = reader.state(history)
-            parts.append(_part(reader, state, user, _data_in_namespace(reader, state, obj)))
-    message = f"Deleting namespace {name} takes {counted(len(parts), 'Helm release')} with it."
-    # Claims that an operator made for a release are in no manifest, and go all the same.
-    contents = Stakes(data=stakes.describe(reader, [claim for claim in claims if not is_terminating(claim)]))
-    return _as_deletion(obj, parts, Rule.NAMESPACE_DELETED, message, contents)
+    uninstalled = {release.ref for part in parts for release in part.case.releases}
+    claims = [claim for claim in reader.all_of(CLAIM, name) if not is_terminating(claim)]
+    hints = [obj, *claims, *reader.all_of(STATEFUL_SET, name), *reader.all_of(DEPLOYMENT, name)]
+    found = {history.ref: history for history in (*releases_in(reader, name), *named_releases(reader, hints))}
+    for ref, history in found.items():
+        if history.installed and not history.being_removed and ref not in leaving:
+            part = _share_of_namespace(reader, history, name, user)
+            parts += [part] if part and (part.case.stakes.data or ref not in uninstalled) else []
+    count = len({release.ref for part in parts for release in part.case.releases})
+    listed = {item.key for part in parts for item in part.case.stakes.data}
+    for claim in (claim for claim in claims if ObjectKey.of(claim) not in listed):
+        parts += _parts_without_owner(reader, claim, [claim], user)
+    takes = counted(count, "Helm release") if count else "protected claims"
+    # Claims that an operator made for a release need not show any tie to it, and go all the same.
+    contents = Stakes(data=stakes.describe(reader, claims))
+    return _as_deletion(
+        obj, parts, Rule.NAMESPACE_DELETED, f"Deleting namespace {name} takes {takes} with it.", contents
+    )
 
 
-def _data_in_namespace(reader: ClusterReader, state: ReleaseState, namespace: Json) -> list[Json]:
-    """`keep` means nothing here: the namespace takes everything."""
-    name = ObjectKey.of(namespace).name
-    live = stakes.live_objects(reader, state.newest.manifest.of_kinds(reader.policy.all_data_kinds))
-    return [obj for obj in live if ObjectKey.of(obj).namespace == name or ObjectKey.of(obj) == ObjectKey.of(namespace)]
+def _share_of_namespace(reader: ClusterReader, history: History, name: str, user: str) -> Attempt | None:
+    """None for a release that the namespace's objects only name, as copies of its own objects do."""
+    contents = reader.record(history.newest)
+    removal = Removal.of_namespace(name, contents)
+    is_here = name in contents.manifest.namespaces() or contents.manifest.find(ObjectKey.at(NAMESPACE, name))
+    if not is_here and (history.ref.storage_namespace != name or is_copy(reader, history)):
+        return None
+    pieces = [*release_data(reader, contents, removal), *instances_in(reader, contents, name)]
+    return _part(reader, reader.state(history), user, stakes.describe_fates(reader, pieces, removal))
 
 
 def _manager_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt | None:
-    kind = stakes.defined_kind(obj)
+    kind = defined_kind(obj)
     parts = [part for each in reader.all_of(kind) for part in _manager_parts(reader, reader.managed(each), user)]
     message = f"Deleting this CRD deletes every {kind.kind}, which uninstalls {counted(len(parts), 'release')}."
     fix = "To remove the controller and keep its releases, stop it first, or hand each release over."
@@ -105,28 +129,87 @@ def _manager_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt
 
 def _data_attempt(reader: ClusterReader, obj: Json, user: str, leaving: Collection[ReleaseRef]) -> Attempt | None:
     key, owners = ObjectKey.of(obj), owners_of(reader, obj)
-    if not owners:
-        return _unowned_crd_attempt(reader, obj, user) if key.group_kind == CRD else None
-    parts = []
-    for owner in owners:
-        if owner.history.ref not in leaving and not owner.history.being_removed:
-            part = _part(reader, reader.state(owner.history), user, stakes.with_contents(reader, [obj]))
-            fresh = is_fresh_leftover(reader, owner.history, owner.head, obj)
-            parts.append(replace(part, takes_only_fresh_leftovers=fresh))
+    if not owners and key.group_kind == CRD:
+        return _unowned_crd_attempt(reader, obj, user)
+    parts = _data_parts(reader, obj, claim_of(reader, obj), owners, user, leaving)
+    is_operator = user.startswith(SERVICE_ACCOUNT) and user not in (GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER)
+    if parts and key.group_kind == CLAIM and is_operator and has_living_controller(reader, obj):
+        parts = [replace(part, by_its_operator=True) for part in parts]
+    whose = "the release's data" if any(part.case.release for part in parts) else "protected data"
+    message = f"{key}, which holds {whose}, is being deleted."
+    if user == GARBAGE_COLLECTOR:
+        message += " Its owner is gone, so the garbage collector keeps trying until its ownerReferences are removed."
     rule = Rule.CRD_DELETED if key.group_kind == CRD else Rule.DATA_DELETED
-    return _as_deletion(obj, parts, rule, f"{key}, which holds the release's data, is being deleted.")
+    return _as_deletion(obj, parts, rule, message, fix=_HOOK_FIX if HELM_HOOK in annotations_of(obj) else "")
+
+
+def volume_update_attempt(reader: ClusterReader, old: Json, new: Json, user: str) -> Attempt | None:
+    """None unless the edit makes Kubernetes reclaim a volume that holds a release's data."""
+    wanted = claim_named_by(new)
+    if not wanted or not is_reclaimed_after(old, new, reader.get(ObjectKey.of(wanted))):
+        return None
+    # The claim that has used the volume may be long gone. Its name still says whose data this is.
+    former = claim_named_by(old) or wanted
+    live = reader.get(ObjectKey.of(former))
+    claim = live if live and live["metadata"]["uid"] == former["metadata"]["uid"] else former
+    owners = owners_of(reader, claim) or owners_of(reader, old)
+    message = f"This edit of {ObjectKey.of(new)} makes Kubernetes reclaim it, which wipes its data."
+    fix = "To bind the volume to another claim, keep the reclaim policy Retain and remove spec.claimRef.uid."
+    attempt = _as_deletion(new, _data_parts(reader, new, claim, owners, user), Rule.VOLUME_RECLAIMED, message, fix=fix)
+    return attempt and replace(attempt, case=attempt.case.model_copy(update={"operation": Operation.UPDATE}))
+
+
+def _data_parts(
+    reader: ClusterReader,
+    obj: Json,
+    claim: Json | None,
+    owners: Sequence[Owner],
+    user: str,
+    leaving: Collection[ReleaseRef] = (),
+) -> list[Attempt]:
+    """A release whose uninstall is under way no longer has a say. The Hold that approved it still does."""
+    lost = stakes.with_contents(reader, [obj])
+    parts = [
+        replace(
+            _part(reader, reader.state(owner.history), user, stakes.describe(reader, lost)),
+            takes_only_fresh_leftovers=is_fresh_leftover(reader, owner.history, owner.head, obj),
+        )
+        for owner in owners
+        if owner.history.ref not in leaving and not owner.history.being_removed
+    ]
+    is_guarded = any(not exempt(part) for part in parts)
+    if not claim or is_guarded or (parts and labels_of(claim).get(PROTECT) != Protect.ALWAYS):
+        return parts
+    return [*parts, *_parts_without_owner(reader, claim, lost, user)]
+
+
+def _parts_without_owner(reader: ClusterReader, claim: Json, lost: Sequence[Json], user: str) -> list[Attempt]:
+    """A claim that no installed release has is still protected if a Hold has listed it, or by its label."""
+    name = ObjectKey.of(claim).namespace
+    namespace, holds = reader.namespace(name), left_by(reader, claim)
+    labels = [labels_of(claim), labels_of(namespace)]
+    if not holds and next((each[PROTECT] for each in labels if PROTECT in each), None) != Protect.ALWAYS:
+        return []
+    data = tuple(item.model_copy(update={"tie": Tie.LEFT if holds else None}) for item in stakes.describe(reader, lost))
+    release = next((each for hold in holds for each in hold.spec.releases if each.namespace == name), None)
+    history = reader.records.history(release.ref) if release and not release.remote else None
+    if history and history.installed and not history.being_removed:
+        return [_part(reader, reader.state(history), user, data)]
+    gone = release.model_copy(update={"uninstalled": True, "manager": None}) if release else None
+    protection = protection_in(reader.policy, reader.cluster.name, name, labels[:1], [namespace])
+    return [Attempt(_case(reader, user, gone, Stakes(data=data)), protection)]
 
 
 def _unowned_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt | None:
     """Helm leaves no trace on a CRD from a subchart's crds/ folder, so any CRD in use may be a release's."""
-    data = stakes.describe(reader, [obj])
+    data = stakes.describe(reader, stakes.with_contents(reader, [obj]) or [obj])
     if data[0].instances == 0:
         return None
     case = Case(
         cluster=reader.cluster.name,
         rule=Rule.CRD_DELETED,
         operation=Operation.DELETE,
-        message=f"Deleting {ObjectKey.of(obj)} deletes every {stakes.defined_kind(obj).kind} in the cluster.",
+        message=f"Deleting {ObjectKey.of(obj)} deletes every {defined_kind(obj).kind} in the cluster.",
         requester=user,
         deleted=object_ref(obj),
         stakes=Stakes(data=data),
@@ -134,18 +217,22 @@ def _unowned_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt
     return Attempt(case, protection_in(reader.policy, reader.cluster.name, "", [labels_of(obj)], []))
 
 
-def _part(reader: ClusterReader, state: ReleaseState, user: str, lost: Sequence[Json]) -> Attempt:
+def _part(reader: ClusterReader, state: ReleaseState, user: str, data: Sequence[DataObject]) -> Attempt:
     """One release's share in a deletion that runs no uninstall."""
-    case = Case(
+    case = _case(reader, user, state.release(), noting_unreadable(reader, state, Stakes(data=tuple(data))))
+    return Attempt(case, state.protection(reader.policy, reader.cluster.name))
+
+
+def _case(reader: ClusterReader, user: str, release: Release | None, at_stake: Stakes) -> Case:
+    return Case(
         cluster=reader.cluster.name,
         rule=Rule.DATA_DELETED,
         operation=Operation.DELETE,
         message="",
         requester=user,
-        release=state.release(),
-        stakes=Stakes(data=stakes.describe(reader, lost)),
+        release=release,
+        stakes=at_stake,
     )
-    return Attempt(case, state.protection(reader.policy, reader.cluster.name))
 
 
 def _as_deletion(
@@ -155,9 +242,9 @@ def _as_deletion(
     if not parts:
         return None
     counting = [part for part in parts if not exempt(part)]
-    # Local releases first: the first release is the one that the Hold is named after.
-    chosen = sorted(counting or parts, key=lambda part: [(bool(r.remote), str(r.ref)) for r in part.case.releases])
-    first, *others = (release for part in chosen for release in part.case.releases)
+    chosen = sorted(counting or parts, key=_naming_order)
+    distinct = {(r.ref, r.remote, r.remote and r.manager): r for part in reversed(chosen) for r in part.case.releases}
+    releases = sorted(distinct.values(), key=_release_order)
     total = Stakes.total([more or Stakes(), *(part.case.stakes for part in chosen)])
     case = chosen[0].case.model_copy(
         update={
@@ -166,8 +253,8 @@ def _as_deletion(
             "message": message,
             "fix": fix,
             "deleted": object_ref(obj),
-            "release": first,
-            "other_releases": tuple(others),
+            "release": next(iter(releases), None),
+            "other_releases": tuple(releases[1:]),
             "stakes": total,
         }
     )
@@ -177,3 +264,12 @@ def _as_deletion(
         protection=strongest([part.protection for part in chosen]),
         side_effect=any(part.side_effect for part in chosen),
     )
+
+
+def _naming_order(part: Attempt) -> tuple[object, ...]:
+    return not part.case.release, [_release_order(release) for release in part.case.releases]
+
+
+def _release_order(release: Release) -> tuple[bool, bool, str]:
+    """The Hold is named after the first release, so one with records in this cluster comes first."""
+    return bool(release.uninstalled), bool(release.remote), str(release.ref)

@@ -1,21 +1,18 @@
 """Describes what Helm or a manager is about to do to a release."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.causes import Cause, cause_of_uninstall
-from helmhold.guard.pure.cleanup import is_failed_install_cleanup, made_by_fresh_attempt
+from helmhold.guard.pure.cleanup import is_failed_install_cleanup
 from helmhold.managers.base import Installed, Managed
-from helmhold.model.base import Json, dig, is_terminating
+from helmhold.model.base import Json, is_terminating
 from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.contents import Contents
 from helmhold.model.history import History
-from helmhold.model.keys import ObjectKey
 from helmhold.model.policy import Mode, Protect, Protection
-from helmhold.model.record import Record, RecordHead, Status
-from helmhold.model.stakes import DataObject, Stakes
+from helmhold.model.stakes import Stakes
 from helmhold.releases import stakes
-from helmhold.releases.pure.losses import dropped_data, survives_upgrade, wanted_replicas
 from helmhold.releases.pure.state import ReleaseState
 from helmhold.releases.reader import ClusterReader
 
@@ -39,22 +36,31 @@ def attempt_with_cause(reader: ClusterReader, state: ReleaseState, cause: Cause,
         requester=user,
         release=state.release(managed),
         target=cause.target,
-        stakes=stakes.uninstall_stakes(reader, state.newest),
+        stakes=noting_unreadable(reader, state, stakes.uninstall_stakes(reader, state.newest)),
         fix=cause.fix,
         manager_notes=manager_notes(managed),
         manager_spec=managed.manager.spec_hash(managed.obj) if managed and ends_with_edit else None,
     )
-    data = stakes.data_lost_by_uninstall(reader, state.newest)
+    destroyed = _destroyed_later(reader, state.newest)
     return Attempt(
         case,
         state.protection(reader.policy, reader.cluster.name),
         side_effect=cause.side_effect and state.ever_ran,
         under_way=state.history.being_removed,
         namespace_terminating=state.going_with_namespace,
-        takes_only_fresh_leftovers=is_failed_install_cleanup(
-            state, cause.rule, data, reader.now, reader.policy.cleanup_window
-        ),
+        takes_only_fresh_leftovers=not case.stakes.unreadable
+        and is_failed_install_cleanup(state, cause.rule, destroyed, reader.now, reader.policy.cleanup_window),
     )
+
+
+def _destroyed_later(reader: ClusterReader, contents: Contents) -> Iterator[Json]:
+    """Only a failed first install needs these, so they are worked out when they are asked for."""
+    yield from stakes.data_lost_by_uninstall(reader, contents)
+
+
+def noting_unreadable(reader: ClusterReader, state: ReleaseState, found: Stakes) -> Stakes:
+    ref = state.history.ref
+    return found.model_copy(update={"unreadable": (str(ref),)}) if ref in reader.unreadable else found
 
 
 def risk_attempts(reader: ClusterReader, managed: Managed, user: str) -> list[Attempt]:
@@ -105,60 +111,6 @@ def remote_release(managed: Managed, installed: Installed) -> Release:
         manager=managed.ref,
         remote=installed.remote,
     )
-
-
-def upgrade_attempt(
-    reader: ClusterReader, history: History, head: RecordHead, new: Record, user: str
-) -> Attempt | None:
-    """None for an upgrade or rollback that drops no data, which is nearly all of them."""
-    rolling_back = head.status == Status.PENDING_ROLLBACK
-    # Helm deletes what is in this record's manifest and not in the new one.
-    base = history.newest if rolling_back else history.running
-    old = reader.records.read(base)
-    candidates = dropped_data(old.manifest, new.manifest, reader.policy.all_data_kinds)
-    dropped = [obj for obj in stakes.live_objects(reader, candidates) if not survives_upgrade(obj)]
-    dropped = [obj for obj in dropped if not is_fresh_leftover(reader, history, base, obj)]
-    data = (*stakes.describe(reader, stakes.with_contents(reader, dropped)), *_scaled_down(reader, old, new))
-    if not data:
-        return None
-    state = reader.state(history)
-    managed = next(iter(state.managers), None)
-    action = "rollback" if rolling_back else "upgrade"
-    case = Case(
-        cluster=reader.cluster.name,
-        rule=Rule.UPGRADE_DROPS_DATA,
-        operation=Operation.UPGRADE,
-        message=f"The {action} to {new.chart} {new.chart_version} deletes data objects.",
-        requester=user,
-        release=state.release(),
-        stakes=Stakes(data=data),
-        fix="Put back the value or subchart that rendered them, or annotate the live objects "
-        "helm.sh/resource-policy=keep and try again.",
-        manager_notes=manager_notes(managed),
-        manager_spec=managed.manager.spec_hash(managed.obj) if managed else None,
-    )
-    protection = state.protection(reader.policy, reader.cluster.name)
-    return Attempt(case, protection, namespace_terminating=state.going_with_namespace)
-
-
-def is_fresh_leftover(reader: ClusterReader, history: History, head: RecordHead, obj: Json) -> bool:
-    """Whether the object exists only because of this record's attempt, which failed minutes ago."""
-    if not (head.status == Status.FAILED or head.status.pending):
-        return False
-    good, record = history.last_good_before(head.revision), reader.records.read(head)
-    if good and not record.is_install and reader.records.read(good).manifest.find(ObjectKey.of(obj)):
-        return False
-    contents = stakes.with_contents(reader, [obj])
-    return made_by_fresh_attempt(contents, head, record, reader.now, reader.policy.cleanup_window)
-
-
-def _scaled_down(reader: ClusterReader, old: Contents, new: Contents) -> list[DataObject]:
-    data: list[DataObject] = []
-    for key, replicas in wanted_replicas(old.manifest, new.manifest).items():
-        if (live := reader.get(key)) and replicas < (dig(live, "spec", "replicas") or 0):
-            data.append(DataObject(key=key, scaled_to=replicas))
-            data += stakes.describe(reader, stakes.claims_of_set(reader, live, replicas))
-    return data
 
 
 def strongest(protections: Sequence[Protection]) -> Protection:

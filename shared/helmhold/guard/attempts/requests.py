@@ -1,6 +1,6 @@
 """Cases that a person asks for by a release's name, with no attempt before them."""
 
-from helmhold.guard.attempts.releases import manager_notes, remote_release
+from helmhold.guard.attempts.releases import manager_notes, noting_unreadable, remote_release
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.model.case import Case, Operation, Release, Rule
@@ -41,7 +41,7 @@ def _find(reader: ClusterReader, name: str, namespace: str, manager_name: str | 
     found: list[_Found] = []
     histories = [h for h in releases_in(reader, namespace) if h.ref.name == name and h.installed]
     for state in map(reader.state, histories[:1]):
-        stakes = uninstall_stakes(reader, state.newest)
+        stakes = noting_unreadable(reader, state, uninstall_stakes(reader, state.newest))
         found += [(state.release(m), m, stakes) for m in state.managers] or [(state.release(), None, stakes)]
     for obj in reader.manager_objects if not found or manager_name else ():
         for each in MANAGERS[Kind.of(obj)].installed(obj):

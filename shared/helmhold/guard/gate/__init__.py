@@ -9,7 +9,7 @@ from helmhold.guard.gate.review import Review
 from helmhold.model.admission import AdmissionRequest, Reply
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.keys import ObjectKey
-from helmhold.releases.reader import GuardedCluster
+from helmhold.releases.reader import GuardedCluster, despite_broken_manifests
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,9 @@ class Gate:
     def answer(self, request: AdmissionRequest) -> Reply:
         """Raises if it cannot decide. The webhook's failure policy then does."""
         try:
-            reply = Review(self._cluster, request, self._publish).answer(self._refused_last)
+            reply = despite_broken_manifests(
+                lambda: Review(self._cluster, request, self._publish).answer(self._refused_last)
+            )
         except HelmholdError:
             raise
         except Exception as error:

@@ -2,20 +2,19 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
 
-from helmhold.adapters.holds import Holds
+from helmhold.adapters.holds import Holds, data_namespaces
 from helmhold.adapters.records import RecordGone
-from helmhold.guard.attempts.deletions import deletion_attempt, record_deletion_attempt
-from helmhold.guard.attempts.releases import risk_attempts, uninstall_attempt, upgrade_attempt
+from helmhold.guard.attempts.deletions import deletion_attempt, record_deletion_attempt, volume_update_attempt
+from helmhold.guard.attempts.releases import risk_attempts, uninstall_attempt
+from helmhold.guard.attempts.upgrades import upgrade_attempt
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.facts import RequestType, UnseenMark
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, object_ref
 from helmhold.model.admission import AdmissionRequest
-from helmhold.model.base import annotations_of, is_terminating
+from helmhold.model.base import annotations_of, is_terminating, lazy
 from helmhold.model.case import ORPHANING, Case
-from helmhold.model.errors import BadInput
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
@@ -41,7 +40,11 @@ class LiveFacts:
 
     def holds_related_to(self, case: Case) -> list[Hold]:
         if case.hold_id not in self._related:
-            self._related[case.hold_id] = self._holds.related_to(case)
+            found = self._holds.related_to(case)
+            # An approval of another release's removal can have shown this object too, as when its CRD goes.
+            if case.deleted and (homes := data_namespaces(case)):
+                found += [hold for home in homes[:2] for hold in self._reader.holds_with_data_in(home)]
+            self._related[case.hold_id] = list({hold.id: hold for hold in found}.values())
         return self._related[case.hold_id]
 
     def hold_of(self, case: Case) -> Hold | None:
@@ -61,6 +64,8 @@ class LiveFacts:
                 return uninstall_attempt(reader, self.history, request.user, self.head.writer)
             case RequestType.RECORD_DELETE if self.history:
                 return record_deletion_attempt(reader, request.obj, self.head, self.history, request.user)
+            case RequestType.VOLUME_UPDATE:
+                return volume_update_attempt(reader, request.old or {}, request.obj, request.user)
             case RequestType.OBJECT_DELETE:
                 attempt = deletion_attempt(reader, request.obj, request.user, leaving)
                 if attempt and request.orphans_dependents:
@@ -68,13 +73,13 @@ class LiveFacts:
                 return attempt
         return None
 
-    @cached_property
+    @lazy
     def managed(self) -> Managed:
         stored = self.request.old or {}
         # The status in a write to the main resource is not what gets stored.
         return self._reader.managed(self.request.obj | {"status": stored.get("status")}, before=stored)
 
-    @cached_property
+    @lazy
     def risk_attempts(self) -> list[Attempt]:
         return risk_attempts(self._reader, self.managed, self.request.user)
 
@@ -83,27 +88,27 @@ class LiveFacts:
         assert self._head
         return self._head
 
-    @cached_property
+    @lazy
     def stored_head(self) -> RecordHead:
         stored = RecordHead.of(self.request.old or {})
         assert stored
         return stored
 
-    @cached_property
+    @lazy
     def history(self) -> History | None:
         return self._records.history(self.head.ref, [self.head.key.group_kind])
 
-    @cached_property
+    @lazy
     def refusing_holds(self) -> list[Hold]:
         """Those of the record's release, whichever of its records was refused."""
         return [h for h in self._holds.refusing() if h.spec.release and h.spec.release.ref == self.head.ref]
 
-    @cached_property
+    @lazy
     def refused_marks(self) -> list[Hold]:
         holds = (hold for hold in self.refusing_holds if _is_unchanged_since_refusal(hold, self.history))
         return sorted(holds, key=lambda hold: not hold.approves(self.now))
 
-    @cached_property
+    @lazy
     def refused_uninstalls(self) -> list[Hold]:
         if self._after_refusal and (found := self._read_refusals()) and not any(h.approves(self.now) for h in found):
             return found
@@ -119,12 +124,13 @@ class LiveFacts:
         refused, release = hold.spec.last_refusal, hold.spec.release
         if not refused or not refused.record or not release:
             return False
-        if (known := self._records.remembered(refused.record)) and not removal_includes(known, self.request):
+        known = self._records.remembered(refused.record)
+        if known and not known.manifest.is_broken and not removal_includes(known, self.request):
             return False
         history = self._records.history(release.ref)
         return bool(history and _is_unchanged_since_refusal(hold, history) and self._includes_it(history.newest))
 
-    @cached_property
+    @lazy
     def unseen_marks(self) -> list[UnseenMark]:
         if self._head:
             histories = [self.history] if self.history and self.history.marked_unseen else []
@@ -137,7 +143,7 @@ class LiveFacts:
             for each in histories
         ]
 
-    @cached_property
+    @lazy
     def _marks(self) -> list[RecordHead]:
         # Hooks name no release, and data must depend neither on what its metadata says nor on a cache.
         if self.type == RequestType.HOOK_CREATE or self.can_be_held_alone:
@@ -146,14 +152,15 @@ class LiveFacts:
 
     def _includes_it(self, head: RecordHead) -> bool:
         try:
-            return removal_includes(self._records.read(head), self.request)
+            contents = self._reader.record(head)
         except RecordGone:
             return False
-        except BadInput:
+        if head.ref in self._reader.unreadable:
             # A record that cannot be read must not stop every other release's deletes.
             return annotations_of(self.request.obj).get(HELM_RELEASE_NAME) == head.ref.name
+        return removal_includes(contents, self.request)
 
-    @cached_property
+    @lazy
     def holds_of_manager(self) -> list[Hold]:
         obj = self.request.obj
         manager = MANAGERS.get(Kind.of(obj))

@@ -10,13 +10,14 @@ from helmhold.adapters.queues import Publish
 from helmhold.guard.gate.gather import LiveFacts
 from helmhold.guard.pure import rules
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
+from helmhold.guard.pure.refusals import later_refusal, refusal
 from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ruling
 from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
 from helmhold.model.base import Json
 from helmhold.model.case import Case
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event, Passed
-from helmhold.model.hold import Answer, Hold, Refusal
+from helmhold.model.hold import Refusal
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.record import RecordHead
 from helmhold.releases.reader import ClusterReader, GuardedCluster
@@ -43,7 +44,7 @@ class Review:
             case Admit():
                 return self._admit(ruling, facts)
             case Refuse(hold):
-                return refusal(hold.spec, hold)
+                return later_refusal(hold)
             case OpenHold(case, mark, refuse_if_unwritable):
                 try:
                     return self.hold(case, mark)
@@ -71,7 +72,7 @@ class Review:
 
     def hold(self, case: Case, mark: RecordHead | None = None) -> Reply:
         if self.request.dry_run:
-            return refusal(case, self.holds.get(case.hold_id))
+            return refusal(case, self.holds.get(case.hold_id), is_mark=mark is not None)
         attempt = Refusal(
             at=self.reader.now,
             by=case.requester,
@@ -80,7 +81,7 @@ class Review:
         )
         hold = self.holds.open(case, attempt, self.reader.policy.approval_lasts)
         log.info("gate: held %s of %s by %s in Hold %s", case.rule, case.subject, case.requester, hold.id)
-        return refusal(case, hold)
+        return refusal(case, hold, is_mark=mark is not None)
 
     def let_pass(self, attempt: Attempt, found: Verdict) -> Reply:
         case, would_hold = attempt.case, found.action == Action.REPORT
@@ -92,14 +93,3 @@ class Review:
         obj = self.request.obj
         operations = jsonpatch.make_patch(obj, apply_merge_patch(obj, merge))
         return Reply(warnings=warnings, json_patch=tuple(operations))
-
-
-def refusal(case: Case, hold: Hold | None) -> Reply:
-    name = hold.id if hold else case.hold_id
-    rejected = f" {hold.decision.by} rejected it." if hold and hold.decision and hold.answer == Answer.REJECT else ""
-    text = (
-        f"helmhold: held in Hold {name}. {case.message}{rejected} "
-        f"Next: helmhold show {name}, or to go ahead: helmhold approve {name}"
-    )
-    # Helm's uninstall hides the API server's reasons, but it prints warnings.
-    return Reply(refusal=text, warnings=(text,), hold=name)

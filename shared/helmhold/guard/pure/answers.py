@@ -11,12 +11,12 @@ def pauses_manager(hold: Hold) -> bool:
     """A manager has no part in the deletion of a claim or a namespace, so those pause nothing."""
     spec = hold.spec
     involved = spec.operation in (Operation.UNINSTALL, Operation.UPGRADE, Operation.HAND_OVER)
-    return bool(spec.managers) and (involved or spec.rule == Rule.MANAGER_DELETED)
+    return bool(spec.managers) and (involved or spec.deletes_a_manager)
 
 
 def cause_persists(hold: Hold) -> bool:
     """Whether the manager would try again as soon as it ran."""
-    return hold.spec.rule not in (Rule.UNINSTALL, Rule.MANAGER_DELETED, Rule.HAND_OVER)
+    return hold.spec.rule not in (Rule.UNINSTALL, Rule.HAND_OVER) and not hold.spec.deletes_a_manager
 
 
 def available_answers(hold: Hold, now: datetime) -> list[Answer]:

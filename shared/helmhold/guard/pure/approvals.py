@@ -5,17 +5,23 @@ from datetime import datetime
 
 from helmhold.guard.pure.answers import cause_persists, pauses_manager
 from helmhold.model.case import Case, Operation, Release, Rule
-from helmhold.model.hold import Answer, Hold
+from helmhold.model.hold import Answer, Hold, State
+from helmhold.model.stakes import DataObject
 
 # Approving one of these deletions approves the uninstalls that a controller then runs.
 LEADS_TO_UNINSTALL = (Rule.MANAGER_DELETED, Rule.NAMESPACE_DELETED, Rule.CRD_DELETED)
 
 
+_TAKE_ONLY_THEIR_STAKES = (Rule.DATA_DELETED, Rule.NAMESPACE_DELETED)
+
+
 def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold]:
     """The approvals that together cover the case; none if they do not cover all of it."""
     approved = [hold for hold in holds if hold.approves(now)]
-    if covering := next((hold for hold in approved if covers(hold.spec, case)), None):
+    if covering := next((hold for hold in approved if any(covers(each, case) for each in hold.spec.cases)), None):
         return [covering]
+    if consenting := next((hold for hold in holds if consents_to_loss(hold, case, now)), None):
+        return [consenting]
     planned = [hold for hold in approved if hold.spec.operation == Operation.PLANNED]
     found = [next((hold for hold in planned if _includes(hold.spec, release)), None) for release in case.releases]
     allowances = [hold for hold in found if hold] if all(found) else []
@@ -24,19 +30,49 @@ def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold
     if any(pauses_manager(hold) and cause_persists(hold) and covers(hold.spec, case) for hold in rejected):
         return []
     # A namespace can hold claims that are none of these releases'.
-    shown = {key for hold in allowances for key in hold.spec.stakes.keys}
-    return [] if case.rule == Rule.NAMESPACE_DELETED and not case.stakes.keys <= shown else allowances
+    shown = {item.key for hold in allowances for item in hold.spec.stakes.data}
+    others = [item for item in case.stakes.data if item.key not in shown and not item.tie]
+    return [] if case.rule == Rule.NAMESPACE_DELETED and others else allowances
+
+
+def consents_to_loss(hold: Hold, case: Case, now: datetime) -> bool:
+    """Whether a delete takes only objects that an approval showed as lost, whichever release they belong to.
+
+    The garbage collector and operators delete them later, often after the approved operation has ended.
+    """
+    spec, until, ended = hold.spec, hold.approved_until, hold.status.outcome
+    in_force = until is not None and now < until and (ended is None or ended.state == State.DONE)
+    if not in_force or spec.rule == Rule.RECORD_DELETED or case.rule not in _TAKE_ONLY_THEIR_STAKES:
+        return False
+    is_planned, shown = spec.operation == Operation.PLANNED, spec.all_stakes.data
+
+    def was_shown(item: DataObject) -> bool:
+        return any(each.uid and each.is_same_object(item) and (is_planned or each.harm >= item.harm) for each in shown)
+
+    # A namespace's other releases would go too, and only the ordinary rule knows whether they were approved.
+    takes_releases = case.rule == Rule.NAMESPACE_DELETED and (case.local_releases or not is_planned)
+    return bool(case.stakes.data) and not takes_releases and all(map(was_shown, case.stakes.data))
+
+
+def still_refusing(holds: Sequence[Hold], now: datetime) -> list[Hold]:
+    """Of the Holds for refused marks, those that no approval of the same release and as large a loss outweighs."""
+    approved = [hold.spec for hold in holds if hold.approves(now)]
+    return [
+        hold
+        for hold in holds
+        if hold.refuses(now)
+        and not any(each.subject == hold.spec.subject and each.stakes.covers(hold.spec.stakes) for each in approved)
+    ]
 
 
 def covers(approved: Case, case: Case) -> bool:
     """Whether a case is the approved operation itself, a retry of it, or a later step of it."""
     if approved.operation in (Operation.PLANNED, Operation.HAND_OVER):
         return False
-    # Stakes shrink as an operation goes on. If they have grown, nobody has agreed to the rest.
-    if not case.stakes.keys <= approved.stakes.keys:
+    if not approved.stakes.covers(case.stakes):
         return False
     if approved.deleted and case.deleted and approved.deleted.key == case.deleted.key:
-        same = (approved.deleted, approved.target) == (case.deleted, case.target)
+        same = (approved.deleted, approved.target, approved.operation) == (case.deleted, case.target, case.operation)
         return same and all(_includes(approved, release) for release in case.releases)
     if case.deleted and any(item.key == case.deleted.key for item in approved.stakes.data):
         # One object of an approved uninstall or upgrade. A deleted record only loses track of its objects.

@@ -21,6 +21,8 @@ class Attempt:
     namespace_terminating: bool = False
     # All that it takes was created minutes ago, by an install or upgrade that failed.
     takes_only_fresh_leftovers: bool = False
+    # A service account deletes a claim whose controlling owner is alive, as when an operator replaces a replica.
+    by_its_operator: bool = False
 
 
 class Action(StrEnum):

@@ -13,7 +13,7 @@ from helmhold.model.base import labels_of
 from helmhold.model.case import Case
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import Kind, ReleaseRef
+from helmhold.model.keys import VOLUME, Kind, ReleaseRef
 from helmhold.model.names import PROBE
 from helmhold.model.record import RecordHead, Status
 
@@ -31,6 +31,7 @@ class RequestType(Enum):
     # The object webhooks.
     HOOK_CREATE = auto()
     OBJECT_DELETE = auto()
+    VOLUME_UPDATE = auto()
     OTHER = auto()
 
     @classmethod
@@ -46,6 +47,8 @@ class RequestType(Enum):
                 return cls.MARK if head.status in (Status.UNINSTALLING, Status.UNINSTALLED) else cls.RECORD_UPDATE
             case "UPDATE" if request.old and Kind.of(request.obj) in MANAGERS:
                 return cls.MANAGER_UPDATE
+            case "UPDATE" if request.old and Kind.of(request.obj) == VOLUME:
+                return cls.VOLUME_UPDATE
         return cls.OTHER
 
 

@@ -1,11 +1,11 @@
 """When a Hold is over, judged from the cluster alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from helmhold.managers.base import Managed, Related
-from helmhold.model.base import Json, is_terminating
+from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.case import Operation
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold, Outcome, State
@@ -31,6 +31,16 @@ class HoldFacts:
     siblings: Sequence[Hold] = ()
     # Why the release is no longer protected, if so.
     unprotected: str | None = None
+    # Those of the joined deletes' objects that are still there.
+    also_deleted: Sequence[Json] = ()
+    # The UIDs of the objects whose deletion was a prune, and which are back in Git.
+    wanted_again: Collection[str] = ()
+    # Whether the caller can take the step that looks for what is missing.
+    can_inspect: bool = False
+
+    @property
+    def undeleted(self) -> list[Json]:
+        return [*([self.deleted] if self.deleted else []), *self.also_deleted]
 
 
 def outcome(hold: Hold, facts: HoldFacts, now: datetime) -> Outcome | None:
@@ -58,9 +68,14 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
         under_way = hold.hands_over(now) or is_terminating(facts.managers[0].obj)
         return None if under_way else (State.EXPIRED, "the hand-over could not be completed in time")
     if spec.deleted:
-        if facts.deleted is None:
-            return State.DONE, f"{spec.deleted} is gone"
-        if is_terminating(facts.deleted):
+        pending = [obj for obj in facts.undeleted if dig(obj, "metadata", "uid") not in facts.wanted_again]
+        if not facts.undeleted or (
+            hold.answer == Answer.APPROVE and not pending and len(facts.undeleted) < len(spec.deletions)
+        ):
+            return State.DONE, f"{spec.deleted} is gone" + (f", with {len(spec.joined)} more" if spec.joined else "")
+        if not pending:
+            return State.WITHDRAWN, "the change was reverted in Git"
+        if all(map(is_terminating, pending)):
             return None
     elif spec.local_releases:
         if facts.history is None:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from helmhold.guard.pure import pausing
 from helmhold.guard.pure.answers import was_resumed
-from helmhold.guard.pure.approvals import approvals_for
+from helmhold.guard.pure.approvals import approvals_for, still_refusing
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
 from helmhold.guard.pure.causes import reaches_its_purge
 from helmhold.guard.pure.facts import Facts, RequestType
@@ -18,7 +18,7 @@ from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ru
 from helmhold.managers.base import disown_pause_patch, object_ref
 from helmhold.model.base import Json
 from helmhold.model.hold import Hold
-from helmhold.model.keys import STATEFUL_SET, Kind, ReleaseRef
+from helmhold.model.keys import STATEFUL_SET, Kind
 from helmhold.model.names import ADMITTED, FIELD_MANAGER
 from helmhold.model.policy import Mode, Protect
 from helmhold.model.record import Status
@@ -60,7 +60,7 @@ def probe(facts: Facts) -> Ruling:
     return AnswerProbe()
 
 
-@_rule(RequestType.MANAGER_UPDATE, *_RECORD_WRITES)
+@_rule(RequestType.MANAGER_UPDATE, RequestType.VOLUME_UPDATE, *_RECORD_WRITES)
 def own_write(facts: Facts) -> Ruling | None:
     return _admit_if(facts.request.field_manager == FIELD_MANAGER)
 
@@ -154,7 +154,7 @@ def last_write_of_refused_uninstall(facts: Facts) -> Ruling | None:
     """With --keep-history and nothing to delete, Helm ends by superseding the deployed record."""
     if (facts.stored_head.status, facts.head.status) != (Status.DEPLOYED, Status.SUPERSEDED):
         return None
-    return next((Refuse(hold) for hold in facts.refused_marks[:1] if hold.refuses(facts.now)), None)
+    return next(map(Refuse, still_refusing(facts.refused_marks, facts.now)), None)
 
 
 @_rule(RequestType.RECORD_DELETE)
@@ -184,13 +184,20 @@ def _is_old_record(facts: Facts) -> bool:
 @_rule(RequestType.RECORD_DELETE)
 def purge_of_admitted_uninstall(facts: Facts) -> Ruling | None:
     history = facts.history
-    approved = any(hold.approves(facts.now) for hold in facts.refused_marks)
-    return _admit_if(not history or not history.installed or history.being_removed or approved)
+    if not history or not history.installed or history.being_removed:
+        return Admit()
+    return _admit_if(
+        facts.refused_marks and not still_refusing(facts.refused_marks, facts.now) and _any_approved(facts)
+    )
+
+
+def _any_approved(facts: Facts) -> bool:
+    return any(hold.approves(facts.now) for hold in facts.refused_marks)
 
 
 @_rule(RequestType.RECORD_DELETE)
 def record_of_refused_uninstall(facts: Facts) -> Ruling | None:
-    return next((Refuse(hold) for hold in facts.refused_marks if hold.refuses(facts.now)), None)
+    return next(map(Refuse, still_refusing(facts.refused_marks, facts.now)), None)
 
 
 @_rule(RequestType.RECORD_DELETE)
@@ -198,11 +205,6 @@ def record_of_unseen_uninstall(facts: Facts) -> Ruling | None:
     for mark, attempt in facts.unseen_marks:
         return OpenHold(attempt.case, mark) if judge(facts, attempt).action == Action.HOLD else Admit()
     return None
-
-
-@_rule(RequestType.RECORD_DELETE)
-def failed_record(facts: Facts) -> Ruling | None:
-    return _admit_if(facts.head.status == Status.FAILED)
 
 
 # The object webhooks are what stops an uninstall, because Helm only logs a refused mark and carries on.
@@ -223,13 +225,11 @@ def namespace_terminating(facts: Facts) -> Ruling | None:
 
 @_rule(*_OBJECTS)
 def part_of_refused_uninstall(facts: Facts) -> Ruling | None:
-    """An approval outweighs an older refusal of the same release, and so does the approval of this one delete."""
-    approved, ref = _approved_uninstalls(facts), object_ref(facts.request.obj)
-    for hold in facts.refused_uninstalls:
-        if hold.spec.releases[0].ref in approved:
-            continue
+    """Unless this one delete has an approval of its own."""
+    ref = object_ref(facts.request.obj)
+    for hold in still_refusing(facts.refused_uninstalls, facts.now):
         others = facts.holds_related_to(hold.spec) if facts.can_be_held_alone else ()
-        if not any(other.spec.deleted == ref and other.approves(facts.now) for other in others):
+        if not any(ref in other.spec.deletions and other.approves(facts.now) for other in others):
             return Refuse(hold)
     return None
 
@@ -237,13 +237,9 @@ def part_of_refused_uninstall(facts: Facts) -> Ruling | None:
 @_rule(*_OBJECTS)
 def part_of_unseen_uninstall(facts: Facts) -> Ruling | None:
     for mark, attempt in facts.unseen_marks:
-        if mark.ref not in _approved_uninstalls(facts) and judge(facts, attempt).action == Action.HOLD:
+        if judge(facts, attempt).action == Action.HOLD:
             return OpenHold(attempt.case, mark, refuse_if_unwritable=True)
     return None
-
-
-def _approved_uninstalls(facts: Facts) -> set[ReleaseRef]:
-    return {hold.spec.releases[0].ref for hold in facts.refused_uninstalls if hold.approves(facts.now)}
 
 
 @_rule(RequestType.OBJECT_DELETE)
@@ -256,11 +252,10 @@ def _orphans_claims(facts: Facts) -> bool:
     return facts.request.orphans_dependents and Kind.of(facts.request.obj) == STATEFUL_SET
 
 
-@_rule(RequestType.OBJECT_DELETE, RequestType.RECORD_DELETE)
-def deletion(facts: Facts) -> Ruling | None:
-    """Any uninstall that includes the object has been allowed by now, so what is left is the delete itself."""
-    in_uninstall = facts.type == RequestType.OBJECT_DELETE
-    leaving = _approved_uninstalls(facts) | {mark.ref for mark, _ in facts.unseen_marks} if in_uninstall else set()
+@_rule(RequestType.OBJECT_DELETE, RequestType.RECORD_DELETE, RequestType.VOLUME_UPDATE)
+def destroys_data(facts: Facts) -> Ruling | None:
+    """Any uninstall that includes the object has been allowed by now, so what is left is the request itself."""
+    leaving = {mark.ref for mark, _ in facts.unseen_marks} if facts.type == RequestType.OBJECT_DELETE else set()
     return ruling_on(facts, attempt) if (attempt := facts.attempt(leaving)) else None
 
 
@@ -298,6 +293,7 @@ def exempt(attempt: Attempt) -> Verdict | None:
         ("namespace-terminating", attempt.namespace_terminating, NAMESPACE_GOING),
         ("clean-up-of-failed-attempt", attempt.takes_only_fresh_leftovers, FRESH_CLEANUP),
         ("not-protected", never, f"not protected, by {source}"),
+        ("operator-replaces-claim", attempt.by_its_operator, "its operator deletes it, and its owner stays"),
     )
     return next((Verdict(Action.ADMIT, reason, rule=name) for name, applies, reason in rules if applies), None)
 

@@ -9,7 +9,7 @@ from helmhold.guard.pure.approvals import LEADS_TO_UNINSTALL, approvals_for
 from helmhold.guard.pure.conditions import conditions_of
 from helmhold.guard.pure.outcomes import HoldFacts, outcome
 from helmhold.managers.base import Delete, Managed, Patch, Wait
-from helmhold.model.base import is_terminating
+from helmhold.model.base import dig, is_terminating
 from helmhold.model.case import ObjectRef, Operation
 from helmhold.model.history import History
 from helmhold.model.hold import REFUSAL_WINDOW, Answer, Hold, Pause
@@ -56,6 +56,13 @@ class PutBackUngated:
 @dataclass(frozen=True)
 class CarryOut:
     target: ObjectRef
+    # The deletes that joined the Hold, and are due too.
+    others: tuple[ObjectRef, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inspect:
+    """Look for anything of the release that is missing, so that the alert claims only what was checked."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ class Forget:
 
 Step = (
     Record | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
-    | CarryOut | Patch | Delete | EndRefusal | Forget
+    | Inspect | CarryOut | Patch | Delete | EndRefusal | Forget
 )  # fmt: skip
 
 
@@ -166,7 +173,14 @@ def _deletes_before_lifting(hold: Hold, facts: HoldFacts, managed: Managed, now:
 
 
 def _delete_is_due(hold: Hold, facts: HoldFacts, now: datetime) -> bool:
-    return hold.approves(now) and facts.deleted is not None and not is_terminating(facts.deleted)
+    return bool(_due_deletes(hold, facts, now))
+
+
+def _due_deletes(hold: Hold, facts: HoldFacts, now: datetime) -> list[ObjectRef]:
+    if not hold.approves(now) or hold.spec.operation != Operation.DELETE:
+        return []
+    present = {dig(obj, "metadata", "uid") for obj in facts.undeleted if not is_terminating(obj)}
+    return [ref for ref in hold.spec.deletions if ref.uid in present and ref.uid not in facts.wanted_again]
 
 
 def _pause_status(hold: Hold, facts: HoldFacts, now: datetime) -> Pause:
@@ -193,6 +207,8 @@ def _securing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     still_whole = hold.answer != Answer.APPROVE or _delete_is_due(hold, facts, now)
     if hold.is_open(now) and still_whole and facts.records_state not in (None, status.snapshot_of):
         steps.append(TakeSnapshot())
+    if facts.can_inspect and not hold.closed and hold.answer not in (Answer.APPROVE, Answer.HAND_OVER):
+        steps.append(Inspect())
     return steps
 
 
@@ -205,10 +221,12 @@ def _is_taken_back(hold: Hold, now: datetime) -> bool:
 def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wait]:
     if hold.closed:
         return []
-    if hold.spec.deleted and _delete_is_due(hold, facts, now):
+    if due := _due_deletes(hold, facts, now):
         orphaned = [m for m in facts.managers if m.paused_by_us and m.manager.pause_skips_uninstall]
-        lifts_first = orphaned and (pauses_manager(hold) or hold.spec.rule in LEADS_TO_UNINSTALL)
-        return [Wait(f"{orphaned[0].ref} is still paused")] if lifts_first else [CarryOut(hold.spec.deleted)]
+        lifts_first = orphaned and (
+            pauses_manager(hold) or any(each.rule in LEADS_TO_UNINSTALL for each in hold.spec.cases)
+        )
+        return [Wait(f"{orphaned[0].ref} is still paused")] if lifts_first else [CarryOut(due[0], tuple(due[1:]))]
     if hold.answer == Answer.HAND_OVER and facts.managers:
         managed = facts.managers[0]
         if not managed.paused:

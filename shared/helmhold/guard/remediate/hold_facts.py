@@ -1,10 +1,14 @@
 """Reads what the cluster says now about the things that a Hold names."""
 
+import contextlib
+
 from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubernetes import Forbidden
 from helmhold.guard.pure.outcomes import HoldFacts
+from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
-from helmhold.model.base import digest, labels_of
-from helmhold.model.case import Release
+from helmhold.model.base import Json, digest, is_terminating, labels_of
+from helmhold.model.case import ObjectRef, Release
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.names import PAUSED
@@ -20,7 +24,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     # Managers before records: a finished uninstall clears the manager's status last, and read
     # the other way round it would look like a revert.
     managers = managers_of(reader, hold)
-    deleted = reader.incarnation(spec.deleted) if spec.deleted else None
+    undeleted = reader.incarnations(spec.deletions)
     histories = [history_of(reader, release) for release in spec.local_releases]
     history = next(iter(histories), None)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
@@ -31,7 +35,12 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         hand_over_related=reader.existing(handing_over.manager.hand_over_related(handing_over.obj))
         if handing_over
         else None,
-        deleted=deleted,
+        deleted=undeleted.get(spec.deleted) if spec.deleted else None,
+        also_deleted=[obj for ref, obj in undeleted.items() if ref != spec.deleted],
+        wanted_again=[
+            ref.uid for ref, obj in undeleted.items() if not hold.closed and _is_wanted_again(reader, hold, obj)
+        ],
+        can_inspect=True,
         siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
         unprotected=None if hold.closed else _unprotected(reader, hold, history, managers),
     )
@@ -39,9 +48,20 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
 
 def managers_of(reader: ClusterReader, hold: Hold) -> list[Managed]:
     # Where only our pause remembers a manager's release, an open Hold must go on remembering once it is lifted.
-    reminder = {} if hold.closed else {"metadata": {"annotations": {PAUSED: hold.spec.subject}}}
-    found = (obj for ref in hold.spec.managers if (obj := reader.incarnation(ref)))
-    return [reader.managed(obj, before=merged(obj, reminder)) for obj in found]
+    def reminder(ref: ObjectRef) -> Json:
+        return {} if hold.closed else {"metadata": {"annotations": {PAUSED: hold.spec.subject_of(ref)}}}
+
+    found = reader.incarnations(hold.spec.managers)
+    return [reader.managed(obj, before=merged(obj, reminder(ref))) for ref, obj in found.items()]
+
+
+def _is_wanted_again(reader: ClusterReader, hold: Hold, obj: Json) -> bool:
+    for manager in MANAGERS.values():
+        key = manager.applier_of(obj)
+        with contextlib.suppress(Forbidden):
+            if key and (applier := reader.get(key)) and not is_terminating(obj):
+                return manager.has_stopped_pruning(applier, obj, hold.spec.requester)
+    return False
 
 
 def history_of(reader: ClusterReader, release: Release) -> History | None:
@@ -51,12 +71,12 @@ def history_of(reader: ClusterReader, release: Release) -> History | None:
         return None
     if history.continues(release.records):
         return history
-    return history if reader.records.read(history.running).first_deployed == release.installed_at else None
+    return history if reader.record(history.running).first_deployed == release.installed_at else None
 
 
 def _unprotected(reader: ClusterReader, hold: Hold, history: History | None, managers: list[Managed]) -> str | None:
     release = hold.spec.release
-    if not release or hold.spec.other_releases:
+    if not release or len(hold.spec.releases) > 1:
         return None
     own = [managed for managed in managers if managed.ref == release.manager]
     labels = [*(labels_of(managed.obj) for managed in own), *([history.newest.labels] if history else [])]

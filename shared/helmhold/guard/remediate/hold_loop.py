@@ -9,6 +9,7 @@ from helmhold.adapters.kubernetes.errors import Held
 from helmhold.guard.pure import steps
 from helmhold.guard.pure.outcomes import HoldFacts
 from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers_of
+from helmhold.guard.remediate.inspection import look_for_missing
 from helmhold.guard.remediate.managers import open_holds_for_risks
 from helmhold.managers.base import Delete, Patch
 from helmhold.model.case import ORPHANING
@@ -16,9 +17,11 @@ from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History
 from helmhold.model.hold import Hold, Outcome, State
 from helmhold.model.keys import UNGATED_KINDS, ObjectKey
+from helmhold.model.manifest import BrokenManifest
 from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from helmhold.model.patches import merged
 from helmhold.model.record import with_status
+from helmhold.model.stakes import EVERY
 from helmhold.recovery.snapshotting import Snapshotter
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
@@ -53,7 +56,7 @@ class HoldLoop:
                 if step is None:
                     break
                 self._attempt(step, hold, facts, reader)
-            except Conflict:
+            except (Conflict, BrokenManifest):
                 # Something changed under us, so the step may no longer be the right one.
                 continue
         return hold
@@ -63,11 +66,13 @@ class HoldLoop:
         try:
             self._take(step, hold, facts, reader)
         except HelmholdError as error:
-            if isinstance(error, Conflict) or isinstance(step, steps.Record):
+            if isinstance(error, Conflict | BrokenManifest) or isinstance(step, steps.Record):
                 raise
             log.warning("Hold %s: %s", hold.id, error)
             self._tried.add(type(step))
-            if not isinstance(step, steps.TakeSnapshot):
+            if isinstance(step, steps.Inspect):
+                self._record(hold, unchecked=(EVERY,))
+            elif not isinstance(step, steps.TakeSnapshot):
                 self._trouble = steps.trouble_to_report(hold.status.blocked, str(error))
             # Writing the text again would wake us again: a store's errors differ from try to try.
             elif not hold.status.snapshot_error:
@@ -78,7 +83,7 @@ class HoldLoop:
             case steps.Record(fields):
                 self._record(hold, **fields)
             case steps.SetPause(managed):
-                patch = managed.manager.pause_patch(managed.obj, hold.spec.subject, hold.spec.requester)
+                patch = managed.manager.pause_patch(managed.obj, hold.spec.subject_of(managed.ref), hold.spec.requester)
                 self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
                 log.info("remediate: paused %s for Hold %s", managed.ref, hold.id)
             case steps.LiftPause(managed):
@@ -91,6 +96,8 @@ class HoldLoop:
                 self._repair_mark(hold, history)
             case steps.PutBackUngated(history):
                 self._put_back_ungated(hold, history, reader)
+            case steps.Inspect():
+                self._inspect(hold, reader)
             case steps.CarryOut():
                 self._carry_out(step, hold, reader)
             case Patch(key, merge):
@@ -131,7 +138,7 @@ class HoldLoop:
 
     def _put_back_ungated(self, hold: Hold, history: History, reader: ClusterReader) -> None:
         self._tried.add(steps.PutBackUngated)
-        record = self._cluster.records.read(history.newest)
+        record = reader.record(history.newest)
         ownership = {
             "labels": {"app.kubernetes.io/managed-by": "Helm"},
             "annotations": {HELM_RELEASE_NAME: history.ref.name, HELM_RELEASE_NAMESPACE: record.namespace},
@@ -147,14 +154,22 @@ class HoldLoop:
             every = tuple(dict.fromkeys((*hold.status.repairs, *repairs)))
             self._record(hold, repairs=every, inspected_at=reader.now)
 
+    def _inspect(self, hold: Hold, reader: ClusterReader) -> None:
+        gone, unchecked = look_for_missing(reader, hold)
+        if (gone, unchecked) != (hold.status.gone, hold.status.unchecked):
+            self._record(hold, gone=gone, unchecked=unchecked)
+        self._tried.add(steps.Inspect)
+
     def _carry_out(self, step: steps.CarryOut, hold: Hold, reader: ClusterReader) -> None:
         self._tried.add(steps.CarryOut)
-        try:
-            self._kube.delete(step.target.key, step.target.uid, orphan=hold.spec.target == ORPHANING)
-        except Held as error:
-            if error.hold == hold.id:
-                raise
-            reason = "more is at stake now than was approved, so it is held again under another name"
-            self._record(hold, outcome=Outcome(state=State.WITHDRAWN, at=reader.now, reason=reason))
-        else:
-            log.info("remediate: deleted %s, as approved in Hold %s", step.target, hold.id)
+        orphaning = {case.deleted for case in hold.spec.cases if case.target == ORPHANING}
+        for target in (step.target, *step.others):
+            try:
+                self._kube.delete(target.key, target.uid, orphan=target in orphaning)
+            except Held as error:
+                if error.hold == hold.id:
+                    raise
+                reason = "more is at stake now than was approved, so it is held again under another name"
+                self._record(hold, outcome=Outcome(state=State.WITHDRAWN, at=reader.now, reason=reason))
+                return
+            log.info("remediate: deleted %s, as approved in Hold %s", target, hold.id)

@@ -16,7 +16,7 @@ from helmhold.model.policy import Mode, Protect
 from helmhold.model.record import Status
 from helmhold.recovery.snapshotting import Snapshotter
 from helmhold.releases.pure.state import ReleaseState
-from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.releases.reader import ClusterReader, GuardedCluster, despite_broken_manifests
 
 
 def settle_release(
@@ -27,7 +27,7 @@ def settle_release(
         return
     reader = ClusterReader(cluster)
     if history.marked_unseen:
-        yield from _hold_unseen_mark(reader, holds, history)
+        yield from despite_broken_manifests(lambda: list(_hold_unseen_mark(reader, holds, history)))
         return
     status = history.newest.status
     needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history)

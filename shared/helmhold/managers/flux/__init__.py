@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from helmhold.managers.base import Installed, Lookup, Manager, Orphan, Related, Risk, Weakness
+from helmhold.managers.flux.kustomization import has_stopped_pruning, kustomization_of
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
@@ -179,6 +180,12 @@ class Flux(Manager):
 
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         return self.is_paused_by_us(obj) or not self.is_paused(obj)
+
+    def applier_of(self, obj: Json) -> ObjectKey | None:
+        return kustomization_of(obj)
+
+    def has_stopped_pruning(self, applier: Json, obj: Json, requester: str) -> bool:
+        return has_stopped_pruning(applier, obj, requester)
 
     def is_paused(self, obj: Json) -> bool:
         return dig(obj, "spec", "suspend") is True

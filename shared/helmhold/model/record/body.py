@@ -4,7 +4,7 @@ import base64
 import gzip
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -14,7 +14,7 @@ from helmhold.model.base import Json, annotations_of, dig, first_problem, labels
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CRD, SECRET, Kind, ObjectKey
 from helmhold.model.manifest import Manifest
-from helmhold.model.names import ADMITTED
+from helmhold.model.names import ADMITTED, HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from helmhold.model.record.head import Status
 
 MAX_RECORD_BYTES = 32 * 2**20
@@ -173,3 +173,11 @@ def unpack_record(obj: Json) -> bytes:
 
 def _unreadable(obj: Json, reason: str) -> UnreadableRecord:
     return UnreadableRecord(f"cannot read Helm record {ObjectKey.of(obj).path}: {reason}")
+
+
+def record_of_live_objects(release: str, namespace: str, objects: Iterable[Json]) -> Record:
+    """What is known of a release without its record: the objects whose Helm metadata names it."""
+    named = {HELM_RELEASE_NAME: release, HELM_RELEASE_NAMESPACE: namespace}.items()
+    text = "\n---\n".join(json.dumps(obj) for obj in objects if named <= annotations_of(obj).items())
+    nothing = Manifest("", namespace)
+    return Record(namespace, "", "", None, None, Manifest(text, namespace), nothing, nothing)

@@ -1,18 +1,15 @@
 """Orders a scan's findings by what would be lost."""
 
-import re
-
 from helmhold.managers.base import Weakness
 from helmhold.model.case import Rule
+from helmhold.model.quantities import quantity_bytes
 from helmhold.model.report import ReportFinding, Severity
-from helmhold.model.stakes import DataObject
-
-_QUANTITY = re.compile(r"([0-9]+(?:\.[0-9]+)?)(?:([kKMGTPE])(i?))?")
+from helmhold.model.stakes import DataObject, Harm
 
 
 class ScanFinding(ReportFinding):
     cluster: str
-    # The data objects that an uninstall would take. None where that cannot be seen from here.
+    # The data objects for which an uninstall would be held. None where that cannot be seen from here.
     at_stake: tuple[DataObject, ...] | None
 
 
@@ -40,14 +37,17 @@ def ranked(findings: list[ScanFinding]) -> list[ScanFinding]:
 
 def _gravity(finding: ScanFinding) -> tuple[object, ...]:
     data = finding.at_stake or ()
-    doomed = sum(_bytes(item.size) for item in data if item.reclaim_policy != "Retain")
+    doomed = sum(quantity_bytes(item.size) for item in data if item.harm == Harm.WIPED)
+    stranded = sum(quantity_bytes(item.size) for item in data) - doomed
     instances = sum(item.instances or 0 for item in data)
     unseen = finding.at_stake is None
-    return finding.severity != Severity.INFO, bool(data), finding.severity.rank, doomed, instances, len(data), unseen
-
-
-def _bytes(quantity: str | None) -> float:
-    if not (match := _QUANTITY.match(quantity or "")):
-        return 0
-    power = "KMGTPE".index(match[2].upper()) + 1 if match[2] else 0
-    return float(match[1]) * float(1024 if match[3] else 1000) ** power
+    return (
+        finding.severity != Severity.INFO,
+        bool(data),
+        finding.severity.rank,
+        doomed,
+        stranded,
+        instances,
+        len(data),
+        unseen,
+    )

@@ -10,6 +10,9 @@ kind: PersistentVolumeClaim
 metadata: {{- include "metadata" . }}
 spec:
   accessModes: [ReadWriteOnce]
+  {{- with .Values.storageClass }}
+  storageClassName: {{ . }}
+  {{- end }}
   resources:
     requests: {storage: 1Gi}
 {{- end }}

@@ -1,0 +1,55 @@
+"""Checks whether anything that a Hold is about has gone, before an alert says that nothing has."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from helmhold.adapters.kubernetes import ApiError
+from helmhold.guard.remediate.hold_facts import history_of
+from helmhold.model.base import Json, is_terminating
+from helmhold.model.hold import Hold
+from helmhold.model.keys import POD, Kind, ObjectKey
+from helmhold.model.stakes import EVERY
+from helmhold.releases.reader import ClusterReader
+
+# These run to completion and are cleaned up, so their absence is no loss.
+_TRANSIENT = (POD, Kind("batch", "Job"))
+_MAX_NAMED = 20
+
+
+def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What is missing, and the kinds that could not be read."""
+    spec = hold.spec
+    gone, unchecked = list[str](), set[str]()
+    # With the UID that each must have, where that is known.
+    expected = {item.key: item.uid for item in spec.all_stakes.data if not item.key.name.startswith(EVERY)}
+    expected |= {ref.key: ref.uid for ref in (*spec.deletions, *spec.managers)}
+    for release in spec.local_releases:
+        if not (history := history_of(reader, release)):
+            gone.append(f"release {release}")
+        # An upgrade that is under way or has failed need not have made all of its objects.
+        elif history.deployed == history.newest:
+            for each in reader.record(history.newest).manifest.objects():
+                expected.setdefault(each.key, None)
+    groups: dict[tuple[Kind, str], list[ObjectKey]] = defaultdict(list)
+    for key in (key for key in expected if key.name and key.group_kind not in _TRANSIENT):
+        groups[key.group_kind, key.namespace].append(key)
+    for (kind, namespace), keys in groups.items():
+        try:
+            live = _metadata(reader, kind, namespace, keys)
+        except ApiError:
+            unchecked.add(kind.kind)
+            continue
+        gone += [f"{key.kind} {key.name}" for key in keys if not _is_there(live.get(key.name), expected[key])]
+    gone = list(dict.fromkeys(gone))
+    more = [f"{len(gone) - _MAX_NAMED} more"] if len(gone) > _MAX_NAMED else []
+    return (*gone[:_MAX_NAMED], *more), tuple(sorted(unchecked))
+
+
+def _metadata(reader: ClusterReader, kind: Kind, namespace: str, keys: Sequence[ObjectKey]) -> dict[str, Json | None]:
+    if len(keys) == 1:
+        return {keys[0].name: reader.kube.metadata(keys[0])}
+    return {ObjectKey.of(obj).name: obj for obj in reader.kube.list(kind, namespace, metadata_only=True)}
+
+
+def _is_there(live: Json | None, uid: str | None) -> bool:
+    return live is not None and not is_terminating(live) and uid in (None, "", live["metadata"]["uid"])

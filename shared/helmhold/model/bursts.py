@@ -1,0 +1,52 @@
+"""Which refused deletes are one change, and so share a Hold."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from helmhold.model.case import Case, Operation
+from helmhold.model.hold import Hold
+from helmhold.model.keys import NAMESPACE
+
+# `kubectl delete --all` and a prune send their deletes one right after another.
+_BURST_GAP = timedelta(seconds=10)
+# Keeps a Hold well under the size of an object that etcd accepts.
+MAX_JOINED = 500
+
+
+def hold_with(case: Case, holds: Sequence[Hold]) -> Hold | None:
+    """The Hold that this very delete joined before, with no less at stake."""
+    return next(
+        (
+            hold
+            for hold in holds
+            if case.deleted
+            and not hold.closed
+            and (joined := (hold.spec.joined or {}).get(case.deleted.uid))
+            and joined.target == case.target
+            and joined.stakes.covers(case.stakes)
+        ),
+        None,
+    )
+
+
+def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | None:
+    """An unanswered Hold for what the same user deleted a moment ago, in the same namespace or release."""
+    for hold in holds:
+        spec = hold.spec
+        is_open = not (hold.answer or hold.closed or hold.unrecognised) and len(spec.joined or ()) < MAX_JOINED
+        deletes = spec.operation == case.operation == Operation.DELETE and spec.deleted != case.deleted
+        shares = home_of(spec) == home_of(case) != "" or {r.ref for r in spec.releases} & {r.ref for r in case.releases}
+        if is_open and deletes and shares and spec.requester == case.requester and now - last_joined(hold) < _BURST_GAP:
+            return hold
+    return None
+
+
+def last_joined(hold: Hold) -> datetime:
+    return max((hold.opened_at, *(each.at for each in (hold.spec.joined or {}).values())))
+
+
+def home_of(case: Case) -> str:
+    """The namespace in which a delete happens."""
+    if not case.deleted:
+        return ""
+    return case.deleted.name if case.deleted.group_kind == NAMESPACE else case.deleted.namespace

@@ -1,0 +1,28 @@
+"""When Kubernetes reclaims a volume."""
+
+from helmhold.model.base import Json, dig, is_terminating
+from helmhold.model.keys import CLAIM, ObjectKey
+
+
+def reclaim_policy(volume: Json | None) -> str | None:
+    return dig(volume, "spec", "persistentVolumeReclaimPolicy") or None
+
+
+def claim_named_by(volume: Json) -> Json | None:
+    """All that a volume's claimRef says of its claim. Without a UID it is only a reservation."""
+    reference = dig(volume, "spec", "claimRef") or {}
+    metadata = {name: reference.get(name, "") for name in ("name", "namespace", "uid")}
+    return {"apiVersion": "v1", "kind": CLAIM.kind, "metadata": metadata} if metadata["uid"] else None
+
+
+def is_reclaimed_after(old: Json, new: Json, claim: Json | None) -> bool:
+    """Whether this edit dooms a volume. `claim` is the live claim of the name that the new claimRef gives."""
+    wanted = claim_named_by(new)
+    if not wanted or reclaim_policy(new) == "Retain":
+        return False
+    if (reclaim_policy(old), claim_named_by(old)) == (reclaim_policy(new), wanted):
+        return False
+    if not claim or is_terminating(claim) or claim["metadata"]["uid"] != wanted["metadata"]["uid"]:
+        return True
+    # Kubernetes also reclaims a provisioned volume whose claim is bound to another one.
+    return dig(claim, "spec", "volumeName") not in (None, "", ObjectKey.of(new).name)

@@ -1,0 +1,97 @@
+"""Claims on the sandbox's real volumes, and the bytes that tests write to them."""
+
+import json
+
+from helmhold.model.base import dig, is_terminating
+from helmhold.model.keys import CLAIM, VOLUME, ObjectKey
+from helmhold.model.patches import merged
+from helmhold.sandbox.cluster import STORAGE_CLASS
+from helmhold.sandbox.processes import wait_for
+from tests.support import objects
+
+ROW = "order 1042: two chairs\n"
+OPERATOR = ("--as", "system:serviceaccount:operators:postgres", "--as-group", "system:masters")
+
+
+def claim(name="data", size="1Gi"):
+    return objects.claim(name, storageClassName=STORAGE_CLASS, resources={"requests": {"storage": size}})
+
+
+def stateful_set(name="store", template="disk", secret="password", **options):
+    made = objects.stateful_set(name, **options)
+    made["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": template}, "spec": claim()["spec"]}]
+    made["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": secret}}]
+    return made
+
+
+def mounting(claim_name="data", name="web"):
+    made = objects.deployment(name)
+    made["spec"]["template"]["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": claim_name}}]
+    return made
+
+
+def postgres(**options):
+    """As Bitnami's chart: the only storage is a claim template, and a Secret has the password."""
+    return [stateful_set(**options), objects.password(), objects.service()]
+
+
+def owned_by(owner, manifest):
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
+    reference |= {field: owner["metadata"][field] for field in ("name", "uid")}
+    return merged(manifest, {"metadata": {"ownerReferences": [reference]}})
+
+
+def install_operator_database(app, kind="Database", group=None, through_a_set=False):
+    """A chart with one custom resource. The test stands in for the operator, and makes the claim."""
+    group = group or f"{app.namespace}.example.com"
+    app.rig.install_crds(objects.crd(group, kind))
+    resource = objects.obj(f"{group}/v1", kind, "pg", spec={"instances": 1})
+    app.install([resource, objects.password()])
+    owner = app.live(resource)
+    if through_a_set:
+        (owner,) = app.rig.apply(objects.within(app.namespace, owned_by(owner, objects.stateful_set("pg-set", 0))))
+    app.rig.apply(objects.within(app.namespace, owned_by(owner, claim("pg-1"))))
+    return resource, Disk(app, "pg-1")
+
+
+class Disk:
+    """The volume of one claim, with a row written to it."""
+
+    def __init__(self, app, claim_name="data"):
+        self.app, self.kube = app, app.rig.kube
+        self.claim = ObjectKey.at(CLAIM, claim_name, app.namespace)
+        self.file = app.rig.sandbox.volume_folder(app.namespace, claim_name) / "table"
+        self.file.write_text(ROW)
+        live = self.kube.get(self.claim)
+        self.uid, self.key = live["metadata"]["uid"], ObjectKey.at(VOLUME, live["spec"]["volumeName"])
+        wait_for(lambda: self.volume["status"]["phase"] == "Bound", "the volume to be bound")
+
+    @property
+    def volume(self):
+        return self.kube.get(self.key)
+
+    @property
+    def policy(self):
+        return self.volume["spec"]["persistentVolumeReclaimPolicy"]
+
+    def edit(self, check=True, **spec):
+        return self.app.kubectl(
+            "patch", "pv", self.key.name, "--type=merge", "-p", json.dumps({"spec": spec}), check=check
+        )
+
+    def assert_in_use(self):
+        """The very claim is still there and not on its way out, and so is the row."""
+        live = self.kube.get(self.claim)
+        assert (live["metadata"]["uid"], is_terminating(live)) == (self.uid, False)
+        assert self.file.read_text() == ROW
+
+    def await_released(self):
+        """The claim has gone, and Kubernetes has seen that and left the bytes."""
+        wait_for(lambda: self.volume["status"]["phase"] == "Released", "the volume to be released", 40)
+        assert (self.policy, self.file.read_text()) == ("Retain", ROW)
+
+    def await_claim_gone(self):
+        wait_for(lambda: dig(self.kube.get(self.claim), "metadata", "uid") != self.uid, f"{self.claim} to go", 60)
+
+    def await_wiped(self):
+        wait_for(lambda: not self.file.exists() and not self.volume, "the volume to be wiped", 40)
