@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from benchmarks import alerts, at_scale, functions, gate, helm_commands
+from benchmarks import alerts, at_scale, functions, gate, helm_commands, undo
 
 GROUPS = {
     "helm": helm_commands.figures,
@@ -13,6 +13,7 @@ GROUPS = {
     "memory": at_scale.memory_figures,
     "alerts": alerts.latency_figures,
     "storm": alerts.storm_figures,
+    "undo": undo.figures,
     "functions": functions.figures,
 }
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from helmhold.model.keys import CLAIM
+from helmhold.model.keys import CLAIM, SECRET
 from helmhold.sandbox.processes import wait_for
 from tests.controllers import cluster
 from tests.controllers.charts import BROKEN
@@ -259,6 +259,24 @@ class TestWithHelmhold:
         site.await_suspended(False)
         site.release.assert_intact()
         disk.assert_in_use()
+
+    def test_an_approved_prune_is_undone_and_flux_takes_the_release_again(self, site):
+        site.install_from_git(helm_release(site.namespace, ON_REAL_VOLUMES))
+        disk, password = Disk(site, "db"), site.release.live(SECRET)["data"]
+        site.commit()
+        hold = site.release.hold("manager-deleted")
+        site.release.approve(hold)
+        site.await_gone()
+
+        site.rig.cli("undo", hold["id"], "--yes")
+        disk.assert_back()
+        assert site.suspended
+        site.release.remember()
+        site.commit(helm_release(site.namespace, ON_REAL_VOLUMES, NEW_PORT, {"suspend": False}))
+        site.release.assert_upgraded(6000)
+        site.await_ready()
+        disk.assert_back()
+        assert site.release.live(SECRET)["data"] == password
 
     def test_a_renamed_helm_release_is_answered_with_hand_over(self, site):
         rename_helm_release(site)

@@ -5,15 +5,19 @@ that has done the imports, which makes a restart quick.
 """
 
 import contextlib
+import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 import helmhold.server.process
 import helmhold.wiring.embedded  # noqa: F401
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.store import Store
 from helmhold.cli import main
+from helmhold.model.base import dig
+from helmhold.model.names import KEPT
 
 
 def die_after(owner, name, is_a_step):
@@ -22,7 +26,7 @@ def die_after(owner, name, is_a_step):
     def wrapped(self, *args, **kwargs):
         result = original(self, *args, **kwargs)
         # The master only registers. The worker that it forks takes the steps.
-        if os.getpid() != master and is_a_step(*args):
+        if os.getpid() != master and is_a_step(*args) and not _keeps_again(kwargs):
             print(f"KILLED after {name} {' '.join(arg for arg in args[:2] if isinstance(arg, str))}", flush=True)
             with contextlib.suppress(ProcessLookupError):
                 os.kill(master, signal.SIGKILL)
@@ -30,6 +34,17 @@ def die_after(owner, name, is_a_step):
         return result
 
     setattr(owner, name, wrapped)
+
+
+def _keeps_again(options):
+    """The gate writes to the volume before each delete that it admits, so dying there every time would admit none."""
+    kept = json.loads(dig(options, "body", "metadata", "annotations", KEPT) or "{}")
+    if not kept or "until" in kept:
+        return False
+    seen = Path(os.environ["HELMHOLD_STATE_DIR"]) / f"died-keeping-{kept['volume']}"
+    is_repeat = seen.exists()
+    seen.touch()
+    return is_repeat
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import pytest
 
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import wait_for
-from tests.support import objects
+from tests.support import disks, objects
+from tests.support.disks import Disk
 from tests.support.managers import HelmRelease
 from tests.support.rig import Rig
 
@@ -19,8 +20,11 @@ def crashing(binaries, tmp_path_factory):
         rig = Rig(sandbox)
         rig.install_minimal_crds()
         rig.start()
+        policy = sandbox.folder / "policy.yaml"
+        policy.write_text("rules: [{namespaces: ['brief-*'], keepVolumesFor: 3s}]")
+        settings = {"HELMHOLD_TICK_SECONDS": "1", "HELMHOLD_POLICY": str(policy)}
         command = [sys.executable, Path(__file__).with_name("crashing.py"), "run", "--gate-url", rig.gate_url]
-        rig.process = sandbox.spawn("helmhold", command, rig.env | {"HELMHOLD_TICK_SECONDS": "1"})
+        rig.process = sandbox.spawn("helmhold", command, rig.env | settings)
         yield rig
 
 
@@ -98,3 +102,18 @@ def test_an_approved_delete_is_carried_out_once(release):
     assert successor.delete(check=False).returncode
     app.uninstall_is_refused()
     app.assert_objects_intact()
+
+
+def test_a_volume_from_its_keep_to_its_expiry(crashing):
+    app = crashing.app(prefix="brief")
+    app.install([disks.claim()])
+    disk, start = Disk(app), len(crashing.output())
+    wait_for(lambda: app.kubectl("delete", "pvc/data", check=False).returncode and app.holds(), "a Hold")
+    crashing.answer("approve", crashing.await_hold(app.namespace, timeout=90))
+
+    disk.await_released()
+    disk.await_wiped()
+
+    assert sum(disk.key.name in death for death in deaths(crashing, start)) >= 4
+    entries = crashing.json("audit", "-n", app.namespace)["entries"]
+    assert {"keep", "expiry"} <= {entry["action"] for entry in entries}

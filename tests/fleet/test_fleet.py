@@ -10,7 +10,8 @@ from helmhold.model.events import Answered, Event, Finding, Topic
 from helmhold.model.hold import HOLD, Hold
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.sandbox.processes import wait_for
-from tests.support import objects
+from tests.support import disks, objects
+from tests.support.disks import Disk
 from tests.support.slack import APPROVER, BYSTANDER
 
 
@@ -169,3 +170,25 @@ def test_a_cluster_that_hangs_delays_no_other(fleet):
     remediate = fleet.functions["remediate"].process
     remediate.wait_until(lambda: "cluster hung" in remediate.output(), "the function to turn them away")
     alert_of(fleet, held(fleet.central, name="unaffected"))
+
+
+@pytest.mark.parametrize("cluster", ["central", "edge"])
+def test_a_wrong_click_is_undone(fleet, cluster):
+    app = getattr(fleet, cluster).app(name=f"orders-{cluster}")
+    disks.generate_password(app)
+    app.install([disks.claim()])
+    disk, password = Disk(app), disks.password_of(app)
+    app.uninstall_is_refused()
+    message = alert_of(fleet, app)
+    assert "It can be undone for 3d" in json.dumps(message.buttons)
+    click(fleet, message)
+    hold = app.hold(state="approved")
+    wait_for(lambda: app.rig.kube.get(ObjectKey.at(HOLD, hold["id"]))["status"].get("refreshed"), "remediate")
+    app.uninstall()
+    disks.await_kept(app)
+    assert wait_for(lambda: audit_log(fleet, app.name, "--action", "keep"), "the audit log")
+
+    app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", "--store", fleet.store, "--key-file", fleet.key)
+    disk.assert_back()
+    app.upgrade()
+    assert disks.password_of(app) == password

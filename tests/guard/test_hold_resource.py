@@ -14,7 +14,7 @@ from helmhold.model.base import utc_now
 from helmhold.model.hold import HOLD, HoldSpec, HoldStatus
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
-from helmhold.recovery.restore import as_new
+from helmhold.recovery.pure.restoring import as_new
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
 from tests.support import objects

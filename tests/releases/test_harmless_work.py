@@ -4,7 +4,7 @@ import pytest
 
 from helmhold.model.keys import CLAIM
 from helmhold.model.patches import merged
-from helmhold.recovery.restore import as_new
+from helmhold.recovery.pure.restoring import as_new
 from helmhold.sandbox.processes import wait_for
 from tests.support import disks, objects
 from tests.support.disks import Disk

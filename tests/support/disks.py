@@ -2,7 +2,7 @@
 
 import json
 
-from helmhold.model.base import dig, is_terminating
+from helmhold.model.base import annotations_of, dig, is_terminating
 from helmhold.model.keys import CLAIM, VOLUME, ObjectKey
 from helmhold.model.patches import merged
 from helmhold.sandbox.cluster import STORAGE_CLASS
@@ -85,6 +85,13 @@ class Disk:
         assert (live["metadata"]["uid"], is_terminating(live)) == (self.uid, False)
         assert self.file.read_text() == ROW
 
+    def assert_back(self):
+        """A claim of that name is bound to this volume, which is as it was before, and the row is on it."""
+        live = self.kube.get(self.claim)
+        assert (live["spec"]["volumeName"], live["status"]["phase"]) == (self.key.name, "Bound")
+        assert (self.policy, self.file.read_text()) == ("Delete", ROW)
+        assert not [name for obj in (live, self.volume) for name in annotations_of(obj) if name.startswith("helmhold")]
+
     def await_released(self):
         """The claim has gone, and Kubernetes has seen that and left the bytes."""
         wait_for(lambda: self.volume["status"]["phase"] == "Released", "the volume to be released", 40)
@@ -95,3 +102,51 @@ class Disk:
 
     def await_wiped(self):
         wait_for(lambda: not self.file.exists() and not self.volume, "the volume to be wiped", 40)
+
+
+def policy_file(rig, folder, text):
+    (folder / "policy.yaml").write_text(text)
+    rig.start("--policy", folder / "policy.yaml")
+
+
+def kept(app):
+    return app.rig.json("volumes", "-n", app.namespace)["volumes"]
+
+
+def await_kept(app, count=1):
+    """Until the time of that many volumes has started."""
+    return wait_for(
+        lambda: len(found := [v for v in kept(app) if v["keptUntil"]]) == count and found, "kept volumes", 30
+    )
+
+
+def uninstall_with_approval(app):
+    app.uninstall_is_refused()
+    hold = app.rig.answer("approve", app.hold("uninstall"))
+    app.uninstall()
+    app.hold("uninstall", "done")
+    return hold
+
+
+def delete_with_approval(app, *what):
+    assert "helmhold: held" in app.kubectl("delete", *what, "--wait=false", check=False).stderr
+    return app.rig.answer("approve", app.hold())
+
+
+GENERATED_PASSWORD = """
+{{- $old := lookup "v1" "Secret" .Release.Namespace "password" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: password}
+data:
+  password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | b64enc }}{{ end }}
+"""
+
+
+def generate_password(app):
+    """As public charts do: a new password at each install, and the live one at each upgrade."""
+    (app.chart / "templates" / "password.yaml").write_text(GENERATED_PASSWORD)
+
+
+def password_of(app):
+    return app.live(objects.password())["data"]["password"]

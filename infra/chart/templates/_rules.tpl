@@ -42,6 +42,10 @@
 - apiGroups: [""]
   resources: [namespaces, persistentvolumeclaims, persistentvolumes]
   verbs: [get, list]
+# Keeps the volume of a deleted claim, and frees it when its time is up.
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [patch]
 - apiGroups: [apps]
   resources: [statefulsets, deployments]
   verbs: [get, list]

@@ -8,6 +8,7 @@ GATE_SECONDS = Histogram("helmhold_gate_seconds", "Time taken to answer an admis
 EVENTS = Counter("helmhold_events", "Events taken by a stage, by result.", ["stage", "result"])
 QUEUED = Gauge("helmhold_queued_events", "Events waiting for a stage in this process.", ["stage"])
 OPEN_HOLDS = Gauge("helmhold_open_holds", "Open Holds, by state. Only the leader reports them.", ["state"])
+KEPT_BYTES = Gauge("helmhold_kept_volume_bytes", "The size of the kept volumes. Only the leader reports it.")
 SNAPSHOTS = Counter("helmhold_snapshots", "Attempts to write a snapshot, by result.", ["result"])
 
 

@@ -1,7 +1,6 @@
 """Puts helmhold's CRD, policies and webhooks into a cluster, and takes them out."""
 
 import base64
-import json
 import time
 
 from helmhold.adapters.kubernetes import Kube, NotServed
@@ -48,8 +47,11 @@ def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, own
     """
     if (version := kubernetes_version(kube)) < MINIMUM_KUBERNETES:
         raise HelmholdError("helmhold needs Kubernetes {}.{} or later, not {}.{}".format(*MINIMUM_KUBERNETES, *version))
+    # An older CLI or function refuses a policy with a field that it does not know, so an unused one is left out.
+    unused = {"keep_volumes_for"} - policy.model_fields_set
+    stored = policy.model_dump_json(by_alias=True, exclude_none=True, exclude=unused)
     for obj in manifest("crd"):
-        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: json.dumps(policy.to_json())}}}))
+        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: stored}}}))
     _await_hold_api(kube)
     for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode, policy.added_kinds)):
         kube.apply(merged(obj, {"metadata": {"ownerReferences": [owner]}}) if owner else obj)

@@ -26,7 +26,14 @@ _SECTIONS = {
         "requests.allow",
         "clusters.retire",
     ),
-    "Recover": ("snapshots.snapshots", "snapshots.restore", "audit.audit"),
+    "Recover": (
+        "undo.undo",
+        "volumes.volumes",
+        "volumes.purge",
+        "snapshots.snapshots",
+        "snapshots.restore",
+        "audit.audit",
+    ),
 }
 
 

@@ -11,7 +11,7 @@ import typer
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.alerts.console import render_alert
-from helmhold.alerts.pure.alert import consequence, headline, hold_alert
+from helmhold.alerts.pure.alert import consequence, headline, hold_alert, undo_outlook
 from helmhold.cli.holds import find_hold, hold_json
 from helmhold.cli.options import Context, Format, HoldId, Output, Reason, Yes
 from helmhold.cli.output import confirm, print_json, say, warn
@@ -100,6 +100,8 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
         typer.echo(render_alert(hold_alert(hold, utc_now())), err=True)
     if answer == Answer.HAND_OVER and hold.spec.manager_notes.hand_over:
         warn(f"Warning: {hold.spec.manager_notes.hand_over}")
+    if answer == Answer.APPROVE and reply.yes and (outlook := undo_outlook(hold)):
+        warn(outlook)
     confirm(f"{consequence(hold, answer)}?", reply.yes)
     answered = answer_hold(
         holds, hold.id, hold.question, answer, kube.whoami(), "cli", reply.reason, reply.lasts, reply.without_snapshot

@@ -1,17 +1,18 @@
 """`audit`."""
 
+from collections.abc import Iterable
 from datetime import UTC, timedelta
 from typing import Annotated
 
 import typer
 
 from helmhold.cli.options import Cluster, Format, Output, StoreLocation
-from helmhold.cli.output import print_json, print_table, say
-from helmhold.model.audit import Action
+from helmhold.cli.output import print_json, print_table, say, warn
+from helmhold.model.audit import Action, AuditEntry
 from helmhold.model.base import utc_now
-from helmhold.model.errors import BadInput
+from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.text import listed, parse_duration
-from helmhold.settings import load_settings
+from helmhold.settings import Settings, load_settings
 from helmhold.wiring import parts
 
 
@@ -42,3 +43,12 @@ def audit(
         say("No entries.")
     if damaged:
         raise BadInput(f"these entries of the audit log are damaged: {listed(damaged)}")
+
+
+def add_to_audit_log(settings: Settings, entries: Iterable[AuditEntry]) -> None:
+    try:
+        for entry in entries:
+            parts.audit_log(settings).append(entry)
+    except HelmholdError as error:
+        # A read-only copy of the store is enough to recover from.
+        warn(f"This command could not add to the audit log: {error}")

@@ -7,7 +7,7 @@ import typer
 
 from helmhold.adapters.holds import Holds
 from helmhold.alerts.console import render_alert
-from helmhold.alerts.pure.alert import hold_alert
+from helmhold.alerts.pure.alert import hold_alert, undo_outlook
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, HoldId, Output
 from helmhold.cli.output import print_json, print_table, say, warn
@@ -92,6 +92,7 @@ def hold_json(hold: Hold, now: datetime) -> Json:
         "stakes": spec.all_stakes.to_json(),
         "deletes": [ref.to_json() for ref in spec.deletions],
         "gone": list(status.gone),
+        "undo": undo_outlook(hold) or None,
         "decision": hold.decision.to_json() if hold.decision else None,
         "outcome": status.outcome.to_json() if status.outcome else None,
     }

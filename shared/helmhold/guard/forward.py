@@ -26,11 +26,16 @@ from helmhold.model.events import (
     Payload,
     RecordChanged,
     Tick,
+    VolumeChanged,
+    VolumeReport,
     WarningSeen,
 )
 from helmhold.model.hold import HOLD, Hold, State
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CRD, EVENT, NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.quantities import quantity_bytes
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status
+from helmhold.recovery.pure.keeping import needs_a_look
 
 _TICKS_BETWEEN_RESYNCS = 6
 _TICKS_UNTIL_STALLED = 5
@@ -48,6 +53,7 @@ class Forwarder:
         self._tick_seconds = tick_seconds
         self._views: dict[ObjectKey, Json] = {}
         self._unsettled: dict[str, Hold] = {}
+        self._kept: dict[str, KeptVolume] = {}
         self._securing_since: dict[str, datetime] = {}
 
     def start(self, stop: threading.Event) -> None:
@@ -64,8 +70,9 @@ class Forwarder:
             ),
             *(
                 Watched(kind, self._check_overrides, metadata_only=True, remember=_identity)
-                for kind in (NAMESPACE, VOLUME, CRD)
+                for kind in (NAMESPACE, CRD)
             ),
+            Watched(VOLUME, self._volume_changed, metadata_only=True, remember=_identity),
             *(
                 Watched(EVENT, self._warning_seen, fields=_warnings_about(kind), remember=lambda _: None)
                 for kind in MANAGERS
@@ -103,6 +110,16 @@ class Forwarder:
             self._unsettled[hold.id] = hold
         self._send(HoldChanged(hold=hold))
 
+    def _volume_changed(self, change: str, obj: Json) -> None:
+        self._check_overrides(change, obj)
+        self._kept.pop(ObjectKey.of(obj).name, None)
+        if not (kept := KeptVolume.of(obj)):
+            return
+        self._send(VolumeReport(kept=kept))
+        if change != DELETED:
+            self._kept[kept.volume] = kept
+            self._send(VolumeChanged(volume=kept.volume))
+
     def _warning_seen(self, change: str, obj: Json) -> None:
         about = obj.get("involvedObject") or {}
         if change not in (LISTED, DELETED):
@@ -132,7 +149,15 @@ class Forwarder:
             states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
             for state in State:
                 metrics.OPEN_HOLDS.labels(state).set(states[state])
+            self._tend_volumes(list(self._kept.values()), now)
         metrics.OPEN_HOLDS.clear()
+        metrics.KEPT_BYTES.set(0)
+
+    def _tend_volumes(self, volumes: list[KeptVolume], now: datetime) -> None:
+        for kept in volumes:
+            if needs_a_look(kept, now):
+                self._send(VolumeChanged(volume=kept.volume))
+        metrics.KEPT_BYTES.set(sum(quantity_bytes(kept.size) for kept in volumes))
 
     def _report_stalled(self, securing: list[Hold], now: datetime) -> None:
         """Remediate announces a Hold. If it cannot reach this cluster, nobody else would say that one is waiting."""

@@ -21,6 +21,11 @@ class Action(StrEnum):
     BYPASS = "bypass"
     PROTECT_NEVER = "protect-never"
     RESTORE = "restore"
+    UNDO = "undo"
+    # A volume was kept after its claim's deletion, and later freed by a person or by time.
+    KEEP = "keep"
+    PURGE = "purge"
+    EXPIRY = "expiry"
 
 
 class AuditEntry(Model):

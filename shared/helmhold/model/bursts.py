@@ -34,6 +34,7 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
     for hold in holds:
         spec = hold.spec
         is_open = not (hold.answer or hold.closed or hold.unrecognised) and len(spec.joined or ()) < MAX_JOINED
+        is_open = is_open and not (spec.automatic or case.automatic)
         deletes = spec.operation == case.operation == Operation.DELETE and spec.deleted != case.deleted
         shares = home_of(spec) == home_of(case) != "" or {r.ref for r in spec.releases} & {r.ref for r in case.releases}
         if is_open and deletes and shares and spec.requester == case.requester and now - last_joined(hold) < _BURST_GAP:

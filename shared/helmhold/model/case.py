@@ -119,6 +119,8 @@ class Case(Model):
     manager_notes: ManagerNotes = ManagerNotes()
     # A hash of the manager's spec, where an edit to it ends the case.
     manager_spec: str | None = None
+    # Under `protect: undo`, helmhold approves it itself once it has the snapshot.
+    automatic: bool | None = None
 
     @property
     def releases(self) -> tuple[Release, ...]:

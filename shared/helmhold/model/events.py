@@ -12,6 +12,7 @@ from pydantic import AwareDatetime
 from helmhold.model.base import Json, Model, utc_now
 from helmhold.model.case import Case, Release, Rule
 from helmhold.model.hold import Answer, Hold
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.record import RecordHead, Status
 
@@ -95,6 +96,19 @@ class WarningSeen(Payload):
         return str(self.about)
 
 
+class VolumeChanged(Payload):
+    """A kept volume has changed, or time may have given it a next step."""
+
+    type = "dev.helmhold.volume.changed.v1"
+    topic = Topic.EVENTS
+
+    volume: str
+
+    @property
+    def subject(self) -> str:
+        return f"volume {self.volume}"
+
+
 class Finding(Payload):
     """A reason to look at something. It is a hint: remediate reads the cluster before it acts."""
 
@@ -107,10 +121,11 @@ class Finding(Payload):
     release: ReleaseRef | None = None
     manager: ObjectKey | None = None
     hold: str | None = None
+    volume: str | None = None
 
     @property
     def subject(self) -> str:
-        return str(self.release or self.manager or self.hold)
+        return str(self.release or self.manager or self.hold or f"volume {self.volume}")
 
     @property
     def can_wait(self) -> bool:
@@ -176,6 +191,19 @@ class Passed(Payload):
     @property
     def subject(self) -> str:
         return self.case.subject
+
+
+class VolumeReport(Payload):
+    """Where a kept volume stands, for the audit log."""
+
+    type = "dev.helmhold.volume.report.v1"
+    topic = Topic.NOTICES
+
+    kept: KeptVolume
+
+    @property
+    def subject(self) -> str:
+        return f"volume {self.kept.volume}"
 
 
 class Answered(Payload):

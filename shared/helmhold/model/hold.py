@@ -19,6 +19,8 @@ HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
 REFUSAL_WINDOW = timedelta(minutes=30)
 _MAX_UNRECOGNISED = 500
+# The `via` of an approval that helmhold gives itself.
+BY_POLICY = "policy"
 
 
 class Answer(StrEnum):
@@ -162,6 +164,12 @@ class HoldStatus(Model):
     # A hash of the records that the snapshots were taken of.
     snapshot_of: str | None = None
     snapshot_error: str | None = None
+    # The kinds that the snapshots should have had, and that helmhold may not read.
+    unsaved: tuple[str, ...] = ()
+    # The snapshots were taken again after the approval, because Secrets can change while a Hold waits.
+    refreshed: bool = False
+    # How long volumes are kept after their claims are deleted.
+    keep_seconds: int | None = None
     # The last look for objects that a refused uninstall took anyway, and what was put back.
     inspected_at: AwareDatetime | None = None
     repairs: tuple[str, ...] = ()
@@ -251,6 +259,13 @@ class Hold(Model):
     @property
     def closed(self) -> bool:
         return self.status.outcome is not None
+
+    @property
+    def asks_nobody(self) -> bool:
+        """An automatic Hold turns into an ordinary one if its snapshot fails or is not whole."""
+        if self.decision:
+            return self.decision.via == BY_POLICY
+        return bool(self.spec.automatic) and not (self.status.snapshot_error or self.status.unsaved)
 
     @property
     def needs_snapshot(self) -> bool:

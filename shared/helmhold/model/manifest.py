@@ -136,9 +136,10 @@ class Manifest:
         )
         return own | {obj.key.namespace for obj in self._parse(naming_another)}
 
-    def bodies(self, kinds: Collection[Kind]) -> list[Json]:
-        """Whole objects, for putting them back."""
-        return [body for text in self._mentioning(kinds) for body in _flatten(_load(text)) if Kind.of(body) in kinds]
+    def bodies(self, kinds: Collection[Kind] | None = None) -> list[Json]:
+        """Whole objects, of these kinds or of all, for putting them back."""
+        texts = self.documents if kinds is None else self._mentioning(kinds)
+        return [body for text in texts for body in _flatten(_load(text)) if kinds is None or Kind.of(body) in kinds]
 
     def _parse(self, documents: Iterable[str]) -> Iterator[ManifestObject]:
         for text in documents:

@@ -18,6 +18,12 @@ REFUSING = f"{GROUP}/refusing"
 SUBJECT = f"{GROUP}/subject"
 # On a Hold, followed by a namespace: it lists data in that namespace.
 DATA_IN = f"data.{GROUP}/"
+# On a volume that helmhold has set to Retain. The label finds it, and the annotation says for whom and how long.
+KEPT = f"{GROUP}/kept"
+# Beside that: the deleted claim's labels and annotations, from which `undo` can make it again.
+KEPT_CLAIM = f"{GROUP}/kept-claim"
+# On an object that `undo` has created, until its owners and field managers are back too.
+RESTORING = f"{GROUP}/restoring"
 # On the Hold CRD: the cluster's name, and the policy that its gate runs with.
 CLUSTER = f"{GROUP}/cluster"
 POLICY = f"{GROUP}/policy"

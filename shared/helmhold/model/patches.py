@@ -17,3 +17,12 @@ def apply_merge_patch(obj: Json, patch: Json) -> Json:
         else:
             result[key] = apply_merge_patch(obj.get(key) or {}, value) if isinstance(value, dict) else value
     return result
+
+
+def merge_patch_between(before: Json, after: Json) -> Json:
+    patch: Json = dict.fromkeys(before.keys() - after.keys())
+    for key, value in after.items():
+        if before.get(key) != value:
+            both = isinstance(before.get(key), dict) and isinstance(value, dict)
+            patch[key] = merge_patch_between(before[key], value) if both else value
+    return patch

@@ -8,7 +8,15 @@ from functools import cached_property
 from typing import Annotated, Literal
 
 import yaml
-from pydantic import BeforeValidator, ConfigDict, PlainSerializer, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+)
 
 from helmhold.model.base import Model, first_problem
 from helmhold.model.databases import DATABASE_KINDS
@@ -19,6 +27,8 @@ from helmhold.model.text import parse_duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
 
 MAX_POLICY_BYTES = 2**16
+KEEP_VOLUMES_FOR = timedelta(hours=72)
+_LONGEST_KEEP = timedelta(days=3650)
 
 
 class Mode(StrEnum):
@@ -29,7 +39,12 @@ class Mode(StrEnum):
 class Protect(StrEnum):
     ALWAYS = "always"
     DEFAULT = "default"
+    # What can be fully undone passes with no question.
+    UNDO = "undo"
     NEVER = "never"
+
+
+LABEL_VALUES = (Protect.ALWAYS, Protect.UNDO, Protect.NEVER)
 
 
 def _duration(value: object) -> timedelta:
@@ -44,6 +59,15 @@ Duration = Annotated[
 ]
 
 
+def _within_reason(span: timedelta) -> timedelta:
+    if span > _LONGEST_KEEP:
+        raise ValueError(f"it can be {_LONGEST_KEEP.days}d at most")
+    return span
+
+
+KeepDuration = Annotated[Duration, AfterValidator(_within_reason)]
+
+
 class PolicyRule(Model):
     """Applies where everything that it names matches."""
 
@@ -54,6 +78,7 @@ class PolicyRule(Model):
     labels: Mapping[str, str] = {}
     protect: Protect = Protect.DEFAULT
     mode: Mode = Mode.ENFORCE
+    keep_volumes_for: KeepDuration | None = None
 
     def matches(self, cluster: str, namespace: str, labels: Sequence[Mapping[str, str]]) -> bool:
         return (
@@ -67,6 +92,7 @@ class Protection(Model):
     protect: Protect = Protect.DEFAULT
     mode: Mode = Mode.ENFORCE
     source: str = "the default"
+    keep_volumes_for: timedelta = KEEP_VOLUMES_FOR
 
 
 class Policy(Model):
@@ -78,6 +104,7 @@ class Policy(Model):
     data_kinds: tuple[Annotated[str, StringConstraints(pattern=r"^([a-z0-9.-]+/)?[A-Z][A-Za-z0-9]*$")], ...] = ()
     cleanup_window: Duration = timedelta(minutes=30)
     approval_lasts: Duration = timedelta(hours=1)
+    keep_volumes_for: KeepDuration = KEEP_VOLUMES_FOR
     rules: tuple[PolicyRule, ...] = ()
 
     @field_validator("data_kinds", "rules", mode="before")
@@ -100,10 +127,11 @@ class Policy(Model):
         rules = enumerate(self.rules, start=1)
         number, rule = next(((n, r) for n, r in rules if r.matches(cluster, namespace, labels)), (0, PolicyRule()))
         mode = Mode.OBSERVE if Mode.OBSERVE in (self.mode, rule.mode) else Mode.ENFORCE
-        for found in labels:
-            if found.get(PROTECT) in (Protect.ALWAYS, Protect.NEVER):
-                return Protection(protect=Protect(found[PROTECT]), mode=mode, source=f"the label {PROTECT}")
-        return Protection(protect=rule.protect, mode=mode, source=f"policy rule {number}" if number else "the default")
+        keep = self.keep_volumes_for if rule.keep_volumes_for is None else rule.keep_volumes_for
+        protect, source = rule.protect, f"policy rule {number}" if number else "the default"
+        if label := next((found[PROTECT] for found in labels if found.get(PROTECT) in LABEL_VALUES), None):
+            protect, source = Protect(label), f"the label {PROTECT}"
+        return Protection(protect=protect, mode=mode, source=source, keep_volumes_for=keep)
 
 
 def parse_policy(content: bytes, origin: str) -> Policy:

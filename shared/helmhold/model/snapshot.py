@@ -1,4 +1,4 @@
-"""A snapshot: a release's Helm records and its manager. It holds no volume data."""
+"""A snapshot: a release's Helm records, its manager, and what `undo` needs of its live objects. No volume data."""
 
 import gzip
 import json
@@ -15,7 +15,8 @@ from helmhold.model.base import Json, Model, dig, first_problem
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import ReleaseRef
 
-FORMAT_VERSION = 1
+# Format 1 has only records and managers.
+FORMAT_VERSION = 2
 
 _TIME = "%Y%m%dT%H%M%S%fZ"
 _PATH = re.compile(r"snapshots/([^/]+)/([^/]+)/([^/]+)/(\d{8}T\d{12}Z)_r(\d+)_([^_/]+)_([0-9a-f]+)_([0-9a-f]+)\.age")
@@ -33,6 +34,12 @@ class Snapshot(Model):
     # Exactly as the API server gave them.
     records: list[Json] = Field(min_length=1, repr=False)
     managers: list[Json] = Field(default_factory=list, repr=False)
+    # The live objects that the manifest cannot bring back as they were: namespaces, claims, Secrets, custom resources.
+    objects: list[Json] = Field(default_factory=list, repr=False)
+    # The claims' PersistentVolumes. One that is deleted under Retain leaves its disk with nothing pointing at it.
+    volumes: list[Json] = Field(default_factory=list, repr=False)
+    # The kinds that belong among the objects, and could not be read.
+    unsaved: tuple[str, ...] = ()
 
     def pack(self) -> bytes:
         # Records are compressed already; this only wins back their two layers of base64.
@@ -44,7 +51,7 @@ class Snapshot(Model):
             content = json.loads(gzip.decompress(packed))
             if not isinstance(version := dig(content, "format"), int):
                 raise DamagedSnapshot(f"snapshot {name} is damaged: it names no format")
-            if version != FORMAT_VERSION:
+            if not 1 <= version <= FORMAT_VERSION:
                 raise BadInput(f"snapshot {name} has format {version}; a newer helmhold reads it")
             return cls.model_validate(content)
         except ValidationError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 
 from helmhold.model.base import Model
-from helmhold.model.keys import CLAIM, ObjectKey
+from helmhold.model.keys import CLAIM, ObjectKey, ReleaseRef
 from helmhold.model.quantities import quantity_bytes
 
 
@@ -56,10 +56,12 @@ class DataObject(Model):
     instances: int | None = None
     # StatefulSets: the set stays, and the claims of its higher replicas go.
     scaled_to: int | None = None
-    # Holds of version 0.1 have none of these three.
+    # Holds of version 0.1 have none of the fields from here on.
     uid: str | None = None
     tie: Tie | None = None
     fate: Fate = Fate.DESTROYED
+    # Whose data it is, where the Hold is about several releases.
+    release: ReleaseRef | None = None
 
     @property
     def harm(self) -> Harm:

@@ -1,15 +1,19 @@
 """Puts a snapshot's records back into a cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.records import Records
-from helmhold.model.base import Json, labels_of
+from helmhold.model.base import labels_of
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
 from helmhold.model.names import BYPASS
 from helmhold.model.record import decode_record
 from helmhold.model.snapshot import Snapshot
-from helmhold.recovery.pure.restoring import RestorePlan, plan_restore
+from helmhold.recovery.pure.keeping import is_released
+from helmhold.recovery.pure.restoring import RestorePlan, as_new, plan_restore
+from helmhold.recovery.volumes import KeptVolumes
+from helmhold.releases.pure.volumes import claim_named_by, reclaim_policy
 
 _LOST_WITH = {
     CLAIM: "the data that was on it",
@@ -27,6 +31,8 @@ class Restoration:
     # In the manifest but not in the cluster. The next `helm upgrade` creates them.
     missing_objects: list[str]
     unrecoverable: list[str]
+    # The missing claims whose volumes are still there, so that `undo` can bring them back.
+    undoable: Sequence[str] = ()
 
 
 def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
@@ -40,10 +46,11 @@ def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
             missing += [] if kube.get(key) else [key]
         except Forbidden:
             unrecoverable.append(f"Unknown: no permission to see whether {key.kind} {key.name} exists.")
+    undoable = _claims_with_a_volume(kube, snapshot)
     unrecoverable += [
         f"{key.kind} {key.name} is gone. It comes back empty, without {_LOST_WITH[key.group_kind]}."
         for key in missing
-        if key.group_kind in _LOST_WITH
+        if key.group_kind in _LOST_WITH and key not in undoable
     ]
     unrecoverable += [
         f"{key} is gone and is not recreated, because it could uninstall again. --save-manager writes it to a file."
@@ -55,7 +62,18 @@ def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
         None if kube.get(ObjectKey.at(NAMESPACE, storage)) else storage,
         [f"{key.kind} {key.name}" for key in missing],
         unrecoverable,
+        [key.name for key in undoable],
     )
+
+
+def _claims_with_a_volume(kube: Kube, snapshot: Snapshot) -> list[ObjectKey]:
+    try:
+        kept = [each.claim.key for each, _ in KeptVolumes(kube).all() if each.release == snapshot.release]
+        live = [kube.get(ObjectKey.of(volume)) or {} for volume in snapshot.volumes]
+        retained = (claim_named_by(each) for each in live if is_released(each) and reclaim_policy(each) == "Retain")
+    except Forbidden:
+        return []
+    return list(dict.fromkeys((*kept, *(ObjectKey.of(claim) for claim in retained if claim))))
 
 
 def carry_out_restore(kube: Kube, restoration: Restoration) -> None:
@@ -71,10 +89,3 @@ def carry_out_restore(kube: Kube, restoration: Restoration) -> None:
         kube.create(as_new(record))
     for record in plan.rewrite:
         kube.replace(record)
-
-
-def as_new(obj: Json) -> Json:
-    """Without what the API server assigned."""
-    kept = ("name", "namespace", "labels", "annotations")
-    metadata = {field: value for field, value in obj["metadata"].items() if field in kept}
-    return {field: value for field, value in obj.items() if field != "status"} | {"metadata": metadata}

@@ -8,12 +8,14 @@ from helmhold.managers.base import Managed
 from helmhold.model.base import digest, utc_now
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History, histories
-from helmhold.model.record import RecordHead, UnreadableRecord, decode_record
+from helmhold.model.record import RecordHead
 from helmhold.model.snapshot import Snapshot, SnapshotName
+from helmhold.model.stakes import DataObject
+from helmhold.recovery.capture import Capture
 from helmhold.recovery.pure.retention import Retention, expired_snapshots
 from helmhold.recovery.snapshots import Snapshots
 from helmhold.releases.pure.state import ReleaseState
-from helmhold.releases.reader import GuardedCluster
+from helmhold.releases.reader import ClusterReader, GuardedCluster, despite_broken_manifests
 
 log = logging.getLogger(__name__)
 
@@ -34,28 +36,35 @@ class Snapshotter:
 
     def take(self, history: History, managers: Sequence[Managed]) -> SnapshotName:
         """A verified snapshot of things as they are now. An earlier one of the very same will do."""
-        managers_state = digest([managed.manager.spec_hash(managed.obj) for managed in managers])
-        if found := self._snapshots.find(self._cluster.name, history.ref, [records_state(history), managers_state]):
-            return found
+        return self.take_noting_gaps(history, managers, (), ())[0]
+
+    def take_noting_gaps(
+        self, history: History, managers: Sequence[Managed], at_stake: Sequence[DataObject], namespaces: Sequence[str]
+    ) -> tuple[SnapshotName, tuple[str, ...]]:
+        """With the kinds that it could not read. `namespaces` are those that are about to be deleted."""
+        reader = ClusterReader(self._cluster)
+        live = despite_broken_manifests(lambda: Capture(reader, history.ref, reader.record(history.running), at_stake))
+        for name in namespaces:
+            live.save_namespace(name)
+        others = [digest([managed.manager.spec_hash(managed.obj) for managed in managers]), live.state]
+        if found := self._snapshots.find(self._cluster.name, history.ref, [records_state(history), *others]):
+            return found, live.unsaved
         records = self._cluster.records.raw(history.ref, [history.newest.key.group_kind])
-        by_head = {head.uid: (head, record) for record in records if (head := RecordHead.of(record))}
-        if not by_head:
+        if not (heads := [head for record in records if (head := RecordHead.of(record))]):
             raise HelmholdError(f"the records of {history.ref} were deleted before the snapshot")
-        (current,) = histories(head for head, _ in by_head.values())
-        try:
-            namespace = decode_record(by_head[current.newest.uid][1]).namespace
-        except UnreadableRecord:
-            # The bytes are kept as they are, with the earlier revisions, so that a person can still approve.
-            namespace = history.ref.storage_namespace
+        (current,) = histories(heads)
         snapshot = Snapshot(
             cluster=self._cluster.name,
             release=history.ref,
-            taken_at=utc_now(),
+            taken_at=reader.now,
             records=records,
             managers=[managed.obj for managed in managers],
+            objects=live.objects,
+            volumes=live.volumes,
+            unsaved=live.unsaved,
         )
-        state = [records_state(current), managers_state]
-        return self._snapshots.write(snapshot, namespace, current.newest.revision, state)
+        namespace, state = reader.record(history.running).namespace, [records_state(current), *others]
+        return self._snapshots.write(snapshot, namespace, current.newest.revision, state), live.unsaved
 
     def for_notice(self, state: ReleaseState) -> str | None:
         """A snapshot's id. A store that is down must not keep the notice back."""

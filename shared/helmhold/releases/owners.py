@@ -5,21 +5,24 @@ The stored manifest decides.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from helmhold.adapters.records import RecordGone
 from helmhold.managers import MANAGERS
-from helmhold.model.base import Json, annotations_of, dig
+from helmhold.model.base import Json, annotations_of, dig, labels_of
+from helmhold.model.case import Release
 from helmhold.model.contents import Contents, ObjectList
 from helmhold.model.history import History
 from helmhold.model.hold import Hold, State
 from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
 from helmhold.model.manifest import ManifestObject
-from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
+from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE, PROTECT
+from helmhold.model.policy import Protect, Protection
 from helmhold.model.record import RecordHead, Status
 from helmhold.model.stakes import DataObject
 from helmhold.releases.data import owners_of_claim
+from helmhold.releases.pure.state import protection_in
 from helmhold.releases.pure.ties import ClaimTies, Owners
 from helmhold.releases.reader import ClusterReader
 
@@ -36,6 +39,10 @@ class Owner:
 
 def owners_of(reader: ClusterReader, obj: Json) -> list[Owner]:
     """The installed releases that have this object, or whose data it is."""
+    return reader.once(("owners", ObjectKey.of(obj)), lambda: _find_owners(reader, obj))
+
+
+def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
     claim = claim_of(reader, obj)
     owners = owners_of_claim(reader, claim) if claim else Owners()
     namespace = ObjectKey.of(claim or obj).namespace
@@ -72,6 +79,24 @@ def left_by(reader: ClusterReader, claim: Json) -> list[Hold]:
         if hold.state(reader.now) != State.WITHDRAWN and any(map(wanted.is_same_object, hold.spec.all_stakes.data))
     )
     return sorted(found, key=lambda hold: hold.created, reverse=True)
+
+
+def release_that_left(claim: Json, holds: Sequence[Hold]) -> Release | None:
+    key = ObjectKey.of(claim)
+    named = (item.release for hold in holds for item in hold.spec.all_stakes.data if item.key == key and item.release)
+    releases, ref = [release for hold in holds for release in hold.spec.releases], next(named, None)
+    return next((each for each in releases if (each.ref == ref if ref else each.namespace == key.namespace)), None)
+
+
+def is_labelled_always(reader: ClusterReader, claim: Json) -> bool:
+    labels = (labels_of(claim), labels_of(reader.namespace(ObjectKey.of(claim).namespace)))
+    return next((each[PROTECT] for each in labels if PROTECT in each), None) == Protect.ALWAYS
+
+
+def protection_of_claim(reader: ClusterReader, claim: Json) -> Protection:
+    """For a claim that no installed release has."""
+    name = ObjectKey.of(claim).namespace
+    return protection_in(reader.policy, reader.cluster.name, name, [labels_of(claim)], [reader.namespace(name)])
 
 
 def is_copy(reader: ClusterReader, history: History) -> bool:

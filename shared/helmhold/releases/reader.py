@@ -2,10 +2,10 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
@@ -16,7 +16,7 @@ from helmhold.model.base import Json, labels_of, lazy, utc_now
 from helmhold.model.case import ObjectRef
 from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.history import History
-from helmhold.model.hold import Hold
+from helmhold.model.hold import HOLD, Hold
 from helmhold.model.keys import CLAIM, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.manifest import BrokenManifest
 from helmhold.model.policy import Policy, Protection
@@ -51,7 +51,7 @@ class ClusterReader:
         self.policy = cluster.policy
         self.now: datetime = utc_now()
         self._objects: dict[ObjectKey, Json | None] = {}
-        self._holds: dict[str, list[Hold]] = {}
+        self._results: dict[Hashable, object] = {}
         self._metadata: dict[ObjectKey, Json | None] = {}
         # The releases that turned out to have a record that cannot be read.
         self.unreadable: set[ReleaseRef] = set()
@@ -124,10 +124,13 @@ class ClusterReader:
             self._lists[kind, namespace] = self.kube.list(kind, namespace)
         return self._lists[kind, namespace]
 
+    def once(self, key: Hashable, read: Callable[[], T]) -> T:
+        if key not in self._results:
+            self._results[key] = read()
+        return cast(T, self._results[key])
+
     def holds_with_data_in(self, namespace: str) -> list[Hold]:
-        if namespace not in self._holds:
-            self._holds[namespace] = Holds(self.kube).with_data_in(namespace)
-        return self._holds[namespace]
+        return self.once((HOLD, namespace), lambda: Holds(self.kube).with_data_in(namespace))
 
     def existing(self, keys: Sequence[ObjectKey]) -> Related:
         return {key: obj for key in keys if (obj := self.get(key))}

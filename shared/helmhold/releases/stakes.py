@@ -18,7 +18,7 @@ from helmhold.model.stakes import DataObject, Fate, Stakes, worst_first
 from helmhold.releases.data import defined_kind, release_data
 from helmhold.releases.pure.fates import Removal
 from helmhold.releases.pure.ties import Piece
-from helmhold.releases.pure.volumes import reclaim_policy
+from helmhold.releases.pure.volumes import own_reclaim_policy
 from helmhold.releases.reader import ClusterReader
 
 
@@ -94,9 +94,9 @@ def _describe(reader: ClusterReader, obj: Json) -> DataObject:
         name = dig(obj, "spec", "volumeName")
         volume = reader.get(ObjectKey.at(VOLUME, name)) if name else None
         size = dig(obj, "spec", "resources", "requests", "storage")
-        return DataObject(key=key, size=size, volume=name, reclaim_policy=reclaim_policy(volume))
+        return DataObject(key=key, size=size, volume=name, reclaim_policy=own_reclaim_policy(volume))
     if key.group_kind == VOLUME:
-        return DataObject(key=key, size=dig(obj, "spec", "capacity", "storage"), reclaim_policy=reclaim_policy(obj))
+        return DataObject(key=key, size=dig(obj, "spec", "capacity", "storage"), reclaim_policy=own_reclaim_policy(obj))
     if key.group_kind == CRD:
         return DataObject(key=key, instances=reader.count(defined_kind(obj)))
     return DataObject(key=key)

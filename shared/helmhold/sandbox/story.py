@@ -15,11 +15,15 @@ from helmhold.sandbox.narrator import Narrator
 _UIDS = "kubectl -n shop get pvc/orders-data secret/orders-password service/orders -o jsonpath={..uid}"
 
 
+_PASSWORD = "kubectl -n shop get secret/orders-password -o jsonpath={.data.password}"
+_ROW = "order 1042, two chairs"
+
+
 class Story:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._tell = Narrator(sandbox)
-        self._uids = ""
+        self._uids = self._password = ""
 
     def play(self) -> None:
         shutil.copytree(Path(__file__).parent / "demo", self._sandbox.folder, dirs_exist_ok=True)
@@ -28,8 +32,8 @@ class Story:
         self._uninstall_by_accident()
         self._retarget()
         self._failed_upgrade()
-        self._restore()
-        self._tell.chapter("That is the story. Nothing was lost until a person approved it.")
+        self._undo()
+        self._tell.chapter("That is the story. Nothing went until a person approved it, and even that was undone.")
 
     def stay(self) -> None:
         path = os.pathsep.join((str(self._sandbox.binaries.folder), str(Path(sys.executable).parent)))
@@ -47,7 +51,9 @@ class Story:
         tell.start_helmhold()
         tell.run("helmhold doctor --wait 30")
         tell.run("helm install orders ./chart -n shop")
-        tell.await_field("pvc/orders-data", ".spec.volumeName", "disk-1")
+        self._table().write_text(_ROW)
+        tell.note(f"The claim is bound to a real folder, and the demo writes a row to it: {_ROW}")
+        self._password = tell.quietly(_PASSWORD)
         self._uids = tell.quietly(_UIDS)
 
     def _uninstall_by_accident(self) -> None:
@@ -93,23 +99,31 @@ class Story:
         tell.run("helm uninstall orders -n shop", fails=True)
         hold = tell.hold("uninstall-on-failure")
         self._nothing_was_lost()
-        tell.chapter("5. This time on-call approves")
+        tell.chapter("5. This time on-call approves, which is a mistake")
         tell.run(f"helmhold approve {hold} --yes")
         tell.run("helm uninstall orders -n shop")
         tell.alert("(done)")
 
-    def _restore(self) -> None:
+    def _undo(self) -> None:
         tell = self._tell
-        tell.chapter("6. The Helm history comes back from the snapshot")
-        tell.run("helmhold snapshots")
-        tell.run("helmhold restore orders -n shop --yes")
+        tell.chapter("6. The claim is gone, but its volume was kept, and undo brings the database back")
+        tell.run("kubectl -n shop get pvc,secrets")
+        tell.run("helmhold volumes")
+        tell.run("helmhold undo orders -n shop --yes")
         tell.run("helm upgrade orders ./chart -n shop")
+        row = self._table().read_text()
+        tell.expect(row == _ROW and tell.quietly(_PASSWORD) == self._password, "the row and the password to be back")
+        tell.note(f"Checked: the generated password is the same, and the claim's volume has the row: {row}")
+
+    def _table(self) -> Path:
+        return self._sandbox.volume_folder("shop", "orders-data") / "orders"
 
     def _nothing_was_lost(self) -> None:
         tell = self._tell
         tell.expect(tell.quietly(_UIDS) == self._uids, "every object to keep its UID")
         tell.expect("delete-hook" not in tell.quietly("kubectl -n shop get configmaps"), "no delete hook to run")
-        tell.note("Checked: the claim, the password and the Service have their UIDs, and the delete hook did not run.")
+        tell.expect(self._table().read_text() == _ROW, "the row to be on the volume")
+        tell.note("Checked: the row is on the volume, every object has its UID, and the delete hook did not run.")
 
 
 def _helm_release(**changes: str) -> Json:

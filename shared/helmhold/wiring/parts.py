@@ -1,6 +1,7 @@
 """The adapters and stages, each built from settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from pyrage.x25519 import Identity, Recipient
 
@@ -11,7 +12,7 @@ from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.queues import Publish
 from helmhold.adapters.records import Records
-from helmhold.adapters.registration import registered_as
+from helmhold.adapters.registration import is_registered, registered_as
 from helmhold.adapters.store import Store
 from helmhold.guard.gate import Gate
 from helmhold.guard.remediate import Remediator
@@ -40,6 +41,15 @@ def guarded_cluster(settings: Settings, client: Kube | None = None) -> GuardedCl
 def registered_cluster(client: Kube) -> GuardedCluster:
     name, policy = registered_as(client)
     return GuardedCluster(name, client, Records(client), policy)
+
+
+def cluster_as_registered(settings: Settings) -> GuardedCluster:
+    """With the name and policy that its gate has or, once helmhold has been removed, with those of the settings."""
+    client = kube(settings)
+    if not is_registered(client, "crd"):
+        return guarded_cluster(settings, client)
+    found = registered_cluster(client)
+    return replace(found, name=settings.cluster or found.name)
 
 
 def cluster_name(client: Kube) -> str:

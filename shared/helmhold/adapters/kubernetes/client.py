@@ -1,5 +1,6 @@
 """Kubernetes' verbs, by kind."""
 
+import dataclasses
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from urllib.parse import quote
 import urllib3
 
 from helmhold.adapters.kubeconfig import Connection
-from helmhold.adapters.kubernetes.errors import NotFound, NotServed, api_error
+from helmhold.adapters.kubernetes.errors import ApiError, NotFound, NotServed, api_error
 from helmhold.adapters.kubernetes.transport import JSON, Transport
 from helmhold.adapters.shared_reads import SharedReads
 from helmhold.model import keys
@@ -134,21 +135,23 @@ class Kube(Transport):
 
     def create(self, obj: Json, dry_run: bool = False) -> Json:
         query = {"dryRun": "All" if dry_run else ""}
-        return self._call("POST", Kind.of(obj), ObjectKey.of(obj).namespace, query=query, body=obj)
+        return self.request("POST", self._resource_of(obj).path(ObjectKey.of(obj).namespace), query, obj)
 
     def replace(self, obj: Json, subresource: str = "") -> Json:
         key = ObjectKey.of(obj)
         return self._call("PUT", key.group_kind, key.namespace, key.name, subresource, body=obj)
 
-    def patch(self, key: ObjectKey, merge: Json, if_version: str | None = None) -> Json:
+    def patch(self, key: ObjectKey, merge: Json, if_version: str | None = None, subresource: str = "") -> Json:
         if if_version:
             merge = merge | {"metadata": merge.get("metadata", {}) | {"resourceVersion": if_version}}
         content_type = "application/merge-patch+json"
-        return self._call("PATCH", key.group_kind, key.namespace, key.name, body=merge, content_type=content_type)
+        return self._call(
+            "PATCH", key.group_kind, key.namespace, key.name, subresource, body=merge, content_type=content_type
+        )
 
     def apply(self, obj: Json, field_manager: str = FIELD_MANAGER) -> Json:
         key, content_type = ObjectKey.of(obj), "application/apply-patch+yaml"
-        path = self.resource(key.group_kind).path(key.namespace, key.name)
+        path = self._resource_of(obj).path(key.namespace, key.name)
         return self.request(
             "PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type
         )
@@ -166,6 +169,22 @@ class Kube(Transport):
             return False
         return True
 
+    def namespaced_kinds(self) -> tuple[Sequence[Kind], Sequence[str]]:
+        """Every kind that a namespace can contain, and the API groups that did not say which they have."""
+        groups = [each["preferredVersion"]["groupVersion"] for each in self.request("GET", "/apis")["groups"]]
+        kinds, failed = [], []
+        for version in ("v1", *groups):
+            try:
+                resources = self.request("GET", f"/apis/{version}" if "/" in version else "/api/v1")["resources"]
+            except ApiError:
+                failed.append(version)
+                continue
+            for each in resources:
+                if each["namespaced"] and "/" not in each["name"] and {"list", "create"} <= set(each["verbs"]):
+                    kinds.append(Kind(version.rpartition("/")[0], each["kind"]))
+                    self._resources.setdefault(kinds[-1], Resource(version, each["name"], True))
+        return kinds, failed
+
     def whoami(self) -> str:
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
         answer = self.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=review)
@@ -182,6 +201,10 @@ class Kube(Transport):
             # The version that we knew may have been retired. That must not read as "no such object".
             self._resources.pop(kind, None)
             return self.request(method, self.resource(kind).path(namespace, name) + suffix, **kw)
+
+    def _resource_of(self, obj: Json) -> Resource:
+        """An object has to be sent to the API version that it is written in, which need not be the preferred one."""
+        return dataclasses.replace(self.resource(Kind.of(obj)), api_version=obj["apiVersion"])
 
     def _discover(self, kind: Kind) -> Resource:
         try:

@@ -43,6 +43,7 @@ spec:
                 target: {type: string, description: "What the operation changes things to, such as a new release name."}
                 fix: {type: string, description: How to get what was probably meant without the loss.}
                 managerSpec: {type: string, description: "A hash of the manager's spec, where an edit to it ends the Hold."}
+                automatic: {type: boolean, description: "Under protect: undo, helmhold approves it after the snapshot."}
                 approvalSeconds: {type: integer, description: How long an approval lasts unless it names its own end.}
                 round: {type: integer, default: 1, description: Goes up when a new attempt reopens the Hold.}
                 release: &release
@@ -111,6 +112,12 @@ spec:
                           tie:
                             description: Why it is the release's data. One of listed, templated, owned, served, mounted and left.
                             type: string
+                          release:
+                            description: Whose data it is, where the Hold is about several releases.
+                            type: object
+                            properties:
+                              name: {type: string, description: The release's name.}
+                              storageNamespace: {type: string, description: The namespace of its Helm records.}
                     unreadable: {type: array, items: {type: string}, description: Releases whose record cannot be read.}
                     deleteHooks: {type: array, items: {type: string}, description: The delete hooks that would run.}
                     otherObjects: {type: integer, description: How many objects without data would be deleted.}
@@ -151,7 +158,7 @@ spec:
                     answer: {type: string, enum: [approve, reject, resume, hand-over], description: What was decided.}
                     by: {type: string, minLength: 1, description: Who decided. It must be the caller's own user name.}
                     at: {type: string, format: date-time, description: When it was decided.}
-                    via: {type: string, default: kubectl, description: "Where it was given: cli, slack or kubectl."}
+                    via: {type: string, default: kubectl, description: "Where it was given: cli, slack, kubectl or policy."}
                     reason: {type: string, maxLength: 2000, description: "Why, for the audit log."}
                     round: {type: integer, default: 1, description: The round that it answers.}
                     until: {type: string, format: date-time, description: When an approval ends.}
@@ -170,6 +177,9 @@ spec:
                 snapshot: {type: string, description: The id of the first release's verified snapshot.}
                 otherSnapshots: {type: array, items: {type: string}, description: Those of the other releases.}
                 snapshotOf: {type: string, description: A hash of the records that the snapshots were taken of.}
+                unsaved: {type: array, items: {type: string}, description: The kinds that the snapshots could not read.}
+                refreshed: {type: boolean, description: The snapshots were taken again after the approval.}
+                keepSeconds: {type: integer, description: How long volumes are kept after their claims are deleted.}
                 snapshotError: {type: string, description: Why there is no snapshot.}
                 inspectedAt:
                   description: The last look for objects that a refused uninstall took anyway.

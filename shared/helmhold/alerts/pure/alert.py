@@ -1,17 +1,18 @@
 """What an alert says, whatever shows it. The text is plain; each medium escapes it in its own way."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from helmhold.guard.pure.answers import available_answers, cause_persists, pauses_manager, why_unrecognised
+from helmhold.guard.pure.reversibility import irreversible, is_served_volumes
 from helmhold.managers.retries import is_controller
 from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, HoldSpec, Pause, State
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
 from helmhold.model.quantities import quantity, quantity_bytes
-from helmhold.model.stakes import EVERY, DataObject, Fate
-from helmhold.model.text import counted, listed
+from helmhold.model.stakes import EVERY, DataObject, Fate, Harm
+from helmhold.model.text import counted, listed, rough_duration
 
 NO_VOLUME_DATA = "Volume data is not backed up."
 _MAX_DATA_LINES = 12
@@ -45,6 +46,7 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         ("Unchecked", _unchecked_line(hold)),
         ("Pause", _pause_line(hold)),
         ("Snapshot", _snapshot_line(hold)),
+        ("Undo", undo_outlook(hold) if Answer.APPROVE in available_answers(hold, now) else _undo_command(hold)),
         *(("Repaired", repair) for repair in status.repairs),
         ("Blocked", why_unrecognised(hold) if hold.unrecognised else status.blocked or ""),
         ("Fix", spec.fix if hold.is_open(now) else ""),
@@ -126,6 +128,31 @@ def consequence(hold: Hold, answer: Answer) -> str:
             return "Unpause to fix forward"
         case Answer.HAND_OVER:
             return f"Remove the {spec.managers[0].kind}, keep the release"
+
+
+def undo_outlook(hold: Hold) -> str:
+    """What a person must know before approving. It is empty until remediate has looked up the policy."""
+    spec, status = hold.spec, hold.status
+    if status.keep_seconds is None or spec.operation == Operation.HAND_OVER:
+        return ""
+    keep = timedelta(seconds=status.keep_seconds)
+    lost = irreversible(spec, spec.all_stakes, keep)
+    lost += [f"the objects that helmhold may not read ({listed(status.unsaved, 3)})"] if status.unsaved else []
+    gaps = f" Cannot come back: {'; '.join(lost)}." if lost else ""
+    has_volumes = any(item.harm == Harm.WIPED and item.reclaim_policy for item in spec.all_stakes.data)
+    if spec.operation == Operation.UPDATE or not (status.snapshot or (keep and has_volumes)):
+        return f"This cannot be undone.{gaps}"
+    if not keep:
+        return f"Only the objects can be brought back.{gaps}"
+    until = f"{hold.opened_at + keep:%Y-%m-%d %H:%M} UTC"
+    return f"It can be undone for {rough_duration(keep)} after the deletion, so at least until {until}.{gaps}"
+
+
+def _undo_command(hold: Hold) -> str:
+    spec, ended = hold.spec, hold.status.outcome
+    has_claims = hold.status.keep_seconds and any(item.volume for item in spec.all_stakes.data)
+    can_undo = spec.operation != Operation.UPDATE and (hold.status.snapshot or has_claims)
+    return f"If this was a mistake: helmhold undo {hold.id}" if ended and ended.state == State.DONE and can_undo else ""
 
 
 def stakes_lines(case: Case) -> list[str]:
@@ -221,7 +248,7 @@ def _pause_line(hold: Hold) -> str:
 def _snapshot_line(hold: Hold) -> str:
     status = hold.status
     if status.snapshot:
-        found = f"{listed([status.snapshot, *status.other_snapshots])}, verified: Helm history only."
+        found = f"{listed([status.snapshot, *status.other_snapshots])}, verified: Helm history, Secrets and objects."
     elif status.snapshot_error:
         found = f"FAILED ({status.snapshot_error}). Approval waits for it, or needs --without-snapshot."
     elif hold.needs_snapshot:
@@ -274,7 +301,7 @@ def _deletions(spec: HoldSpec) -> str:
 
 
 def _group_line(item: DataObject) -> str:
-    if item.key.group_kind == VOLUME:
+    if is_served_volumes(item):
         driver = item.key.name.rpartition(" ")[2]
         volumes = counted(item.instances or 0, "volume")
         return f"{volumes} of the CSI driver {driver} ({item.size}; cut off: the driver goes)"

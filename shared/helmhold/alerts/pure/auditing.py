@@ -1,15 +1,17 @@
 """What an event adds to the audit log."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from helmhold.model.audit import Action, AuditEntry
 from helmhold.model.base import digest, hour_of
 from helmhold.model.case import Case
-from helmhold.model.events import AnswerDeclined, Event, HoldReport, Passed, SwitchChanged
+from helmhold.model.events import AnswerDeclined, Event, HoldReport, Passed, SwitchChanged, VolumeReport
 from helmhold.model.hold import Hold
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.names import BYPASS
+from helmhold.model.text import rough_duration
 
 
 def audit_entries(event: Event) -> list[AuditEntry]:
@@ -31,9 +33,36 @@ def audit_entries(event: Event) -> list[AuditEntry]:
                 hold=answered.hold,
             )
             return [entry]
+        case VolumeReport(kept=kept):
+            return volume_entries(event.cluster, kept)
         case SwitchChanged() as change:
             return [_of_switch(event.cluster, change)]
     return []
+
+
+def volume_entries(cluster: str, kept: KeptVolume) -> list[AuditEntry]:
+    """The keep is entered once the claim is really gone, because until then its delete may still fail."""
+    what = f"volume {kept.volume} ({kept.size}) of claim {kept.claim.path}"
+    happenings: list[tuple[str, datetime, str | None, str]] = []
+    if kept.until:
+        span = rough_duration(timedelta(seconds=kept.seconds))
+        happenings.append((Action.KEEP, kept.kept_at, kept.by, f"{what} is kept for {span}"))
+    if kept.ending:
+        happenings.append((kept.ending.action, kept.ending.at, kept.ending.by, f"{what} is freed"))
+    return [
+        AuditEntry(
+            id=digest(action, kept.volume, kept.claim.uid),
+            at=at,
+            cluster=cluster,
+            action=action,
+            message=message,
+            by=by,
+            namespace=kept.release_namespace or kept.claim.namespace,
+            release=kept.release.name if kept.release else None,
+            hold=kept.hold,
+        )
+        for action, at, by, message in happenings
+    ]
 
 
 def _of_hold(hold: Hold) -> Iterator[AuditEntry]:

@@ -17,7 +17,7 @@ from helmhold.model.text import counted, rough_duration
 
 _FIRST = ("At stake", "Who", "What")
 # How many different lines of each kind a message about many things shows.
-_SHARED_FACTS = {"At stake": 5, "Who": 2, "What": 1, "Last seen": 1, "Fix": 1, "Blocked": 1, "Answer": 2}
+_SHARED_FACTS = {"At stake": 5, "Who": 2, "What": 1, "Last seen": 1, "Fix": 1, "Undo": 1, "Blocked": 1, "Answer": 2}
 # The safe answers come first, where a thumb lands.
 _BUTTON_ORDER = (Answer.REJECT, Answer.RESUME, Answer.HAND_OVER, Answer.APPROVE)
 _MIXED_LABELS = {
@@ -128,7 +128,7 @@ def _shared_facts(rows: Sequence[AlertUpdate]) -> list[str]:
     lines = [f"At stake: {counted(total, 'data object')} in all"] if total and len(rows) > 1 else []
     for label, limit in _SHARED_FACTS.items():
         texts = list(dict.fromkeys(text for row in rows for name, text in row.alert.facts if name == label))
-        shown = [f"{label}: {clip(text, 400 if label == 'Fix' else 150)}" for text in texts[:limit]]
+        shown = [f"{label}: {clip(text, 400 if label in ('Fix', 'Undo') else 150)}" for text in texts[:limit]]
         if len(texts) > limit:
             shown[-1] += f" (and {len(texts) - limit} more)"
         lines += shown
@@ -158,12 +158,17 @@ def _warning(rows: Sequence[AlertUpdate], answer: Answer) -> str:
         return f"{_title(rows)}. {note or 'Nothing will manage what is kept.'}"
     total = sum(row.data_objects for row in rows)
     loss = f"{counted(total, 'data object')} at stake. " if total else ""
-    return f"{_title(rows)}. {loss}This cannot be undone. {NO_VOLUME_DATA}"
+    outlooks = {row.question.undo for row in rows if row.question}
+    if not all(outlooks):
+        return f"{_title(rows)}. {loss}This cannot be undone. {NO_VOLUME_DATA}"
+    # The dialog takes 300 characters, and what cannot come back matters more than the title above it.
+    outlook = outlooks.pop() if len(outlooks) == 1 else "What can be undone differs; `helmhold show` says it for each."
+    return f"{outlook} {_title(rows)}. {loss}"
 
 
 def _footer(rows: Sequence[AlertUpdate]) -> list[Json]:
     # Apart from the facts, so that no cut to fit can take it away.
-    lines = [f"Snapshots hold Helm history only. {NO_VOLUME_DATA}"] if rows[0].subject else []
+    lines = [f"Snapshots hold Helm history and objects. {NO_VOLUME_DATA}"] if rows[0].subject else []
     if holds := [row.question.hold for row in rows if row.question]:
         lines.append(f"In a terminal: helmhold show {holds[0]}" if len(holds) == 1 else "One by one: helmhold holds")
     return [blocks.footer(lines)] if lines else []

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name
+from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name, undo_outlook
 from helmhold.guard.pure.answers import objection
 from helmhold.managers.retries import is_controller
 from helmhold.model.base import Model, digest
@@ -27,6 +27,8 @@ class Question(Model):
     # The alert's choices that the Hold would take now, with no override.
     answers: tuple[Answer, ...]
     hand_over_warning: str = ""
+    # Until when an approval can be undone, and what cannot come back.
+    undo: str = ""
 
 
 class AlertUpdate(Model):
@@ -55,6 +57,8 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     spec, state, ended, decision = hold.spec, hold.state(now), hold.status.outcome, hold.decision
     asked_for = spec.operation in (Operation.PLANNED, Operation.HAND_OVER)
     if (state == State.SECURING and not hold.status.blocked) or (asked_for and hold.answer is None):
+        return None
+    if hold.asks_nobody and not hold.status.blocked:
         return None
     # While a burst of deletes is still arriving, each alert would be out of date at once. A tick reports it again.
     if len(spec.joined or ()) > 1 and not hold.answer and now - last_joined(hold) < _BURST_SETTLES:
@@ -89,6 +93,7 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
             opened=hold.opened_at,
             answers=answers,
             hand_over_warning=spec.manager_notes.hand_over,
+            undo=undo_outlook(hold),
         ),
         needs_person=state in (State.SECURING, State.WAITING),
         old=now - settled_at > DAY,

@@ -8,18 +8,20 @@ from typing import Annotated
 import typer
 import yaml
 
+from helmhold.cli.audit import add_to_audit_log
 from helmhold.cli.options import Cluster, Context, Format, KeyFile, Output, StoreLocation, Yes
 from helmhold.cli.output import confirm, print_json, say, warn
 from helmhold.cli.snapshots.listing import snapshot_json
 from helmhold.managers import MANAGERS
 from helmhold.model.audit import Action, AuditEntry
 from helmhold.model.base import Json, digest, labels_of, utc_now
-from helmhold.model.errors import BadInput, HelmholdError, Refused
+from helmhold.model.errors import BadInput, Refused
 from helmhold.model.keys import Kind
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
 from helmhold.model.text import listed
-from helmhold.recovery.restore import Restoration, as_new, carry_out_restore, prepare_restore
+from helmhold.recovery.pure.restoring import as_new
+from helmhold.recovery.restore import Restoration, carry_out_restore, prepare_restore
 from helmhold.settings import Settings, load_settings
 from helmhold.wiring import clusters, parts
 
@@ -43,7 +45,7 @@ def restore(
     context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Put a release's Helm history back, so that `helm upgrade` works. Volume data is not restored."""
+    """Put a release's Helm history back, so that `helm upgrade` works. For claims and their data, use `undo`."""
     settings = load_settings(context=context, cluster=cluster, store=store, key_file=key_file)
     kube = clusters.kube(settings)
     cluster = settings.cluster or parts.cluster_name(kube)
@@ -70,6 +72,8 @@ def restore(
         print_json(_restoration_json(name, restoration, dry_run))
     elif not plan.changes_nothing:
         following = f"Next: helm upgrade {name.release} CHART -n {name.storage_namespace}"
+        if restoration.undoable:
+            following = f"Next: helmhold undo {name.release} -n {name.storage_namespace}"
         say("Dry run: nothing was changed." if dry_run else f"Restored. {following}")
 
 
@@ -106,11 +110,7 @@ def _record_in_audit_log(settings: Settings, cluster: str, name: SnapshotName, u
         namespace=name.namespace,
         release=name.release,
     )
-    try:
-        parts.audit_log(settings).append(entry)
-    except HelmholdError as error:
-        # A read-only copy of the store is enough to restore from.
-        warn(f"The restore is not in the audit log: {error}")
+    add_to_audit_log(settings, [entry])
 
 
 def _print_plan(name: SnapshotName, restoration: Restoration) -> None:
@@ -125,6 +125,10 @@ def _print_plan(name: SnapshotName, restoration: Restoration) -> None:
         say("  The history is already there; nothing to do.")
     if restoration.missing_objects:
         say(f"Missing until the next upgrade creates them: {listed(restoration.missing_objects, 10)}")
+    if restoration.undoable:
+        say(f"These claims' volumes still exist: {listed(restoration.undoable, 10)}")
+        command = f"helmhold undo {name.release} -n {name.storage_namespace}"
+        say(f"An upgrade would create them empty. `{command}` binds them again.")
     say("Cannot be recovered:")
     for line in restoration.unrecoverable:
         say(f"  {line}")
@@ -157,5 +161,6 @@ def _restoration_json(name: SnapshotName, restoration: Restoration, dry_run: boo
         "repaired": _revisions(plan.rewrite),
         "replaced": _revisions(plan.remove),
         "missingObjects": restoration.missing_objects,
+        "undoable": restoration.undoable,
         "unrecoverable": restoration.unrecoverable,
     }

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from helmhold.guard.attempts.releases import attempt_with_cause, noting_unreadable, remote_attempt, strongest
+from helmhold.guard.attempts.releases import attempt_with_cause, noting_unreadable, remote_attempt
 from helmhold.guard.attempts.upgrades import is_fresh_leftover
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.causes import Cause, cause_of_manager_deletion, plain_manager_deletion
@@ -23,9 +23,20 @@ from helmhold.model.text import counted
 from helmhold.model.users import GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, SERVICE_ACCOUNT
 from helmhold.releases import stakes
 from helmhold.releases.data import defined_kind, has_living_controller, instances_in, release_data
-from helmhold.releases.owners import Owner, claim_of, is_copy, left_by, named_releases, owners_of, releases_in
+from helmhold.releases.owners import (
+    Owner,
+    claim_of,
+    is_copy,
+    is_labelled_always,
+    left_by,
+    named_releases,
+    owners_of,
+    protection_of_claim,
+    release_that_left,
+    releases_in,
+)
 from helmhold.releases.pure.fates import Removal
-from helmhold.releases.pure.state import ReleaseState, protection_in
+from helmhold.releases.pure.state import ReleaseState, protection_in, strongest
 from helmhold.releases.pure.volumes import claim_named_by, is_reclaimed_after
 from helmhold.releases.reader import ClusterReader
 
@@ -185,19 +196,16 @@ def _data_parts(
 
 def _parts_without_owner(reader: ClusterReader, claim: Json, lost: Sequence[Json], user: str) -> list[Attempt]:
     """A claim that no installed release has is still protected if a Hold has listed it, or by its label."""
-    name = ObjectKey.of(claim).namespace
-    namespace, holds = reader.namespace(name), left_by(reader, claim)
-    labels = [labels_of(claim), labels_of(namespace)]
-    if not holds and next((each[PROTECT] for each in labels if PROTECT in each), None) != Protect.ALWAYS:
+    holds = left_by(reader, claim)
+    if not holds and not is_labelled_always(reader, claim):
         return []
     data = tuple(item.model_copy(update={"tie": Tie.LEFT if holds else None}) for item in stakes.describe(reader, lost))
-    release = next((each for hold in holds for each in hold.spec.releases if each.namespace == name), None)
+    release = release_that_left(claim, holds)
     history = reader.records.history(release.ref) if release and not release.remote else None
     if history and history.installed and not history.being_removed:
         return [_part(reader, reader.state(history), user, data)]
     gone = release.model_copy(update={"uninstalled": True, "manager": None}) if release else None
-    protection = protection_in(reader.policy, reader.cluster.name, name, labels[:1], [namespace])
-    return [Attempt(_case(reader, user, gone, Stakes(data=data)), protection)]
+    return [Attempt(_case(reader, user, gone, Stakes(data=data)), protection_of_claim(reader, claim))]
 
 
 def _unowned_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt | None:
@@ -245,7 +253,7 @@ def _as_deletion(
     chosen = sorted(counting or parts, key=_naming_order)
     distinct = {(r.ref, r.remote, r.remote and r.manager): r for part in reversed(chosen) for r in part.case.releases}
     releases = sorted(distinct.values(), key=_release_order)
-    total = Stakes.total([more or Stakes(), *(part.case.stakes for part in chosen)])
+    total = Stakes.total([more or Stakes(), *(_attributed(part.case, len(releases)) for part in chosen)])
     case = chosen[0].case.model_copy(
         update={
             "rule": rule,
@@ -273,3 +281,11 @@ def _naming_order(part: Attempt) -> tuple[object, ...]:
 def _release_order(release: Release) -> tuple[bool, bool, str]:
     """The Hold is named after the first release, so one with records in this cluster comes first."""
     return bool(release.uninstalled), bool(release.remote), str(release.ref)
+
+
+def _attributed(case: Case, releases: int) -> Stakes:
+    """`undo` and `purge` go by release, and once the records are gone only the Hold knows whose claim is whose."""
+    if releases < 2 or not case.release:
+        return case.stakes
+    data = tuple(item.model_copy(update={"release": case.release.ref}) for item in case.stakes.data)
+    return case.stakes.model_copy(update={"data": data})

@@ -1,6 +1,6 @@
 """Describes what Helm or a manager is about to do to a release."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.causes import Cause, cause_of_uninstall
@@ -10,7 +10,6 @@ from helmhold.model.base import Json, is_terminating
 from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.contents import Contents
 from helmhold.model.history import History
-from helmhold.model.policy import Mode, Protect, Protection
 from helmhold.model.stakes import Stakes
 from helmhold.releases import stakes
 from helmhold.releases.pure.state import ReleaseState
@@ -111,9 +110,3 @@ def remote_release(managed: Managed, installed: Installed) -> Release:
         manager=managed.ref,
         remote=installed.remote,
     )
-
-
-def strongest(protections: Sequence[Protection]) -> Protection:
-    """For an operation that takes several releases at once."""
-    rank = {Protect.NEVER: 0, Protect.DEFAULT: 1, Protect.ALWAYS: 2}
-    return max(protections, key=lambda p: (p.protect != Protect.NEVER, p.mode == Mode.ENFORCE, rank[p.protect]))

@@ -1,29 +1,39 @@
 """One admission request on its way through the gate: gather the facts, decide, and reply."""
 
 import logging
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import jsonpatch
 
 from helmhold.adapters.holds import Holds
+from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.adapters.queues import Publish
 from helmhold.guard.gate.gather import LiveFacts
+from helmhold.guard.gate.keeping import keeper_of
 from helmhold.guard.pure import rules
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
+from helmhold.guard.pure.facts import RequestType
 from helmhold.guard.pure.refusals import later_refusal, refusal
 from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ruling
 from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
-from helmhold.model.base import Json
+from helmhold.model.base import Json, utc_now
 from helmhold.model.case import Case
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event, Passed
 from helmhold.model.hold import Refusal
+from helmhold.model.keys import CLAIM, Kind
 from helmhold.model.patches import apply_merge_patch
+from helmhold.model.policy import Mode
 from helmhold.model.record import RecordHead
+from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
 log = logging.getLogger(__name__)
 
+# Leaves time within the webhook's timeout to decide again.
+_SNAPSHOT_SECONDS = GATE_TIMEOUT_SECONDS - 4
 PROBE_ANSWER = "helmhold: the probe reached the gate; mode="
 
 
@@ -37,7 +47,23 @@ class Review:
     def answer(self, after_refusal: bool = False) -> Reply:
         facts = LiveFacts(self.reader, self.request, after_refusal)
         ruling = rules.decide(facts)
-        return replace(self._reply(ruling, facts), rule=ruling.rule)
+        reply = self._reply(ruling, facts)
+        if isinstance(ruling, OpenHold) and ruling.case.automatic:
+            reply = self._once_approved(reply)
+        return replace(reply, rule=ruling.rule)
+
+    def _once_approved(self, refused: Reply) -> Reply:
+        """Remediate takes the snapshot and approves. If it cannot do so in time, the refusal stands."""
+        if self.request.dry_run:
+            return ADMIT
+        deadline = time.monotonic() + _SNAPSHOT_SECONDS
+        while (hold := self.holds.get(refused.hold or "")) and hold.asks_nobody and time.monotonic() < deadline:
+            if hold.approves(utc_now()):
+                self.reader = ClusterReader(self.reader.cluster)
+                facts = LiveFacts(self.reader, self.request)
+                return self._reply(rules.decide(facts), facts)
+            time.sleep(0.05)
+        return refused
 
     def _reply(self, ruling: Ruling, facts: LiveFacts) -> Reply:
         match ruling:
@@ -65,10 +91,20 @@ class Review:
             for hold in facts.refusing_holds:
                 if hold.spec.stakes.ungated and not hold.approves(facts.now):
                     self.holds.end_refusal(hold, if_unchanged=False)
+        if facts.type == RequestType.OBJECT_DELETE and Kind.of(self.request.obj) == CLAIM and not self.request.dry_run:
+            self._keep_volume([each for _, found in ruling.passed for each in found.approvals])
         warnings = list(ruling.warnings)
         for attempt, found in ruling.passed:
             warnings += self.let_pass(attempt, found).warnings
         return self.patched(ruling.patch, *warnings) if ruling.patch else Reply(warnings=tuple(warnings))
+
+    def _keep_volume(self, approvals: Sequence[str]) -> None:
+        """If this fails, so does the delete, because the object webhook fails closed."""
+        claim = self.request.obj
+        if self.reader.policy.mode == Mode.ENFORCE and (
+            keeper := keeper_of(self.reader, claim, self.request.user, approvals)
+        ):
+            KeptVolumes(self.reader.kube).keep(claim, keeper)
 
     def hold(self, case: Case, mark: RecordHead | None = None) -> Reply:
         if self.request.dry_run:

@@ -6,7 +6,7 @@ from helmhold.managers import MANAGERS
 from helmhold.model.base import annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.errors import BadInput
-from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, WarningSeen
+from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, VolumeChanged, WarningSeen
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import PAUSED
 from helmhold.model.record import Status
@@ -26,6 +26,8 @@ def classify(event: Event) -> list[Event]:
             release = hold.spec.release.ref if hold.spec.release else None
             manager = next((ref.key for ref in hold.spec.managers), None)
             findings = [Finding(message="the Hold changed", hold=hold.id, release=release, manager=manager)]
+        case VolumeChanged(volume=volume):
+            findings = [Finding(message="a kept volume changed", volume=volume)]
         case WarningSeen(about=about, reason=reason) if about.group_kind in MANAGERS:
             findings = [Finding(message=f"{about} reports {reason}", manager=about)]
         case _:

@@ -35,8 +35,10 @@ class HoldFacts:
     also_deleted: Sequence[Json] = ()
     # The UIDs of the objects whose deletion was a prune, and which are back in Git.
     wanted_again: Collection[str] = ()
-    # Whether the caller can take the step that looks for what is missing.
+    # Whether the caller can take the steps that read the release's live objects.
     can_inspect: bool = False
+    # How long the volumes of its releases are kept.
+    keep: timedelta | None = None
 
     @property
     def undeleted(self) -> list[Json]:

@@ -14,9 +14,11 @@ from helmhold.guard.pure.approvals import approvals_for, still_refusing
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
 from helmhold.guard.pure.causes import reaches_its_purge
 from helmhold.guard.pure.facts import Facts, RequestType
+from helmhold.guard.pure.reversibility import irreversible
 from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ruling
 from helmhold.managers.base import disown_pause_patch, object_ref
 from helmhold.model.base import Json
+from helmhold.model.case import Case
 from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind
 from helmhold.model.names import ADMITTED, FIELD_MANAGER
@@ -87,7 +89,8 @@ def our_pause_stays(facts: Facts) -> Ruling | None:
 def risky_change(facts: Facts) -> Ruling | None:
     """A write that would make the manager uninstall is stored with the pause already set."""
     for attempt in facts.risk_attempts:
-        if judge(facts, attempt).action == Action.HOLD and not was_resumed(facts.hold_of(attempt.case)):
+        needs_person = judge(facts, attempt).action == Action.HOLD and not _is_undoable(attempt)
+        if needs_person and not was_resumed(facts.hold_of(attempt.case)):
             return pausing.pause(facts.managed, attempt.case, facts.request)
     return None
 
@@ -138,7 +141,8 @@ def uninstall_begins(facts: Facts) -> Ruling | None:
         return None
     found = judge(facts, attempt)
     if found.action == Action.HOLD:
-        return OpenHold(attempt.case, facts.head.model_copy(update={"uid": history.newest.uid}), rule=found.rule)
+        mark = facts.head.model_copy(update={"uid": history.newest.uid})
+        return OpenHold(case_to_hold(attempt), mark, rule=found.rule)
     # The mark overwrites the status that this verdict rests on, so the object webhooks could not reach it again.
     note = None if attempt.protection.mode == Mode.OBSERVE else _note(found.approvals)
     overtakes = bool(attempt.case.stakes.ungated)
@@ -265,8 +269,10 @@ def destroys_data(facts: Facts) -> Ruling | None:
 def ruling_on(facts: Facts, attempt: Attempt) -> Ruling:
     found = judge(facts, attempt)
     if found.action == Action.HOLD:
-        return OpenHold(attempt.case, rule=found.rule)
-    return Admit(passed=((attempt, found),), rule=found.rule)
+        return OpenHold(case_to_hold(attempt), rule=found.rule)
+    # The audit log has the approved uninstall, and need not list each of its claims again.
+    is_its_step = found.approvals and any(release.uninstalled for release in attempt.case.releases)
+    return Admit(passed=() if is_its_step else ((attempt, found),), rule=found.rule)
 
 
 def judge(facts: Facts, attempt: Attempt) -> Verdict:
@@ -281,7 +287,17 @@ def verdict(attempt: Attempt, holds: Sequence[Hold], now: datetime) -> Verdict:
         return Verdict(Action.ADMIT, f"approved in Hold {', '.join(ids)}", ids, "approved")
     if attempt.protection.mode == Mode.OBSERVE:
         return Verdict(Action.REPORT, "observe mode", rule="observe-mode")
-    return Verdict(Action.HOLD, attempt.case.message, rule="needs-approval")
+    return Verdict(Action.HOLD, attempt.case.message, rule="undoable" if _is_undoable(attempt) else "needs-approval")
+
+
+def case_to_hold(attempt: Attempt) -> Case:
+    """What can be undone gets a Hold too, for the sake of its snapshot, but one that helmhold approves itself."""
+    return attempt.case.model_copy(update={"automatic": True}) if _is_undoable(attempt) else attempt.case
+
+
+def _is_undoable(attempt: Attempt) -> bool:
+    case, protection = attempt.case, attempt.protection
+    return protection.protect == Protect.UNDO and not irreversible(case, case.stakes, protection.keep_volumes_for)
 
 
 def exempt(attempt: Attempt) -> Verdict | None:

@@ -18,6 +18,8 @@ from helmhold.model.hold import REFUSAL_WINDOW, Answer, Hold, Pause
 INSPECT_FOR = timedelta(minutes=2)
 # An uninstall that has begun may run this long past the end of its approval.
 STUCK_AFTER = timedelta(hours=1)
+# The gate holds a request open for an automatic approval, and that request makes the delete itself.
+_GATE_STILL_WAITS = timedelta(seconds=10)
 KEEP_SETTLED_HOLDS = timedelta(days=30)
 
 
@@ -45,6 +47,16 @@ class RepairMark:
 
 @dataclass(frozen=True)
 class TakeSnapshot:
+    pass
+
+
+@dataclass(frozen=True)
+class RefreshSnapshot:
+    """Take the snapshot once more, as the last thing before an approved operation is let go."""
+
+
+@dataclass(frozen=True)
+class ApproveByPolicy:
     pass
 
 
@@ -77,7 +89,7 @@ class Forget:
 
 Step = (
     Record | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
-    | Inspect | CarryOut | Patch | Delete | EndRefusal | Forget
+    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Patch | Delete | EndRefusal | Forget
 )  # fmt: skip
 
 
@@ -95,6 +107,7 @@ def next_step(
     if not hold.closed and (ending := outcome(hold, facts, now)):
         return Record({"outcome": ending, "blocked": None})
     wanted = [
+        *_refreshing_steps(hold, facts, now),
         *_pause_steps(hold, facts, now),
         *_securing_steps(hold, facts, now),
         *_answer_steps(hold, facts, now),
@@ -112,6 +125,7 @@ def next_step(
         blocked=blocked,
         state=after.state(now),
         opened_at=hold.opened_at,
+        keep_seconds=hold.status.keep_seconds if facts.keep is None else int(facts.keep.total_seconds()),
         conditions=conditions_of(after, now),
     )
 
@@ -119,7 +133,7 @@ def next_step(
 def wants_pause(hold: Hold, others: list[Hold], now: datetime) -> bool:
     if hold.unrecognised:
         return not hold.closed and hold.status.pause == Pause.OURS
-    if hold.closed or not pauses_manager(hold):
+    if hold.closed or hold.asks_nobody or not pauses_manager(hold):
         return False
     if hold.answer == Answer.HAND_OVER:
         return True
@@ -176,6 +190,10 @@ def _delete_is_due(hold: Hold, facts: HoldFacts, now: datetime) -> bool:
     return bool(_due_deletes(hold, facts, now))
 
 
+def _no_delete_has_begun(hold: Hold, facts: HoldFacts, now: datetime) -> bool:
+    return 0 < len(_due_deletes(hold, facts, now)) == len(hold.spec.deletions)
+
+
 def _due_deletes(hold: Hold, facts: HoldFacts, now: datetime) -> list[ObjectRef]:
     if not hold.approves(now) or hold.spec.operation != Operation.DELETE:
         return []
@@ -193,6 +211,16 @@ def _pause_status(hold: Hold, facts: HoldFacts, now: datetime) -> Pause:
     return Pause.LIFTED if hold.status.pause in (Pause.OURS, Pause.LIFTED) else Pause.NOT_NEEDED
 
 
+def _refreshing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
+    status = hold.status
+    waited = hold.approves(now) and not hold.asks_nobody and hold.spec.operation != Operation.PLANNED
+    has_not_begun = facts.records_state == status.snapshot_of and (
+        not hold.spec.deleted or _no_delete_has_begun(hold, facts, now)
+    )
+    is_due = facts.can_inspect and waited and has_not_begun and status.snapshot and not status.refreshed
+    return [RefreshSnapshot()] if is_due else []
+
+
 def _securing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     history, refusal, status = facts.history, hold.spec.last_refusal, hold.status
     if history and history.being_removed:
@@ -204,10 +232,10 @@ def _securing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
         if hold.refuses(now) and (status.inspected_at or refusal.at) < refusal.at + INSPECT_FOR:
             steps.append(PutBackUngated(history))
     # Once an answer has let the operation start, its half-removed records are not worth keeping.
-    still_whole = hold.answer != Answer.APPROVE or _delete_is_due(hold, facts, now)
+    still_whole = hold.answer != Answer.APPROVE or _no_delete_has_begun(hold, facts, now)
     if hold.is_open(now) and still_whole and facts.records_state not in (None, status.snapshot_of):
         steps.append(TakeSnapshot())
-    if facts.can_inspect and not hold.closed and hold.answer not in (Answer.APPROVE, Answer.HAND_OVER):
+    if facts.can_inspect and not (hold.closed or hold.asks_nobody or hold.answer in (Answer.APPROVE, Answer.HAND_OVER)):
         steps.append(Inspect())
     return steps
 
@@ -220,6 +248,10 @@ def _is_taken_back(hold: Hold, now: datetime) -> bool:
 
 def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wait]:
     if hold.closed:
+        return []
+    if hold.asks_nobody and not hold.answer:
+        return [ApproveByPolicy()] if facts.records_state == hold.status.snapshot_of else []
+    if hold.asks_nobody and hold.decision and now - hold.decision.at < _GATE_STILL_WAITS:
         return []
     if due := _due_deletes(hold, facts, now):
         orphaned = [m for m in facts.managers if m.paused_by_us and m.manager.pause_skips_uninstall]

@@ -13,9 +13,11 @@ from helmhold.model.case import Rule
 from helmhold.model.errors import Refused
 from helmhold.model.events import AnswerDeclined, Answered, Event, Finding, HoldReport, Payload
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.policy import Mode
 from helmhold.recovery.pure.retention import Retention
 from helmhold.recovery.snapshots import Snapshots
 from helmhold.recovery.snapshotting import Snapshotter
+from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.reader import GuardedCluster
 
 log = logging.getLogger(__name__)
@@ -46,6 +48,10 @@ class Remediator:
     def _act_on(self, finding: Finding) -> Iterator[Payload]:
         if finding.rule == Rule.SUBCHART_TOGGLED and finding.manager:
             yield from self._subcharts.ahead(finding.manager)
+            return
+        if finding.volume:
+            if self._cluster.policy.mode == Mode.ENFORCE:
+                KeptVolumes(self._cluster.kube).advance(finding.volume)
             return
         if finding.rule:
             log.info("remediate: %s: %s", finding.rule, finding.message)

@@ -1,6 +1,7 @@
 """Reads what the cluster says now about the things that a Hold names."""
 
 import contextlib
+from collections.abc import Sequence
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
@@ -8,12 +9,13 @@ from helmhold.guard.pure.outcomes import HoldFacts
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.model.base import Json, digest, is_terminating, labels_of
+from helmhold.model.bursts import home_of
 from helmhold.model.case import ObjectRef, Release
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
-from helmhold.model.policy import Mode, Protect
+from helmhold.model.policy import Mode, Protect, Protection
 from helmhold.recovery.snapshotting import records_state
 from helmhold.releases.pure.state import protection_in
 from helmhold.releases.reader import ClusterReader
@@ -27,10 +29,13 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     undeleted = reader.incarnations(spec.deletions)
     histories = [history_of(reader, release) for release in spec.local_releases]
     history = next(iter(histories), None)
+    protections = [] if hold.closed else _protections(reader, hold, histories, managers)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
     return HoldFacts(
         history=history,
-        records_state=digest([records_state(each) for each in histories if each]) if any(histories) else None,
+        records_state=digest([records_state(each) for each in histories if each], *sorted(spec.joined or ()))
+        if any(histories)
+        else None,
         managers=managers,
         hand_over_related=reader.existing(handing_over.manager.hand_over_related(handing_over.obj))
         if handing_over
@@ -41,8 +46,9 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
             ref.uid for ref, obj in undeleted.items() if not hold.closed and _is_wanted_again(reader, hold, obj)
         ],
         can_inspect=True,
+        keep=min(each.keep_volumes_for for each in protections) if protections else None,
         siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
-        unprotected=None if hold.closed else _unprotected(reader, hold, history, managers),
+        unprotected=_unprotected(protections[0]) if spec.release and len(protections) == 1 else None,
     )
 
 
@@ -74,15 +80,25 @@ def history_of(reader: ClusterReader, release: Release) -> History | None:
     return history if reader.record(history.running).first_deployed == release.installed_at else None
 
 
-def _unprotected(reader: ClusterReader, hold: Hold, history: History | None, managers: list[Managed]) -> str | None:
-    release = hold.spec.release
-    if not release or len(hold.spec.releases) > 1:
-        return None
-    own = [managed for managed in managers if managed.ref == release.manager]
-    labels = [*(labels_of(managed.obj) for managed in own), *([history.newest.labels] if history else [])]
-    local = [] if release.remote else [release.namespace, release.storage_namespace]
-    namespaces = [reader.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
-    protection = protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces)
+def _protections(
+    reader: ClusterReader, hold: Hold, histories: Sequence[History | None], managers: Sequence[Managed]
+) -> list[Protection]:
+    records = {history.ref: [history.newest.labels] for history in histories if history}
+    found = []
+    for release in hold.spec.releases:
+        own = [managed for managed in managers if managed.ref == release.manager]
+        labels = [
+            *(labels_of(managed.obj) for managed in own),
+            *([] if release.remote else records.get(release.ref, [])),
+        ]
+        local = [] if release.remote else [release.namespace, release.storage_namespace]
+        namespaces = [reader.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
+        found.append(protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces))
+    home = home_of(hold.spec)
+    return found or [protection_in(reader.policy, reader.cluster.name, home, [], [reader.namespace(home)])]
+
+
+def _unprotected(protection: Protection) -> str | None:
     if protection.protect == Protect.NEVER:
         return f"the release is no longer protected, by {protection.source}"
     return "helmhold is now in observe mode" if protection.mode == Mode.OBSERVE else None

@@ -6,6 +6,7 @@ from typing import assert_never
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.kubernetes.errors import Held
+from helmhold.adapters.store import StoreError
 from helmhold.guard.pure import steps
 from helmhold.guard.pure.outcomes import HoldFacts
 from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers_of
@@ -15,11 +16,12 @@ from helmhold.managers.base import Delete, Patch
 from helmhold.model.case import ORPHANING
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History
-from helmhold.model.hold import Hold, Outcome, State
-from helmhold.model.keys import UNGATED_KINDS, ObjectKey
+from helmhold.model.hold import BY_POLICY, Answer, Decision, Hold, Outcome, State
+from helmhold.model.keys import NAMESPACE, UNGATED_KINDS, ObjectKey
 from helmhold.model.manifest import BrokenManifest
-from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
+from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE, PROTECT
 from helmhold.model.patches import merged
+from helmhold.model.policy import Protect
 from helmhold.model.record import with_status
 from helmhold.model.stakes import EVERY
 from helmhold.recovery.snapshotting import Snapshotter
@@ -91,7 +93,14 @@ class HoldLoop:
                 self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
                 log.info("remediate: lifted the pause of %s for Hold %s", managed.ref, hold.id)
             case steps.TakeSnapshot():
-                self._snapshot(hold, facts, reader)
+                self._record(hold, **self._snapshot(hold, facts, reader))
+            case steps.RefreshSnapshot():
+                self._refresh_snapshot(hold, facts, reader)
+            case steps.ApproveByPolicy():
+                approval = {"answer": Answer.APPROVE, "by": f"{PROTECT}={Protect.UNDO}", "via": BY_POLICY}
+                self._holds.decide(
+                    hold, Decision.model_validate(approval | {"at": reader.now, "round": hold.spec.round})
+                )
             case steps.RepairMark(history):
                 self._repair_mark(hold, history)
             case steps.PutBackUngated(history):
@@ -114,17 +123,39 @@ class HoldLoop:
     def _record(self, hold: Hold, **fields: object) -> None:
         self._holds.set_status(hold, hold.status.model_copy(update=fields))
 
-    def _snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
-        ids = [
-            self._snapshotter.take(history, [m for m in facts.managers if m.ref == release.manager]).id
-            for release in hold.spec.local_releases
+    def _snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> dict[str, object]:
+        """The fields of the status that name the new snapshots."""
+        spec = hold.spec
+        namespaces = [ref.name for ref in spec.deletions if ref.group_kind == NAMESPACE]
+        taken = [
+            self._snapshotter.take_noting_gaps(
+                history, [m for m in facts.managers if m.ref == release.manager], spec.all_stakes.data, namespaces
+            )
+            for release in spec.local_releases
             if (history := history_of(reader, release))
         ]
-        if not ids:
+        if not taken:
             raise Conflict(409, "the records went while they were being read")
-        log.info("remediate: snapshot %s of %s is verified", ids[0], hold.spec.subject)
-        fields = {"snapshot": ids[0], "other_snapshots": tuple(ids[1:]), "snapshot_of": facts.records_state}
-        self._record(hold, snapshot_error=None, **fields)
+        first, *others = (name.id for name, _ in taken)
+        log.info("remediate: snapshot %s of %s is verified", first, spec.subject)
+        return {
+            "snapshot": first,
+            "other_snapshots": tuple(others),
+            "snapshot_of": facts.records_state,
+            "snapshot_error": None,
+            "unsaved": tuple(sorted({kind for _, kinds in taken for kind in kinds})),
+        }
+
+    def _refresh_snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
+        try:
+            fields = self._snapshot(hold, facts, reader)
+        except StoreError as error:
+            log.warning("Hold %s keeps its earlier snapshot: %s", hold.id, error)
+            fields = {}
+        # The operation is approved, so it may have begun meanwhile. The earlier snapshot is then the whole one.
+        after = hold_facts(ClusterReader(self._cluster), self._holds, hold)
+        is_whole = after.records_state == facts.records_state and len(after.undeleted) == len(facts.undeleted)
+        self._record(hold, refreshed=True, **(fields if is_whole else {}))
 
     def _repair_mark(self, hold: Hold, history: History) -> None:
         record = self._kube.get(history.newest.key)

@@ -6,7 +6,7 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.registration import is_registered
 from helmhold.guard.attempts.releases import UNKNOWN_REQUESTER, risk_attempts
 from helmhold.guard.pure.attempt import Action
-from helmhold.guard.pure.rules import verdict
+from helmhold.guard.pure.rules import case_to_hold, verdict
 from helmhold.guard.pure.steps import pause_is_forgotten
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, disown_pause_patch
@@ -47,7 +47,7 @@ def open_holds_for_risks(reader: ClusterReader, holds: Holds, managed: Managed) 
     for attempt in risk_attempts(reader, managed, user):
         found = verdict(attempt, existing, reader.now)
         if found.action == Action.HOLD:
-            holds.open(attempt.case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts, refused=False)
+            holds.open(case_to_hold(attempt), Refusal(at=reader.now, by=user), reader.policy.approval_lasts, False)
         elif found.action == Action.REPORT:
             reports.append(Passed(case=attempt.case, reason=found.reason, would_hold=True))
     return reports

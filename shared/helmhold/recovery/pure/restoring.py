@@ -93,3 +93,10 @@ def _by_revision(records: Sequence[Json]) -> dict[int, Json]:
 
 def _status(record: Json) -> Status:
     return Status(labels_of(record).get("status", ""))
+
+
+def as_new(obj: Json) -> Json:
+    """Without what the API server assigned."""
+    kept = ("name", "namespace", "labels", "annotations")
+    metadata = {field: value for field, value in obj["metadata"].items() if field in kept}
+    return {field: value for field, value in obj.items() if field != "status"} | {"metadata": metadata}

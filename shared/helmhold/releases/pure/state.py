@@ -10,7 +10,7 @@ from helmhold.model.case import Release
 from helmhold.model.history import History
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS
-from helmhold.model.policy import Policy, Protect, Protection
+from helmhold.model.policy import Mode, Policy, Protect, Protection
 from helmhold.model.record import Record, Status
 
 
@@ -81,3 +81,9 @@ def protection_in(
         if labels_of(found).get(BYPASS) == "true":
             return Protection(protect=Protect.NEVER, source=f"the bypass on {ObjectKey.of(found)}")
     return policy.protection(cluster, namespace, [*labels, *map(labels_of, namespaces)])
+
+
+def strongest(protections: Sequence[Protection]) -> Protection:
+    """For an operation that takes several releases at once."""
+    rank = [Protect.NEVER, Protect.UNDO, Protect.DEFAULT, Protect.ALWAYS].index
+    return max(protections, key=lambda p: (p.protect != Protect.NEVER, p.mode == Mode.ENFORCE, rank(p.protect)))

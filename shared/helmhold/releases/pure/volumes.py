@@ -1,11 +1,18 @@
 """When Kubernetes reclaims a volume."""
 
 from helmhold.model.base import Json, dig, is_terminating
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CLAIM, ObjectKey
 
 
 def reclaim_policy(volume: Json | None) -> str | None:
     return dig(volume, "spec", "persistentVolumeReclaimPolicy") or None
+
+
+def own_reclaim_policy(volume: Json | None) -> str | None:
+    """The policy as its owner set it. Our own Retain only delays that."""
+    kept = KeptVolume.of(volume or {})
+    return kept.was if kept and reclaim_policy(volume) == "Retain" else reclaim_policy(volume)
 
 
 def claim_named_by(volume: Json) -> Json | None:

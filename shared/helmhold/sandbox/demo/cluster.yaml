@@ -17,13 +17,3 @@ spec:
 apiVersion: v1
 kind: Namespace
 metadata: {name: shop}
----
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: disk-1}
-spec:
-  accessModes: [ReadWriteOnce]
-  storageClassName: demo
-  capacity: {storage: 50Gi}
-  persistentVolumeReclaimPolicy: Delete
-  csi: {driver: demo.invalid, volumeHandle: disk-1}

@@ -9,7 +9,7 @@ from helmhold.model.case import Rule
 from helmhold.model.history import History
 from helmhold.model.keys import NAMESPACE, Kind, ObjectKey
 from helmhold.model.names import BYPASS, HELM_RESOURCE_POLICY, PROTECT
-from helmhold.model.policy import Protect
+from helmhold.model.policy import LABEL_VALUES, Protect
 from helmhold.model.record import Record, Status
 from helmhold.model.report import Severity
 from helmhold.model.text import rough_duration
@@ -69,9 +69,9 @@ def of_unmanaged(history: History, former_manager: Kind | None) -> Iterator[Weak
 
 
 def of_protect_label(labels: Mapping[str, str]) -> Iterator[Weakness]:
-    if labels.get(PROTECT, Protect.ALWAYS) not in (Protect.ALWAYS, Protect.NEVER):
+    if labels.get(PROTECT, Protect.ALWAYS) not in LABEL_VALUES:
         message = f"The label {PROTECT}={labels[PROTECT]} does nothing."
-        yield Weakness(Rule.INEFFECTIVE_PROTECTION, message, "Set it to always or never.")
+        yield Weakness(Rule.INEFFECTIVE_PROTECTION, message, "Set it to always, undo or never.")
 
 
 def of_namespace(namespace: Json) -> Iterator[Weakness]:

@@ -20,7 +20,9 @@ spec:
 apiVersion: v1
 kind: Secret
 metadata: {{- include "metadata" . }}
-stringData: {password: example}
+{{- $old := lookup "v1" "Secret" .Release.Namespace .Release.Name }}
+data:
+  password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | b64enc }}{{ end }}
 ---
 apiVersion: v1
 kind: Service

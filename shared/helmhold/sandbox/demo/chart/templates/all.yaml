@@ -3,13 +3,15 @@ kind: PersistentVolumeClaim
 metadata: {name: {{ .Release.Name }}-data}
 spec:
   accessModes: [ReadWriteOnce]
-  storageClassName: demo
+  storageClassName: sandbox
   resources: {requests: {storage: 50Gi}}
 ---
 apiVersion: v1
 kind: Secret
 metadata: {name: {{ .Release.Name }}-password}
-stringData: {password: only-for-the-demo}
+{{- $old := lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-password") }}
+data:
+  password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | b64enc }}{{ end }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,0 +1,65 @@
+"""A kept volume: one whose reclaim policy helmhold has set to Retain, so that its claim's deletion can be undone.
+
+All of its state is in one annotation on the volume, so it survives restarts and needs no store.
+"""
+
+import json
+from typing import Literal, Self
+
+from pydantic import AwareDatetime, ValidationError
+
+from helmhold.model.base import Json, Model, annotations_of, dig
+from helmhold.model.case import ObjectRef
+from helmhold.model.keys import ReleaseRef
+from helmhold.model.names import KEPT
+
+
+class Ending(Model):
+    # Action.EXPIRY or Action.PURGE.
+    action: str
+    at: AwareDatetime
+    by: str | None = None
+
+
+class KeptVolume(Model):
+    format: Literal[1] = 1
+    volume: str
+    size: str | None = None
+    # The reclaim policy to go back to.
+    was: str
+    claim: ObjectRef
+    # The release whose data it is, if any, and the namespace of that release's objects.
+    release: ReleaseRef | None = None
+    release_namespace: str | None = None
+    # The Hold that approved the deletion, and the user who made it.
+    hold: str | None = None
+    by: str
+    kept_at: AwareDatetime
+    seconds: int
+    # Set once the claim is really gone.
+    until: AwareDatetime | None = None
+    ending: Ending | None = None
+    # When `undo` reserved it for the claim that it is bringing back.
+    undoing_since: AwareDatetime | None = None
+    # `undo --replace` took its claim away, to make room for an older volume.
+    displaced: bool = False
+
+    @classmethod
+    def of(cls, volume: Json) -> Self | None:
+        """None also for an annotation that cannot be read, so that such a volume is never freed."""
+        try:
+            kept = cls.model_validate_json(annotations_of(volume).get(KEPT, ""))
+        except ValidationError:
+            return None
+        return kept if kept.volume == dig(volume, "metadata", "name") else None
+
+    def is_of(self, name: str, namespace: str) -> bool:
+        """A volume that belongs to no release goes by its claim's name."""
+        if not self.release:
+            return (self.claim.name, self.claim.namespace) == (name, namespace)
+        return self.release.name == name and namespace in (self.release.storage_namespace, self.release_namespace)
+
+    def annotating(self, **changes: object) -> Json:
+        """A merge patch that stores this with these changes."""
+        text = json.dumps(self.model_copy(update=changes).to_json())
+        return {"metadata": {"labels": {KEPT: "true"}, "annotations": {KEPT: text}}}

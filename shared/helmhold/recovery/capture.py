@@ -1,0 +1,128 @@
+"""Reads the live objects that a snapshot needs beside Helm's records, so that `undo` can bring them back."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from helmhold.adapters.kubernetes import ApiError
+from helmhold.managers import MANAGERS
+from helmhold.model.base import Json, annotations_of, dig, digest
+from helmhold.model.contents import Contents
+from helmhold.model.keys import CLAIM, CRD, NAMESPACE, SECRET, VOLUME, Kind, ObjectKey, ReleaseRef
+from helmhold.model.names import HELM_RELEASE_NAME
+from helmhold.model.record import RecordHead
+from helmhold.model.stakes import EVERY, DataObject, Fate, Tie
+from helmhold.releases.data import defined_kind, owners_of_claim, release_data
+from helmhold.releases.pure.fates import Removal
+from helmhold.releases.reader import ClusterReader
+
+# Kubernetes and controllers make these again by themselves, or they only describe what is running.
+_TRANSIENT = {"Pod", "Job", "Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"}
+_IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+
+
+class Capture:
+    def __init__(
+        self, reader: ClusterReader, ref: ReleaseRef, contents: Contents, at_stake: Sequence[DataObject]
+    ) -> None:
+        """`at_stake` is what a Hold lists. It brings in what is too much for the snapshot of every revision."""
+        self._reader = reader
+        self._ref = ref
+        self._objects: dict[ObjectKey, Json] = {}
+        self._unsaved: set[str] = set()
+        self._save(ObjectKey.at(NAMESPACE, name) for name in {contents.namespace, ref.storage_namespace})
+        self._save(each.key for each in contents.manifest.of_kinds({SECRET}))
+        with self._noting_unreadable(CLAIM):
+            pieces = release_data(reader, contents, Removal(lambda _: False))
+            self._add(piece.obj for piece in pieces if piece.tie != Tie.SERVED and piece.key.group_kind != CRD)
+        for item in at_stake:
+            if item.release in (None, ref) and item.fate == Fate.DESTROYED:
+                self._save_lost(item.key)
+        self._save_operators_secrets(contents)
+        claims = [obj for key, obj in self._objects.items() if key.group_kind == CLAIM]
+        self._save(ObjectKey.at(VOLUME, dig(claim, "spec", "volumeName") or "") for claim in claims)
+
+    @property
+    def objects(self) -> list[Json]:
+        return [obj for key, obj in self._objects.items() if key.group_kind != VOLUME]
+
+    @property
+    def volumes(self) -> list[Json]:
+        return [obj for key, obj in self._objects.items() if key.group_kind == VOLUME]
+
+    @property
+    def unsaved(self) -> tuple[str, ...]:
+        return tuple(sorted(self._unsaved))
+
+    @property
+    def state(self) -> str:
+        """The same for two captures of unchanged objects. It ends up in a file's name, so no content goes into it."""
+        found = (obj["metadata"] for obj in self._objects.values())
+        return digest(
+            sorted((each["uid"], str(each.get("generation") or each["resourceVersion"])) for each in found),
+            self.unsaved,
+        )
+
+    def save_namespace(self, name: str) -> None:
+        """Whatever else is in a namespace that is to be deleted, unless a controller or another release makes it."""
+        self._save([ObjectKey.at(NAMESPACE, name)])
+        kinds, undiscovered = self._reader.once("kinds", self._reader.kube.namespaced_kinds)
+        self._unsaved.update(undiscovered)
+        for kind in kinds:
+            if kind.kind not in _TRANSIENT and kind not in (CLAIM, *MANAGERS):
+                with self._noting_unreadable(kind):
+                    self._add(filter(self._stands_alone, self._reader.all_of(kind, name)))
+
+    def _stands_alone(self, obj: Json) -> bool:
+        key, has_owner = ObjectKey.of(obj), dig(obj, "metadata", "ownerReferences")
+        is_made_for_us = (key.kind, key.name) in _IN_EVERY_NAMESPACE or obj.get(
+            "type"
+        ) == "kubernetes.io/service-account-token"
+        return not (has_owner or is_made_for_us or RecordHead.of(obj) or HELM_RELEASE_NAME in annotations_of(obj))
+
+    def _save_lost(self, key: ObjectKey) -> None:
+        if key.name != EVERY:
+            self._save([key])
+        if key.group_kind == CRD and (crd := self._objects.get(key)) and (kind := defined_kind(crd)) not in MANAGERS:
+            with self._noting_unreadable(kind):
+                self._add(self._reader.all_of(kind))
+        elif key.name == EVERY:
+            with self._noting_unreadable(key.group_kind):
+                self._add(self._reader.all_of(key.group_kind, key.namespace))
+        elif key.group_kind == NAMESPACE:
+            self.save_namespace(key.name)
+
+    def _save_operators_secrets(self, contents: Contents) -> None:
+        """An operator generates its database's passwords. It makes the resource their owner, or names them after it."""
+        claims = (obj for key, obj in self._objects.items() if key.group_kind == CLAIM)
+        owners = {key for claim in claims for key in owners_of_claim(self._reader, claim).keys}
+        resources = [key for key in {*self._objects, *owners} if key.group_kind.is_custom and key.namespace]
+        self._save(key for key in resources if contents.manifest.find(key))
+        for namespace in {key.namespace for key in resources}:
+            names = {key.name for key in resources if key.namespace == namespace}
+            listed = self._reader.kube.list(SECRET, namespace, "owner!=helm", metadata_only=True)
+            self._save(ObjectKey.of(secret) for secret in listed if names & _names_in(secret))
+
+    def _save(self, keys: Iterable[ObjectKey]) -> None:
+        for key in list(keys):
+            with self._noting_unreadable(key.group_kind):
+                self._add(filter(None, [self._reader.get(key)]))
+
+    def _add(self, objects: Iterable[Json]) -> None:
+        self._objects |= {ObjectKey.of(obj): obj for obj in objects if obj}
+
+    @contextlib.contextmanager
+    def _noting_unreadable(self, kind: Kind) -> Iterator[None]:
+        try:
+            yield
+        except ApiError:
+            self._unsaved.add(kind.kind)
+
+
+def _names_in(secret: Json) -> set[str]:
+    """Its owners' names, and every run of the words in its own."""
+    words = re.split(r"([-.])", ObjectKey.of(secret).name)
+    runs = {
+        "".join(words[start:end]) for start in range(0, len(words), 2) for end in range(start + 1, len(words) + 1, 2)
+    }
+    return runs | {owner.get("name") for owner in dig(secret, "metadata", "ownerReferences") or ()}
