@@ -29,9 +29,12 @@ def test_the_worst_loss_is_listed_first_with_its_size(rig):
     assert listed == [("large", "5Gi"), ("small", "1Gi"), ("retained", "9Gi"), ("disk-store-0", "1Gi")]
 
 
-def test_it_says_what_is_gone_and_not_that_nothing_is(rig):
+@pytest.mark.parametrize("after_a_failed_upgrade", [False, True])
+def test_it_says_what_is_gone_and_not_that_nothing_is(rig, after_a_failed_upgrade):
     app = rig.app()
     app.install()
+    if after_a_failed_upgrade:
+        app.fail_upgrade()
     app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.service()))
     app.uninstall_is_refused()
     wait_for(lambda: app.hold()["gone"] == ["Service db"], "the check")

@@ -147,6 +147,8 @@ def test_a_crd_with_instances_and_their_claims(rig):
     resource, disk = disks.install_operator_database(user)
     hold = disks.uninstall_with_approval(operator)
     assert "what an operator deletes" in hold["undo"]
+    # The garbage collector learns of a new CRD only every 30 s, and may never have seen this one.
+    user.kubectl("delete", "pvc/pg-1", "--ignore-not-found", *disks.GARBAGE_COLLECTOR)
     disk.await_released()
     assert [each["id"] for each in user.holds()] == [hold["id"]]
 

@@ -2,6 +2,7 @@
 
 import json
 
+from helmhold.model import users
 from helmhold.model.base import annotations_of, dig, is_terminating
 from helmhold.model.keys import CLAIM, VOLUME, ObjectKey
 from helmhold.model.patches import merged
@@ -10,6 +11,7 @@ from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 
 ROW = "order 1042: two chairs\n"
+GARBAGE_COLLECTOR = ("--as", users.GARBAGE_COLLECTOR, "--as-group", "system:masters")
 OPERATOR = ("--as", "system:serviceaccount:operators:postgres", "--as-group", "system:masters")
 
 

@@ -69,7 +69,12 @@ class Holds:
     def _open(
         self, case: Case, refusal: Refusal, approval_lasts: timedelta, labels: dict[str, str], refused: bool
     ) -> Hold:
-        own = self.get(case.hold_id)
+        name = case.hold_id
+        own = self.get(name)
+        # A namespace outlives its releases. A Hold's spec never changes, so it cannot stand for a later one.
+        if own and case.deleted and own.spec.installations != case.installations:
+            name += f"-{case.installations}"
+            own = self.get(name)
         nearby = self._near(case) if case.operation == Operation.DELETE and (not own or own.closed) else []
         if hold := hold_with(case, nearby):
             return self._note_attempt(hold, refusal, labels, refused)
@@ -78,7 +83,7 @@ class Holds:
         if own:
             return self._note_attempt(own, refusal, labels, refused)
         spec = HoldSpec(**dict(case), last_refusal=refusal, approval_seconds=int(approval_lasts.total_seconds()))
-        return Hold.of(self._kube.create(hold_object(case.hold_id, spec, labels)))
+        return Hold.of(self._kube.create(hold_object(name, spec, labels)))
 
     def _near(self, case: Case) -> list[Hold]:
         return self.with_data_in(home_of(case)) + (

@@ -9,6 +9,7 @@ from helmhold.model.keys import NAMESPACE
 
 # `kubectl delete --all` and a prune send their deletes one right after another.
 _BURST_GAP = timedelta(seconds=10)
+_SETTLES = timedelta(seconds=2)
 # Keeps a Hold well under the size of an object that etcd accepts.
 MAX_JOINED = 500
 
@@ -40,6 +41,12 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
         if is_open and deletes and shares and spec.requester == case.requester and now - last_joined(hold) < _BURST_GAP:
             return hold
     return None
+
+
+def is_still_growing(hold: Hold, now: datetime) -> bool:
+    """Whether more deletes are likely to join. Each takes longer than the last, so a long burst gets more time."""
+    joined = len(hold.spec.joined or ())
+    return joined > 1 and not hold.answer and now - last_joined(hold) < min(_SETTLES * (1 + joined / 20), _BURST_GAP)
 
 
 def last_joined(hold: Hold) -> datetime:

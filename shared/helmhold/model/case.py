@@ -166,6 +166,11 @@ class Case(Model):
         )
 
     @property
+    def installations(self) -> str:
+        """Tells this case from one with the same fingerprint, before or after a reinstall of its releases."""
+        return digest([(str(each.installed_at), bool(each.uninstalled)) for each in self._own_releases], length=4)
+
+    @property
     def hold_id(self) -> str:
         named = self.release or self.deleted
         stem = re.sub(r"[^a-z0-9]+", "-", named.name.lower() if named else "")[:40].strip("-")

@@ -44,7 +44,10 @@ class LossFinder:
         loss = latest_loss([hold for hold in holds if refs & {r.ref for r in hold.spec.releases}], kept, names)
         history = self._cluster.records.history(names[-1].ref) if names else None
         # A removal that needed no approval leaves neither a Hold nor a volume.
-        if names and not (history and history.installed) and (not loss or loss.at < names[-1].taken_at):
+        is_gone = names and not (history and history.installed)
+        # An interrupted `undo --replace` can have removed the newer release's records itself.
+        is_resumed = any(each.undoing_since for each in kept)
+        if is_gone and (not loss or (loss.at < names[-1].taken_at and not is_resumed)):
             loss = Loss(names[-1].taken_at, names[-1])
         return [self._undo(loss, lambda each: each.is_of(name, namespace))] if loss else []
 

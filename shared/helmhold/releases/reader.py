@@ -106,17 +106,23 @@ class ClusterReader:
 
     def incarnation(self, ref: ObjectRef) -> Json | None:
         """The object, unless it is gone or another of the same name has taken its place."""
-        obj = self.get(ref.key)
+        try:
+            obj = self.get(ref.key)
+        except Forbidden:
+            # The gate is asked about kinds that we may not read. Such an object counts as still there.
+            metadata = {"name": ref.name, "namespace": ref.namespace, "uid": ref.uid}
+            return {"apiVersion": f"{ref.group}/", "kind": ref.kind, "metadata": metadata}
         return obj if obj and obj["metadata"].get("uid") == ref.uid else None
 
     def incarnations(self, refs: Sequence[ObjectRef]) -> dict[ObjectRef, Json]:
         """Those that are still there. Many of one kind and namespace are read in one request."""
         for (kind, namespace), count in Counter((ref.group_kind, ref.namespace) for ref in refs).items():
-            if count > _FEW:
-                listed = {ObjectKey.of(obj): obj for obj in self.all_of(kind, namespace)}
-                self._objects |= {
-                    r.key: listed.get(r.key) for r in refs if (r.group_kind, r.namespace) == (kind, namespace)
-                }
+            with contextlib.suppress(Forbidden):
+                if count > _FEW:
+                    listed = {ObjectKey.of(obj): obj for obj in self.all_of(kind, namespace)}
+                    self._objects |= {
+                        r.key: listed.get(r.key) for r in refs if (r.group_kind, r.namespace) == (kind, namespace)
+                    }
         return {ref: obj for ref in refs if (obj := self.incarnation(ref))}
 
     def all_of(self, kind: Kind, namespace: str = "") -> list[Json]:

@@ -54,7 +54,8 @@ webhooks:
           request.resource.resource != 'persistentvolumes' || oldObject.?status.?phase.orValue('') != 'Released' ||
           oldObject.spec.persistentVolumeReclaimPolicy != 'Delete'
       # Controllers copy Helm's label and annotations to what they make, and a hook's clean-up
-      # is part of an upgrade. Claims, volumes, namespaces and CRDs need no sign of Helm.
+      # is part of an upgrade. Claims, volumes, namespaces and CRDs need no sign of Helm,
+      # nor does an operator's StatefulSet that takes its claims with it.
       # A Pod's own claim is left out. A StatefulSet's claim, whose name ends in its Pod's, is not.
       - name: data-or-applied-by-helm
         expression: >-
@@ -64,6 +65,8 @@ webhooks:
               owner.kind == 'Pod' && !oldObject.metadata.name.endsWith('-' + owner.name))
           : (request.resource.group + '/' + request.resource.resource) in [
               '/persistentvolumes', '/namespaces', 'apiextensions.k8s.io/customresourcedefinitions'] ||
+            (request.resource.resource == 'statefulsets' && has(oldObject.metadata.ownerReferences) &&
+              oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete') ||
             (!oldObject.metadata.?annotations[?'helm.sh/hook'].hasValue() &&
               (oldObject.metadata.?annotations[?'meta.helm.sh/release-name'].hasValue()
               ? !(has(oldObject.metadata.ownerReferences) &&

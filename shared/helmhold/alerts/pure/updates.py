@@ -6,7 +6,7 @@ from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed
 from helmhold.guard.pure.answers import objection
 from helmhold.managers.retries import is_controller
 from helmhold.model.base import Model, digest
-from helmhold.model.bursts import last_joined
+from helmhold.model.bursts import is_still_growing
 from helmhold.model.case import Case, Operation
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, State
@@ -14,7 +14,6 @@ from helmhold.model.keys import NAMESPACE
 
 LOST = "gone without approval"
 DAY = timedelta(days=1)
-_BURST_SETTLES = timedelta(seconds=2)
 
 
 class Question(Model):
@@ -61,7 +60,7 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     if hold.asks_nobody and not hold.status.blocked:
         return None
     # While a burst of deletes is still arriving, each alert would be out of date at once. A tick reports it again.
-    if len(spec.joined or ()) > 1 and not hold.answer and now - last_joined(hold) < _BURST_SETTLES:
+    if is_still_growing(hold, now):
         return None
     # The name inside the report is only a claim.
     hold = hold.model_copy(update={"spec": spec.model_copy(update={"cluster": cluster})})

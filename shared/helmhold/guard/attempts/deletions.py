@@ -11,14 +11,14 @@ from helmhold.guard.pure.rules import exempt
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, object_ref
 from helmhold.model.base import Json, annotations_of, is_terminating, labels_of
-from helmhold.model.case import Case, Operation, Release, Rule
+from helmhold.model.case import ORPHANING, Case, Operation, Release, Rule
 from helmhold.model.history import History
-from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, NAMESPACE, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
 from helmhold.model.manifest import ManifestObject, holds_data
 from helmhold.model.names import HELM_HOOK, PROTECT
 from helmhold.model.policy import Protect
 from helmhold.model.record import RecordHead
-from helmhold.model.stakes import DataObject, Stakes, Tie
+from helmhold.model.stakes import DataObject, Fate, Stakes, Tie
 from helmhold.model.text import counted
 from helmhold.model.users import GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, SERVICE_ACCOUNT
 from helmhold.releases import stakes
@@ -61,6 +61,18 @@ def deletion_attempt(
     if is_data or (kind.is_custom and len(stakes.with_contents(reader, [obj])) > 1):
         return _data_attempt(reader, obj, user, leaving)
     return None
+
+
+def orphaning(attempt: Attempt) -> Attempt:
+    """The same delete with --cascade=orphan. The claims that the object owns stay, with nothing to use them."""
+    case = attempt.case
+    owns_them = case.rule == Rule.DATA_DELETED and case.deleted and case.deleted.group_kind.is_custom
+    data = tuple(
+        item.model_copy(update={"fate": Fate.CUT_OFF}) if owns_them and item.key.group_kind == CLAIM else item
+        for item in case.stakes.data
+    )
+    at_stake = case.stakes.model_copy(update={"data": data})
+    return replace(attempt, case=case.model_copy(update={"target": ORPHANING, "stakes": at_stake}))
 
 
 def record_deletion_attempt(
@@ -143,8 +155,12 @@ def _data_attempt(reader: ClusterReader, obj: Json, user: str, leaving: Collecti
     if not owners and key.group_kind == CRD:
         return _unowned_crd_attempt(reader, obj, user)
     parts = _data_parts(reader, obj, claim_of(reader, obj), owners, user, leaving)
+    if not owners and key.group_kind not in (CLAIM, VOLUME, NAMESPACE):
+        # An object that an operator made is in no manifest, and only its claims lead to a release.
+        for claim in (each for each in stakes.with_contents(reader, [obj]) if Kind.of(each) == CLAIM):
+            parts += _data_parts(reader, claim, claim, owners_of(reader, claim), user, leaving)
     is_operator = user.startswith(SERVICE_ACCOUNT) and user not in (GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER)
-    if parts and key.group_kind == CLAIM and is_operator and has_living_controller(reader, obj):
+    if parts and (key.group_kind == CLAIM or not owners) and is_operator and has_living_controller(reader, obj):
         parts = [replace(part, by_its_operator=True) for part in parts]
     whose = "the release's data" if any(part.case.release for part in parts) else "protected data"
     message = f"{key}, which holds {whose}, is being deleted."

@@ -98,5 +98,6 @@ def _fix(found: Stakes) -> str:
             "helm.sh/resource-policy=keep and try again."
         )
     return (
-        "Keep the old names of the StatefulSet, its claim templates and its Secrets, for example with fullnameOverride."
+        "Change the values so that the StatefulSet and its claim templates keep their names. If the upgrade drops a "
+        "Secret that the workload needs, annotate the live Secret helm.sh/resource-policy=keep and try again."
     )

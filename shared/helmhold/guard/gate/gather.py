@@ -1,11 +1,15 @@
 """Reads the facts that the rules ask for, each at most once and none before it is asked for."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from helmhold.adapters.holds import Holds, data_namespaces
 from helmhold.adapters.records import RecordGone
-from helmhold.guard.attempts.deletions import deletion_attempt, record_deletion_attempt, volume_update_attempt
+from helmhold.guard.attempts.deletions import (
+    deletion_attempt,
+    orphaning,
+    record_deletion_attempt,
+    volume_update_attempt,
+)
 from helmhold.guard.attempts.releases import risk_attempts, uninstall_attempt
 from helmhold.guard.attempts.upgrades import upgrade_attempt
 from helmhold.guard.pure.attempt import Attempt
@@ -14,7 +18,7 @@ from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, object_ref
 from helmhold.model.admission import AdmissionRequest
 from helmhold.model.base import annotations_of, is_terminating, lazy
-from helmhold.model.case import ORPHANING, Case
+from helmhold.model.case import Case
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
@@ -68,9 +72,7 @@ class LiveFacts:
                 return volume_update_attempt(reader, request.old or {}, request.obj, request.user)
             case RequestType.OBJECT_DELETE:
                 attempt = deletion_attempt(reader, request.obj, request.user, leaving)
-                if attempt and request.orphans_dependents:
-                    return replace(attempt, case=attempt.case.model_copy(update={"target": ORPHANING}))
-                return attempt
+                return orphaning(attempt) if attempt and request.orphans_dependents else attempt
         return None
 
     @lazy

@@ -6,7 +6,7 @@ from datetime import datetime
 from helmhold.guard.pure.answers import cause_persists, pauses_manager
 from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.hold import Answer, Hold, State
-from helmhold.model.stakes import DataObject
+from helmhold.model.stakes import DataObject, Tie
 
 # Approving one of these deletions approves the uninstalls that a controller then runs.
 LEADS_TO_UNINSTALL = (Rule.MANAGER_DELETED, Rule.NAMESPACE_DELETED, Rule.CRD_DELETED)
@@ -44,7 +44,11 @@ def consents_to_loss(hold: Hold, case: Case, now: datetime) -> bool:
     in_force = until is not None and now < until and (ended is None or ended.state == State.DONE)
     if not in_force or spec.rule == Rule.RECORD_DELETED or case.rule not in _TAKE_ONLY_THEIR_STAKES:
         return False
-    is_planned, shown = spec.operation == Operation.PLANNED, spec.all_stakes.data
+    if any(_is_reinstalled(spec, release) for release in case.local_releases):
+        return False
+    is_planned = spec.operation == Operation.PLANNED
+    # Planned work on a release says nothing about a claim that it only mounts, which may be another's.
+    shown = [each for each in spec.all_stakes.data if not (is_planned and each.tie == Tie.MOUNTED)]
 
     def was_shown(item: DataObject) -> bool:
         return any(each.uid and each.is_same_object(item) and (is_planned or each.harm >= item.harm) for each in shown)
@@ -96,3 +100,10 @@ def _includes(approved: Case, release: Release) -> bool:
         pinned = approved.operation in (Operation.UNINSTALL, Operation.UPGRADE)
         return not pinned and agreed.installed_at == release.installed_at
     return False
+
+
+def _is_reinstalled(approved: Case, release: Release) -> bool:
+    return any(
+        agreed.ref == release.ref and not agreed.uninstalled and agreed.installed_at != release.installed_at
+        for agreed in approved.releases
+    )

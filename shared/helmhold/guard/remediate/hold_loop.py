@@ -13,6 +13,7 @@ from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers
 from helmhold.guard.remediate.inspection import look_for_missing
 from helmhold.guard.remediate.managers import open_holds_for_risks
 from helmhold.managers.base import Delete, Patch
+from helmhold.model.bursts import is_still_growing
 from helmhold.model.case import ORPHANING
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History
@@ -49,6 +50,9 @@ class HoldLoop:
             if not (hold := self._holds.get(hold_id)):
                 return None
             reader = ClusterReader(self._cluster)
+            # Each delete of a burst is refused, so nothing is lost while the work waits for the tick after the last.
+            if hold.status.pause and is_still_growing(hold, reader.now):
+                break
             try:
                 for managed in managers_of(reader, hold):
                     # A second risky change must have its own Hold before this one's end lifts the pause.

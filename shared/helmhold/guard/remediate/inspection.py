@@ -26,10 +26,14 @@ def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...]
     for release in spec.local_releases:
         if not (history := history_of(reader, release)):
             gone.append(f"release {release}")
-        # An upgrade that is under way or has failed need not have made all of its objects.
-        elif history.deployed == history.newest:
-            for each in reader.record(history.newest).manifest.objects():
-                expected.setdefault(each.key, None)
+        elif not history.deployed:
+            unchecked.add(EVERY)
+        else:
+            # An upgrade that is under way or has failed need not have made its new objects, nor kept the old ones.
+            newest = reader.record(history.newest).manifest
+            for each in reader.record(history.deployed).manifest.objects():
+                if history.deployed == history.newest or newest.find(each.key):
+                    expected.setdefault(each.key, None)
     groups: dict[tuple[Kind, str], list[ObjectKey]] = defaultdict(list)
     for key in (key for key in expected if key.name and key.group_kind not in _TRANSIENT):
         groups[key.group_kind, key.namespace].append(key)

@@ -16,8 +16,9 @@ def has_stopped_pruning(kustomization: Json, obj: Json, requester: str) -> bool:
     """A refused prune fails the reconcile. So one that gets past its prune and lists the object wants it again."""
     own, key = ObjectKey.of(kustomization), ObjectKey.of(obj)
     # A Kustomization can impersonate a ServiceAccount of its own namespace.
-    was_prune = requester.endswith(":kustomize-controller") or requester.startswith(
-        f"{SERVICE_ACCOUNT}{own.namespace}:"
+    account = dig(kustomization, "spec", "serviceAccountName") or "default"
+    was_prune = (
+        requester.endswith(":kustomize-controller") or requester == f"{SERVICE_ACCOUNT}{own.namespace}:{account}"
     )
     conditions = {each.get("type"): each for each in dig(kustomization, "status", "conditions") or ()}
     # Health checks follow the prune, and our own pause of a HelmRelease can keep them from passing.

@@ -13,7 +13,7 @@ from helmhold.model.kept import Ending, KeptVolume
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS, KEPT, KEPT_CLAIM
 from helmhold.model.patches import merged
-from helmhold.releases.pure.volumes import own_reclaim_policy, reclaim_policy
+from helmhold.releases.pure.volumes import own_reclaim_policy, owner_applied_retain, reclaim_policy
 
 # Another admission webhook can refuse a delete that we admitted, and it has up to 30 s to do so.
 DELETE_TAKES_AT_MOST = timedelta(seconds=35)
@@ -81,7 +81,7 @@ def next_volume_step(volume: Json, claim: Json | None, now: datetime) -> VolumeS
         return None
     if reclaim_policy(volume) != "Retain":
         return None if kept.ending else VolumeStep("somebody changed its reclaim policy", FORGET)
-    if _owner_applied_retain(volume):
+    if owner_applied_retain(volume):
         return VolumeStep("its owner now wants it retained", FORGET)
     if kept.undoing_since:
         return back_in_use(volume, claim) if now - kept.undoing_since > _UNDO_TAKES_AT_MOST else None
@@ -110,7 +110,7 @@ def back_in_use(volume: Json, claim: Json | None) -> VolumeStep | None:
 
 def why_not_purged(volume: Json) -> str | None:
     kept = KeptVolume.of(volume)
-    if not kept or _owner_applied_retain(volume):
+    if not kept or owner_applied_retain(volume):
         return "its owner wants it retained"
     if kept.undoing_since or dig(volume, "spec", "claimRef", "uid") != kept.claim.uid:
         return "it is being taken into use again"
@@ -129,15 +129,6 @@ def needs_a_look(kept: KeptVolume, now: datetime) -> bool:
 
 def is_released(volume: Json) -> bool:
     return dig(volume, "status", "phase") in ("Released", "Failed")
-
-
-def _owner_applied_retain(volume: Json) -> bool:
-    """Setting Retain again changes nothing, except that server-side apply notes a second manager of the field."""
-    return any(
-        entry.get("operation") == "Apply"
-        and dig(entry, "fieldsV1", "f:spec", "f:persistentVolumeReclaimPolicy") is not None
-        for entry in dig(volume, "metadata", "managedFields") or ()
-    )
 
 
 def _policy(policy: str) -> Json:

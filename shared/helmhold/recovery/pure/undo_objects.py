@@ -36,7 +36,9 @@ class Wanted:
 
 def wanted_objects(snapshot: Snapshot | None, record: Record | None, kept_volumes: Sequence[Json]) -> list[Wanted]:
     saved = [*snapshot.objects] if snapshot else []
-    known = {ObjectKey.of(obj) for obj in saved}
+    kept_names = {ObjectKey.of(volume).name for volume in kept_volumes}
+    # A claim that was bound to another volume when it was saved, or to none yet, is not the one that was lost.
+    known = {ObjectKey.of(obj) for obj in saved if dig(obj, "spec", "volumeName") in kept_names}
     # The newest comes last, and wins if a claim of one name was deleted more than once.
     rebuilt = {ObjectKey.of(claim): claim for claim in map(_claim_of, kept_volumes) if ObjectKey.of(claim) not in known}
     wanted = {ObjectKey.of(obj): Wanted(_recreated(obj), obj) for obj in (*saved, *rebuilt.values())}

@@ -221,7 +221,8 @@ class _Planner:
     @lazy
     def _field_manager(self) -> str:
         """Under any other name, the next server-side apply of Helm 4 would conflict with us."""
-        writer = self._saved.running.writer if self._saved else ""
+        # Helm 4 writes its records as "Helm", and the release's objects as "helm".
+        writer = self._saved.running.writer.lower() if self._saved else ""
         return writer if writer not in ("", FIELD_MANAGER) else "helm"
 
     @lazy

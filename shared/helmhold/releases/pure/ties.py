@@ -78,12 +78,13 @@ class ClaimTies:
 
     def _likely_owners(self, claim: ObjectKey, owners: Owners) -> list[ObjectKey]:
         """What cannot be read counts as protected, and operators name what they make after their custom resource."""
+        ends = [end for end in owners.dead_ends if end.group_kind.is_custom or end.group_kind == STATEFUL_SET]
         return [
             each.key
-            for each in (self._manifest.objects() if owners.dead_ends else ())
+            for each in (self._manifest.objects() if ends else ())
             if each.key.group_kind.is_custom
             and each.key.namespace == claim.namespace
-            and any(f"-{each.key.name}-" in f"-{end.name}-" for end in owners.dead_ends)
+            and any(f"-{each.key.name}-" in f"-{end.name}-" for end in ends)
         ]
 
     @lazy

@@ -10,9 +10,21 @@ def reclaim_policy(volume: Json | None) -> str | None:
 
 
 def own_reclaim_policy(volume: Json | None) -> str | None:
-    """The policy as its owner set it. Our own Retain only delays that."""
+    """The policy as its owner set it. Our own Retain only delays that, until somebody takes the volume over."""
     kept = KeptVolume.of(volume or {})
-    return kept.was if kept and reclaim_policy(volume) == "Retain" else reclaim_policy(volume)
+    if not volume or not kept or reclaim_policy(volume) != "Retain" or owner_applied_retain(volume):
+        return reclaim_policy(volume)
+    is_still_ours = kept.undoing_since or dig(volume, "spec", "claimRef", "uid") == kept.claim.uid
+    return kept.was if is_still_ours else "Retain"
+
+
+def owner_applied_retain(volume: Json) -> bool:
+    """Setting Retain again changes nothing, except that server-side apply notes a second manager of the field."""
+    return any(
+        entry.get("operation") == "Apply"
+        and dig(entry, "fieldsV1", "f:spec", "f:persistentVolumeReclaimPolicy") is not None
+        for entry in dig(volume, "metadata", "managedFields") or ()
+    )
 
 
 def claim_named_by(volume: Json) -> Json | None:
