@@ -49,6 +49,8 @@ rbac:
   # Read every resource: to count a CRD's instances, to follow a claim's owners through any kind, and to check
   # that all of a held release's objects are there. Without it, an unused CRD's deletion is held too.
   countCustomResources: false
+  # Let `helmhold migrate` read, create, patch and delete every resource, because a release can have any.
+  migrate: false
 
 # More variables, such as HELMHOLD_SLACK_CHANNEL, as a map.
 env: {}

@@ -23,6 +23,7 @@ class FluxSite:
         self.flux = flux
         self.namespace = new_namespace(rig)
         self.release = Release(rig, self.namespace)
+        self.chart = CHART
         self._folder = folder
         self._stack = contextlib.ExitStack()
         self._servers = {}
@@ -52,10 +53,10 @@ class FluxSite:
         metadata = {"name": name, "version": f"1.0.{self._published}"}
         self._published += 1
         if source in ("git", "helm-chart"):
-            self._update("GitRepository", lambda git: git.publish(GIT_PATH, CHART, **metadata))
+            self._update("GitRepository", lambda git: git.publish(GIT_PATH, self.chart, **metadata))
         else:
             kind = "OCIRepository" if source == "oci" else "HelmRepository"
-            self._update(kind, lambda server: server.publish(CHART, **metadata))
+            self._update(kind, lambda server: server.publish(self.chart, **metadata))
         if source == "helm-chart":
             spec = {"interval": "10m", "chart": GIT_PATH, "sourceRef": {"kind": "GitRepository", "name": SOURCE}}
             self._apply_here("source.toolkit.fluxcd.io/v1", "HelmChart", SOURCE, spec)

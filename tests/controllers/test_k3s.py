@@ -4,13 +4,18 @@ import json
 
 import pytest
 
+from helmhold.adapters.holds import Holds
+from helmhold.guard.answering import answer_hold
 from helmhold.managers.k3s import K3s as K3sManager
 from helmhold.model.base import annotations_of
+from helmhold.model.hold import Answer
 from helmhold.model.keys import ObjectKey
+from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
 from tests.controllers import cluster
 from tests.controllers.charts import BROKEN, CHART
 from tests.controllers.k3s import HELM_CHART, NAMESPACE, K3s, chart_content
+from tests.controllers.moved import DATABASE, Database
 from tests.controllers.release import PATIENCE, Release, await_state, new_namespace
 from tests.support import objects
 
@@ -124,6 +129,27 @@ class TestWithoutHelmhold:
 
 @pytest.mark.usefixtures("guarded")
 class TestWithHelmhold:
+    def test_a_changed_target_namespace_is_held_and_can_be_migrated(self, chart):
+        chart.edit({"fullnameOverride": "db"}, chartContent=chart_content(DATABASE))
+        assert chart.run_job().returncode == 0
+        rig, target = chart.rig, new_namespace(chart.rig)
+        database = Database(rig, chart.release.namespace, "db")
+        assert "is stored paused" in chart.edit(targetNamespace=target).stderr
+        hold = chart.release.hold("release-namespace-changed")
+        assert {item["fate"] for item in hold["stakes"]["data"]} == {"cut-off"}
+
+        holds = Holds(rig.kube)
+        answer_hold(holds, hold["id"], holds.get(hold["id"]).question, Answer.MIGRATE, ADMIN, "cli")
+        assert "plans the migration" in chart.run_job().output
+        wait_for(lambda: holds.get(hold["id"]).status.migration.phase == "installing", "the move", PATIENCE)
+        assert chart.run_job().returncode == 0
+        await_state(rig, hold, "migrated")
+        database.assert_at(target, "db")
+
+        chart.edit({"fullnameOverride": "db"} | NEW_PORT)
+        chart.run_job()
+        database.await_port(6000)
+
     def test_deletion_is_refused_until_approved(self, chart):
         chart.install()
         assert "helmhold: held in Hold" in chart.delete().stderr
@@ -174,13 +200,6 @@ class TestWithHelmhold:
         assert "Uninstalling failed helm chart" in chart.run_job().termination_message
         chart.release.await_deployed(6000)
         assert not chart.release.questions()
-
-    def test_a_changed_target_namespace_is_reported(self, chart):
-        chart.install()
-        assert "with no manager" in move_to_another_namespace(chart)
-        wait_for(lambda: chart.rig.alerts(chart.name, "release-orphaned"), "the alert", PATIENCE)
-        assert not chart.release.questions()
-        chart.release.assert_plain_helm_upgrades()
 
     def test_hand_over_by_name_leaves_the_release_to_plain_helm(self, chart):
         chart.install(overridden=True)

@@ -16,7 +16,7 @@ import helmhold.wiring.embedded  # noqa: F401
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.store import Store
 from helmhold.cli import main
-from helmhold.model.base import dig
+from helmhold.model.base import dig, digest
 from helmhold.model.names import KEPT
 
 
@@ -26,7 +26,7 @@ def die_after(owner, name, is_a_step):
     def wrapped(self, *args, **kwargs):
         result = original(self, *args, **kwargs)
         # The master only registers. The worker that it forks takes the steps.
-        if os.getpid() != master and is_a_step(*args) and not _keeps_again(kwargs):
+        if os.getpid() != master and is_a_step(*args) and not _keeps_again(kwargs) and not _is_a_repeat(args, kwargs):
             print(f"KILLED after {name} {' '.join(arg for arg in args[:2] if isinstance(arg, str))}", flush=True)
             with contextlib.suppress(ProcessLookupError):
                 os.kill(master, signal.SIGKILL)
@@ -42,6 +42,20 @@ def _keeps_again(options):
     if not kept or "until" in kept:
         return False
     seen = Path(os.environ["HELMHOLD_STATE_DIR"]) / f"died-keeping-{kept['volume']}"
+    is_repeat = seen.exists()
+    seen.touch()
+    return is_repeat
+
+
+def _is_a_repeat(args, options):
+    """A migration starts a phase again from its first write. With DIE_ONCE, each write is died after only once."""
+    if not (folder := os.environ.get("DIE_ONCE")):
+        return False
+    body = options.get("body") or {}
+    fields = [sorted(dig(body, *path) or ()) for path in ((), ("spec",), ("metadata", "annotations"))]
+    seen = Path(folder) / digest(
+        args[:2], fields, dig(body, "status", "migration", "phase"), dig(body, "spec", "suspend")
+    )
     is_repeat = seen.exists()
     seen.touch()
     return is_repeat

@@ -55,11 +55,22 @@ def test_a_rollback_by_hand_lifts_the_pause(chart):
     app.assert_objects_intact()
 
 
-def test_a_changed_target_namespace_is_reported_as_an_orphan(chart):
-    chart.app.rig.settle()
+def test_a_changed_target_namespace_is_held_until_it_is_reverted_or_approved(chart):
+    app = chart.app
     assert "running with no manager" in chart.apply(targetNamespace="elsewhere").stderr
-    assert "now targets elsewhere" in chart.app.alert("release-orphaned")
+    assert app.hold("release-namespace-changed")["answers"][0] == "migrate"
+    assert chart.paused
+    chart.apply(targetNamespace=app.namespace)
+    app.hold(state="withdrawn")
+    wait_for(lambda: not chart.paused, "the pause to be lifted")
+
+    chart.apply(targetNamespace="elsewhere")
+    assert "leave the old one" in app.rig.cli("show", app.hold()["id"]).stdout
+    app.rig.answer("approve", app.hold())
+    app.hold(state="done")
+    assert "now targets elsewhere" in app.alert("release-orphaned")
     assert not chart.paused
+    app.assert_intact()
 
 
 def test_hand_over_waits_for_the_controller_and_warns_of_the_manifests_directory(chart):

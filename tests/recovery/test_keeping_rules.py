@@ -131,3 +131,18 @@ def test_how_long_volumes_are_kept(text, hours):
 def test_an_endless_time_is_refused():
     with pytest.raises(BadInput, match="keepVolumesFor: it can be 3650d at most"):
         parse_policy(b"keepVolumesFor: 999999d", "x")
+
+
+@pytest.mark.parametrize("source", [{"csi": {"driver": "d", "volumeHandle": "a"}}, {"hostPath": {"path": "/a"}}])
+def test_a_disk_that_another_volume_points_at_is_never_freed(source):
+    claim = merged(objects.within("shop", objects.claim()), {"metadata": {"uid": "one"}})
+    spec = {"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"uid": "one"}} | source
+    volume = objects.obj("v1", "PersistentVolume", "old", spec=spec, status={"phase": "Released"})
+    volume = apply_merge_patch(volume, keep_patch(volume, claim, Keeper(timedelta(hours=1), "someone"), NOW))
+    volume = apply_merge_patch(volume, next_volume_step(volume, None, NOW).patch)
+    copy, later = objects.obj("v1", "PersistentVolume", "rescued", spec=source), NOW + timedelta(hours=2)
+
+    assert next_volume_step(volume, None, later, [volume]).reason == "its time is up"
+    assert why_not_purged(volume, [volume, copy]) == "volume rescued has the same disk"
+    left = apply_merge_patch(volume, next_volume_step(volume, None, later, [volume, copy]).patch)
+    assert (reclaim_policy(left), KeptVolume.of(left)) == ("Retain", None)

@@ -189,6 +189,31 @@ def test_a_reinstall_is_replaced_only_when_asked_and_its_volume_is_kept_too(app)
     assert_whole(app, disk, password)
 
 
+def test_a_secret_that_was_made_again_is_replaced_only_when_asked(rig):
+    app = rig.app()
+    disk, password = database(app)
+    disks.uninstall_with_approval(app)
+    disk.await_released()
+    app.kubectl("create", "secret", "generic", "password", "--from-literal=password=guess")
+    assert "exists again, with other values" in undo(app, exit_code=1).stderr
+    undo(app, "--replace")
+    disk.assert_back()
+    assert disks.password_of(app) == password
+
+
+def test_a_hand_made_secret_that_the_database_uses_comes_back(rig):
+    app = rig.app()
+    app.kubectl("create", "secret", "generic", "password", "--from-literal=password=mine")
+    app.install([disks.stateful_set()])
+    disk, password = Disk(app, "disk-store-0"), disks.password_of(app)
+    disks.uninstall_with_approval(app)
+    assert "because there is no snapshot" in disks.delete_with_approval(app, "namespace", app.namespace)["undo"]
+    disk.await_released()
+    assert "is in no snapshot" in undo(app).stdout
+    disk.assert_back()
+    assert disks.password_of(app) == password
+
+
 class Killed(BaseException):
     pass
 

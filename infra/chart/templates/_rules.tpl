@@ -174,4 +174,9 @@
     - validatingadmissionpolicies
     - validatingadmissionpolicybindings
   verbs: [get, create, patch]
+{{- if .Values.rbac.migrate }}
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: [get, list, create, patch, delete]
+{{- end }}
 {{- end }}

@@ -1,6 +1,7 @@
 """Reads and writes Holds."""
 
 import contextlib
+import json
 import logging
 import re
 import threading
@@ -15,7 +16,8 @@ from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, JoinedDelete, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
-from helmhold.model.names import DATA_IN, REFUSING, SUBJECT
+from helmhold.model.migration import Outline
+from helmhold.model.names import DATA_IN, OUTLINE, PLAN_REQUEST, REFUSING, SUBJECT
 
 log = logging.getLogger(__name__)
 
@@ -121,6 +123,12 @@ class Holds:
         self._kube.patch(
             _key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version if if_unchanged else None
         )
+
+    def request_plan(self, hold: Hold, request: str) -> None:
+        self._kube.patch(_key(hold.id), {"metadata": {"annotations": {PLAN_REQUEST: request}}})
+
+    def note_outline(self, hold: Hold, outline: Outline) -> None:
+        self._kube.patch(_key(hold.id), {"metadata": {"annotations": {OUTLINE: json.dumps(outline.to_json())}}})
 
     def delete(self, hold: Hold) -> None:
         self._kube.delete(_key(hold.id), hold.uid)

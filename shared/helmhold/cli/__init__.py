@@ -22,6 +22,7 @@ _SECTIONS = {
         "answers.approve",
         "answers.reject",
         "answers.resume",
+        "migrate.migrate",
         "requests.hand_over",
         "requests.allow",
         "clusters.retire",

@@ -93,6 +93,7 @@ def hold_json(hold: Hold, now: datetime) -> Json:
         "deletes": [ref.to_json() for ref in spec.deletions],
         "gone": list(status.gone),
         "undo": undo_outlook(hold) or None,
+        "migration": status.migration.to_json() if status.migration else None,
         "decision": hold.decision.to_json() if hold.decision else None,
         "outcome": status.outcome.to_json() if status.outcome else None,
     }

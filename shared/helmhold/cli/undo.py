@@ -12,7 +12,7 @@ from helmhold.cli.output import confirm, print_json, say, warn
 from helmhold.cli.snapshots.listing import snapshot_json
 from helmhold.model.audit import Action, AuditEntry
 from helmhold.model.base import digest, utc_now
-from helmhold.model.errors import Refused
+from helmhold.model.errors import BadInput, Refused
 from helmhold.model.text import listed
 from helmhold.recovery.losses import LossFinder
 from helmhold.recovery.pure.undo_steps import Change, Create, Displace, UndoPlan, WriteHistory
@@ -44,6 +44,8 @@ def undo(
 
     It can be interrupted and run again. It exits with 1 if only part of the release can come back.
     """
+    if snapshot_id and not namespace:
+        raise BadInput("--snapshot needs a release's name and -n, because a Hold has a snapshot of its own")
     settings = load_settings(context=context, cluster=cluster, store=store, key_file=key_file)
     guarded = parts.cluster_as_registered(settings)
     finder = LossFinder(guarded, parts.snapshot_reader(settings), lambda: parts.identities(settings))

@@ -13,6 +13,7 @@ from helmhold.cli.output import confirm, print_json, print_table, say
 from helmhold.model.base import Json
 from helmhold.model.errors import Refused
 from helmhold.model.kept import KeptVolume
+from helmhold.model.keys import VOLUME
 from helmhold.model.text import counted, listed, rough_duration
 from helmhold.recovery.pure.keeping import why_not_purged
 from helmhold.recovery.volumes import KeptVolumes
@@ -48,7 +49,8 @@ def purge(
     settings = load_settings(context=context, store=store)
     kube = clusters.kube(settings)
     kept_volumes = KeptVolumes(kube)
-    found = [(kept, why_not_purged(volume)) for kept, volume in kept_volumes.all() if kept.is_of(release, namespace)]
+    own, every = [pair for pair in kept_volumes.all() if pair[0].is_of(release, namespace)], kube.list(VOLUME)
+    found = [(kept, why_not_purged(volume, every)) for kept, volume in own]
     chosen, spared = [kept for kept, why in found if not why], [f"{kept.volume}: {why}" for kept, why in found if why]
     if chosen and output != Format.JSON:
         print_volumes(chosen)

@@ -11,6 +11,7 @@ from helmhold.model.base import Json, annotations_of, dig, digest, is_terminatin
 from helmhold.model.case import ObjectRef, Rule
 from helmhold.model.history import History
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.migration import Destination
 from helmhold.model.names import FIELD_MANAGER, HELM_RELEASE_NAME, PAUSED, REQUESTED_BY
 from helmhold.model.patches import apply_merge_patch, merged
 from helmhold.model.record import Record, RecordHead
@@ -108,6 +109,12 @@ class Manager(ABC):
     # The causes for which its uninstall deletes nothing, and so goes on to purge the records even when refused.
     misdirected_uninstalls: ClassVar[tuple[Rule, ...]] = ()
 
+    # Whether `migrate` can carry out its changes of target, and whether such a change uninstalls the old release.
+    can_migrate: ClassVar[bool] = False
+    retarget_uninstalls: ClassVar[bool] = True
+    # Whether its status says which release it has installed.
+    remembers_in_status: ClassVar[bool] = False
+
     @abstractmethod
     def installed(self, obj: Json) -> list[Installed]: ...
 
@@ -191,6 +198,19 @@ class Manager(ABC):
     def resume_blocker(self, obj: Json, related: Related, history: History | None) -> str | None:
         """Why lifting the pause now would start an uninstall."""
         return None
+
+    def destination(self, obj: Json) -> Destination | None:
+        """Where the spec wants the release. None if this version of the manager cannot be migrated."""
+        return None
+
+    def status_for_migration(self, saved: Json, keeps_release: bool, obj: Json) -> Json:
+        """The status with which the manager acts on its spec with no uninstall. It either forgets the old release or,
+        with `keeps_release`, finds that release's records at the destination."""
+        return saved
+
+    def is_ready(self, obj: Json) -> bool:
+        """For a manager that reports nothing, a deployed Helm record has to do."""
+        return True
 
     def hand_over_related(self, obj: Json) -> list[ObjectKey]:
         return []

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 from pydantic import AwareDatetime, ConfigDict, ValidationError, model_validator
 
-from helmhold.model.base import Json, Model, dig, digest, first_problem, labels_of
+from helmhold.model.base import Json, Model, annotations_of, dig, digest, first_problem, labels_of
 from helmhold.model.case import Case, ObjectRef, Release, Rule
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import HOLD as HOLD
-from helmhold.model.names import GROUP, REFUSING
+from helmhold.model.migration import Migration, Phase
+from helmhold.model.names import GROUP, PLAN_REQUEST, REFUSING
 from helmhold.model.stakes import Stakes
 
 HOLD_API_VERSION = f"{GROUP}/v1"
@@ -28,6 +29,7 @@ class Answer(StrEnum):
     REJECT = "reject"
     RESUME = "resume"
     HAND_OVER = "hand-over"
+    MIGRATE = "migrate"
 
 
 class State(StrEnum):
@@ -40,6 +42,10 @@ class State(StrEnum):
     HANDED_OVER = "handed-over"
     WITHDRAWN = "withdrawn"
     EXPIRED = "expired"
+    MIGRATING = "migrating"
+    MIGRATED = "migrated"
+    # The migration's new release did not come up.
+    FAILED = "failed"
 
 
 class Refusal(Model):
@@ -182,6 +188,7 @@ class HoldStatus(Model):
     blocked: str | None = None
     outcome: Outcome | None = None
     conditions: tuple[Condition, ...] = ()
+    migration: Migration | None = None
 
 
 class Hold(Model):
@@ -195,6 +202,8 @@ class Hold(Model):
     generation: int = 0
     # The fields that this version could not read. Such a Hold goes on refusing, approves nothing, and is left alone.
     unrecognised: tuple[str, ...] = ()
+    # Identifies the latest request for a migration's plan.
+    plan_request: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -225,6 +234,7 @@ class Hold(Model):
                 labelled_refusing=REFUSING in labels_of(obj),
                 spec=dig(obj, "spec"),
                 stored_status=obj.get("status") or HoldStatus(),
+                plan_request=annotations_of(obj).get(PLAN_REQUEST),
                 generation=dig(obj, "metadata", "generation") or 0,
             )
         except ValidationError as error:
@@ -237,8 +247,25 @@ class Hold(Model):
 
     @property
     def decision(self) -> Decision | None:
-        decision = self.spec.decision
-        return decision if decision and decision.round == self.spec.round else None
+        """A `migrate` that was declined leaves the Hold unanswered."""
+        decision, migration = self.spec.decision, self.status.migration
+        if not decision or decision.round != self.spec.round:
+            return None
+        return None if migration and migration.declined == decision.at.isoformat() else decision
+
+    @property
+    def migration_request(self) -> str | None:
+        """The `migrate` answer in force or, without one, a dry run that has not been taken up."""
+        if self.decision and self.answer == Answer.MIGRATE:
+            return self.decision.at.isoformat()
+        migration = self.status.migration
+        return None if migration and migration.previewed == self.plan_request else self.plan_request
+
+    @property
+    def is_migrating(self) -> bool:
+        """Also during a dry run."""
+        migration = self.status.migration
+        return not self.closed and migration is not None and migration.phase != Phase.IDLE
 
     @property
     def answer(self) -> Answer | None:
@@ -302,6 +329,8 @@ class Hold(Model):
             return kept if kept and outcome.state == State.WITHDRAWN else outcome.state
         if kept:
             return kept
+        if self.answer == Answer.MIGRATE and not self.unrecognised:
+            return State.MIGRATING
         if self.answer and not self.unrecognised:
             return State.APPROVED if self.hands_over(now) or self.approves(now) else State.EXPIRED
         secured = self.status.snapshot or self.status.snapshot_error or not self.needs_snapshot
@@ -309,8 +338,8 @@ class Hold(Model):
 
     def is_open(self, now: datetime) -> bool:
         """Whether it still asks for attention: an answer, a completion, or the end of a pause."""
-        unsettled = self.state(now) in (State.SECURING, State.WAITING, State.APPROVED)
-        return unsettled or (self.status.pause == Pause.OURS and not self.closed)
+        unsettled = self.state(now) in (State.SECURING, State.WAITING, State.APPROVED, State.MIGRATING)
+        return unsettled or self.is_migrating or (self.status.pause == Pause.OURS and not self.closed)
 
 
 def _read_in_part(model: type[Model], value: Json) -> tuple[Model | Json, list[str]]:

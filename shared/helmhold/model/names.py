@@ -34,3 +34,9 @@ HELM_RELEASE_NAME = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 HELM_RESOURCE_POLICY = "helm.sh/resource-policy"
 HELM_HOOK = "helm.sh/hook"
+
+# On a Hold: the label while a migration waits for the new release's names, the annotation in which the gate notes
+# them, and the annotation with which `migrate` asks for a plan.
+LEARNING = f"{GROUP}/learning"
+OUTLINE = f"{GROUP}/outline"
+PLAN_REQUEST = f"{GROUP}/plan-request"

@@ -8,7 +8,7 @@ from helmhold.adapters.kubernetes import ApiError
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of, dig, digest
 from helmhold.model.contents import Contents
-from helmhold.model.keys import CLAIM, CRD, NAMESPACE, SECRET, VOLUME, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CLAIM, CRD, NAMESPACE, SECRET, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.record import RecordHead
 from helmhold.model.stakes import EVERY, DataObject, Fate, Tie
@@ -32,6 +32,9 @@ class Capture:
         self._unsaved: set[str] = set()
         self._save(ObjectKey.at(NAMESPACE, name) for name in {contents.namespace, ref.storage_namespace})
         self._save(each.key for each in contents.manifest.of_kinds({SECRET}))
+        # A Secret that was made by hand, as for `existingSecret`, opens the data too.
+        workloads = (*contents.manifest.of_kinds({STATEFUL_SET}), *contents.manifest.mounting_claims())
+        self._save(ObjectKey.at(SECRET, name, each.key.namespace) for each in workloads for name in each.secrets)
         with self._noting_unreadable(CLAIM):
             pieces = release_data(reader, contents, Removal(lambda _: False))
             self._add(piece.obj for piece in pieces if piece.tie != Tie.SERVED and piece.key.group_kind != CRD)

@@ -6,11 +6,11 @@ from functools import partial
 from pyrage.x25519 import Identity
 
 from helmhold.adapters.holds import Holds
-from helmhold.model.base import utc_now
+from helmhold.model.base import dig, utc_now
 from helmhold.model.errors import BadInput, Refused
 from helmhold.model.hold import Hold
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import ReleaseRef
+from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.recovery.pure.undo_source import Loss, latest_loss
 from helmhold.recovery.snapshots import Snapshots
 from helmhold.recovery.undo import Undo
@@ -38,7 +38,10 @@ class LossFinder:
             chosen = next((each for each in names if each.id == snapshot_id), None)
             if not chosen:
                 raise BadInput(f"there is no snapshot {snapshot_id} of {namespace}/{name}")
-            return [self._undo(Loss(chosen.taken_at, chosen), lambda _: False)]
+            snapshot = self._snapshots.read(chosen, self._identities())
+            bound = {ObjectKey.of(obj) for obj in snapshot.objects if dig(obj, "spec", "volumeName")}
+            then = Loss(chosen.taken_at, chosen)
+            return [Undo(self._cluster, then, snapshot, lambda each: each in kept and each.claim.key not in bound)]
         refs = {each.ref for each in names}
         holds = Holds(self._cluster.kube).about(refs)
         loss = latest_loss([hold for hold in holds if refs & {r.ref for r in hold.spec.releases}], kept, names)

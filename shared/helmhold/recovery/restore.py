@@ -40,13 +40,15 @@ def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
     plan = plan_restore(snapshot.records, Records(kube).raw(snapshot.release))
     newest = decode_record(max(snapshot.records, key=lambda record: int(labels_of(record)["version"])))
     missing: list[ObjectKey] = []
-    unrecoverable = ["Volume data: a snapshot holds Helm's records, never the contents of a volume."]
+    undoable = _claims_with_a_volume(kube, snapshot)
+    unrecoverable = (
+        [] if undoable else ["Volume data: a snapshot holds Helm's records, never the contents of a volume."]
+    )
     for key in (obj.key for obj in newest.manifest.objects()):
         try:
             missing += [] if kube.get(key) else [key]
         except Forbidden:
             unrecoverable.append(f"Unknown: no permission to see whether {key.kind} {key.name} exists.")
-    undoable = _claims_with_a_volume(kube, snapshot)
     unrecoverable += [
         f"{key.kind} {key.name} is gone. It comes back empty, without {_LOST_WITH[key.group_kind]}."
         for key in missing

@@ -19,8 +19,9 @@ from helmhold.model.policy import KEEP_VOLUMES_FOR
 from helmhold.model.record import Record, UnreadableRecord, decode_record
 from helmhold.model.snapshot import Snapshot
 from helmhold.recovery.pure.keeping import Keeper, is_released
+from helmhold.recovery.pure.undo_gaps import UndoFacts
 from helmhold.recovery.pure.undo_objects import wanted_objects
-from helmhold.recovery.pure.undo_plan import UndoFacts, plan_undo, running_record
+from helmhold.recovery.pure.undo_plan import plan_undo, running_record
 from helmhold.recovery.pure.undo_source import Loss
 from helmhold.recovery.pure.undo_steps import (
     AwaitAvailable,

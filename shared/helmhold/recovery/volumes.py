@@ -47,7 +47,13 @@ class KeptVolumes:
 
     def advance(self, name: str) -> None:
         """Take the volume's next step. The write is an event, which brings the step after it."""
-        self._change(name, lambda volume: next_volume_step(volume, self._claim_of(volume), utc_now()))
+
+        def step(volume: Json) -> VolumeStep | None:
+            kept, now = KeptVolume.of(volume), utc_now()
+            others = self._kube.list(VOLUME) if kept and kept.until and kept.until <= now else []
+            return next_volume_step(volume, self._claim_of(volume), now, others)
+
+        self._change(name, step)
 
     def put_back_in_use(self, name: str) -> None:
         self._change(name, lambda volume: back_in_use(volume, self._claim_of(volume)))
@@ -56,7 +62,7 @@ class KeptVolumes:
         """None if it may not be freed after all."""
 
         def step(volume: Json) -> VolumeStep | None:
-            kept = None if why_not_purged(volume) else KeptVolume.of(volume)
+            kept = None if why_not_purged(volume, self._kube.list(VOLUME)) else KeptVolume.of(volume)
             return VolumeStep(f"{by} purged it", purge_patch(kept, by, utc_now())) if kept else None
 
         return KeptVolume.of(self._change(name, step) or {})

@@ -185,6 +185,19 @@ class Kube(Transport):
                     self._resources.setdefault(kinds[-1], Resource(version, each["name"], True))
         return kinds, failed
 
+    def is_namespaced(self, kind: Kind) -> bool:
+        """A kind whose CRD is not installed yet counts as namespaced, as most are."""
+        try:
+            return self.resource(kind).namespaced
+        except NotServed:
+            return True
+
+    def may(self, verb: str, kind: Kind, namespace: str) -> bool:
+        attributes = {"verb": verb, "group": kind.group, "resource": self.resource(kind).plural, "namespace": namespace}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
+        answer = self.create(review | {"metadata": {}, "spec": {"resourceAttributes": attributes}})
+        return bool(answer["status"]["allowed"])
+
     def whoami(self) -> str:
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
         answer = self.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=review)

@@ -155,7 +155,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                   required: [answer, by, at]
                   properties:
-                    answer: {type: string, enum: [approve, reject, resume, hand-over], description: What was decided.}
+                    answer: {type: string, enum: [approve, reject, resume, hand-over, migrate], description: What was decided.}
                     by: {type: string, minLength: 1, description: Who decided. It must be the caller's own user name.}
                     at: {type: string, format: date-time, description: When it was decided.}
                     via: {type: string, default: kubectl, description: "Where it was given: cli, slack, kubectl or policy."}
@@ -171,7 +171,9 @@ spec:
                 round: {type: integer, description: The round that this status is of. An earlier one does not count.}
                 openedAt: {type: string, format: date-time, description: When that round began.}
                 state:
-                  description: securing, waiting, approved, done, rejected, resumed, handed-over, withdrawn or expired.
+                  description: >-
+                    securing, waiting, approved, done, rejected, resumed, handed-over, migrating, migrated, failed,
+                    withdrawn or expired.
                   type: string
                 pause: {type: string, description: "paused, already-paused, lifted, not-needed or failed."}
                 snapshot: {type: string, description: The id of the first release's verified snapshot.}
@@ -189,6 +191,10 @@ spec:
                 gone: {type: array, items: {type: string}, description: What the last check found missing.}
                 unchecked: {type: array, items: {type: string}, description: The kinds that it was not allowed to read.}
                 hadBegun: {type: boolean, description: An approved uninstall was stopped part of the way.}
+                migration:
+                  description: The plan of a migration, and how far it has come.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 blocked: {type: string, description: Why the next step cannot be taken yet.}
                 outcome:
                   description: How it ended.

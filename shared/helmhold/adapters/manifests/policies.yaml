@@ -24,7 +24,7 @@ spec:
       message: decision.by must be your own user name
       reason: Forbidden
     - expression: >-
-        !variables.answered || !(object.spec.decision.answer in ['approve', 'hand-over']) ||
+        !variables.answered || !(object.spec.decision.answer in ['approve', 'hand-over', 'migrate']) ||
         !variables.hasLocalRecords ||
         (oldObject != null && has(oldObject.status) && has(oldObject.status.snapshot) &&
           oldObject.status.?round.orValue(1) == object.spec.round) ||

@@ -22,10 +22,10 @@ webhooks:
     objectSelector:
       matchLabels: {owner: helm}
     matchConditions:
-      - name: upgrade-begins-or-uninstall-writes
+      - name: operation-begins-or-uninstall-writes
         expression: >-
           request.operation == 'CREATE'
-          ? object.metadata.labels.?status.orValue('') in ['pending-upgrade', 'pending-rollback']
+          ? object.metadata.labels.?status.orValue('') in ['pending-install', 'pending-upgrade', 'pending-rollback']
           : object.metadata.?labels.?status.orValue('') in ['uninstalling', 'uninstalled', 'superseded']
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from helmhold.alerts.pure.migration import migration_lines, progress
 from helmhold.guard.pure.answers import available_answers, cause_persists, pauses_manager, why_unrecognised
+from helmhold.guard.pure.causes import only_abandons
 from helmhold.guard.pure.reversibility import irreversible, is_served_volumes
 from helmhold.managers.retries import is_controller
 from helmhold.model.case import Case, Operation, Release, Rule
@@ -13,6 +15,7 @@ from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
 from helmhold.model.quantities import quantity, quantity_bytes
 from helmhold.model.stakes import EVERY, DataObject, Fate, Harm
 from helmhold.model.text import counted, listed, rough_duration
+from helmhold.recovery.pure.undo_source import removed_something
 
 NO_VOLUME_DATA = "Volume data is not backed up."
 _MAX_DATA_LINES = 12
@@ -41,12 +44,13 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         ("Also", _joined_line(spec)),
         ("Who", spec.last_refusal.by if spec.last_refusal else spec.requester),
         *_release_facts(spec.releases),
-        *(("At stake", line) for line in stakes_lines(spec)),
+        *(("At stake", line) for line in stakes_lines(spec) if hold.answer != Answer.MIGRATE),
         ("Gone", listed(status.gone, 10) if hold.answer != Answer.APPROVE and not hold.closed else ""),
         ("Unchecked", _unchecked_line(hold)),
         ("Pause", _pause_line(hold)),
         ("Snapshot", _snapshot_line(hold)),
-        ("Undo", undo_outlook(hold) if Answer.APPROVE in available_answers(hold, now) else _undo_command(hold)),
+        ("Undo", undo_outlook(hold) if Answer.APPROVE in available_answers(hold, now) else undo_command(hold)),
+        *(("Migration", line) for line in migration_lines(hold)),
         *(("Repaired", repair) for repair in status.repairs),
         ("Blocked", why_unrecognised(hold) if hold.unrecognised else status.blocked or ""),
         ("Fix", spec.fix if hold.is_open(now) else ""),
@@ -95,6 +99,8 @@ def headline(hold: Hold, now: datetime) -> str:
         return f"This went ahead without approval: {ended.reason}."
     if ended:
         return f"{ended.state.capitalize()}: {ended.reason}."
+    if state == State.MIGRATING:
+        return progress(hold)
     if state == State.APPROVED:
         return _approved_headline(hold)
     if spec.operation in (Operation.PLANNED, Operation.HAND_OVER) and not hold.answer:
@@ -120,8 +126,14 @@ def consequence(hold: Hold, answer: Answer) -> str:
             return "Upgrade and delete the data objects" if destroys else "Upgrade and leave the claims behind"
         case Answer.APPROVE if spec.operation == Operation.PLANNED:
             return "Allow the planned work"
+        case Answer.APPROVE if only_abandons(spec):
+            return "Install an empty release, and leave the old one"
         case Answer.APPROVE:
             return "Uninstall the release"
+        case Answer.MIGRATE:
+            return "Migrate: make the change, keep the data"
+        case Answer.REJECT if hold.answer == Answer.MIGRATE:
+            return "Call off the migration"
         case Answer.REJECT:
             return "Keep the release, paused" if pauses_manager(hold) and cause_persists(hold) else "Keep everything"
         case Answer.RESUME:
@@ -133,7 +145,7 @@ def consequence(hold: Hold, answer: Answer) -> str:
 def undo_outlook(hold: Hold) -> str:
     """What a person must know before approving. It is empty until remediate has looked up the policy."""
     spec, status = hold.spec, hold.status
-    if status.keep_seconds is None or spec.operation == Operation.HAND_OVER:
+    if status.keep_seconds is None or spec.operation == Operation.HAND_OVER or only_abandons(spec):
         return ""
     keep = timedelta(seconds=status.keep_seconds)
     lost = irreversible(spec, spec.all_stakes, keep)
@@ -148,11 +160,18 @@ def undo_outlook(hold: Hold) -> str:
     return f"It can be undone for {rough_duration(keep)} after the deletion, so at least until {until}.{gaps}"
 
 
-def _undo_command(hold: Hold) -> str:
+def undo_command(hold: Hold) -> str:
     spec, ended = hold.spec, hold.status.outcome
     has_claims = hold.status.keep_seconds and any(item.volume for item in spec.all_stakes.data)
-    can_undo = spec.operation != Operation.UPDATE and (hold.status.snapshot or has_claims)
-    return f"If this was a mistake: helmhold undo {hold.id}" if ended and ended.state == State.DONE and can_undo else ""
+    if (
+        not ended
+        or not removed_something(hold)
+        or (only_abandons(spec) and ended.state == State.DONE)
+        or not (hold.status.snapshot or has_claims)
+    ):
+        return ""
+    why = "To return to the old release" if ended.state == State.FAILED else "If this was a mistake"
+    return f"{why}: helmhold undo {hold.id}"
 
 
 def stakes_lines(case: Case) -> list[str]:

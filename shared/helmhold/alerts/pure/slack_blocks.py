@@ -10,7 +10,7 @@ from helmhold.model.hold import Answer
 from helmhold.model.message import Message, clip, escaped
 
 MAX_SECTION = 3000
-_DIALOG_VERBS = {Answer.APPROVE: "Go ahead", Answer.HAND_OVER: "Hand over"}
+_DIALOG_VERBS = {Answer.APPROVE: "Go ahead", Answer.HAND_OVER: "Hand over", Answer.MIGRATE: "Migrate"}
 
 
 def plain_message(text: str) -> Message:

@@ -19,9 +19,10 @@ _FIRST = ("At stake", "Who", "What")
 # How many different lines of each kind a message about many things shows.
 _SHARED_FACTS = {"At stake": 5, "Who": 2, "What": 1, "Last seen": 1, "Fix": 1, "Undo": 1, "Blocked": 1, "Answer": 2}
 # The safe answers come first, where a thumb lands.
-_BUTTON_ORDER = (Answer.REJECT, Answer.RESUME, Answer.HAND_OVER, Answer.APPROVE)
+_BUTTON_ORDER = (Answer.MIGRATE, Answer.REJECT, Answer.RESUME, Answer.HAND_OVER, Answer.APPROVE)
 _MIXED_LABELS = {
     Answer.APPROVE: "Delete what is at stake",
+    Answer.MIGRATE: "Migrate: make the changes, keep the data",
     Answer.REJECT: "Keep everything",
     Answer.RESUME: "Unpause to fix forward",
     Answer.HAND_OVER: "Remove the managers, keep the releases",
@@ -153,6 +154,11 @@ def _offers(row: AlertUpdate) -> dict[Answer, str]:
 
 
 def _warning(rows: Sequence[AlertUpdate], answer: Answer) -> str:
+    if answer == Answer.MIGRATE:
+        return (
+            f"{_title(rows)}. Pods restart if names change. If the claims cannot be matched, nothing is removed. "
+            "`helmhold migrate ID --dry-run` shows the plan first."
+        )
     if answer == Answer.HAND_OVER:
         note = next((row.question.hand_over_warning for row in rows if row.question), "")
         return f"{_title(rows)}. {note or 'Nothing will manage what is kept.'}"

@@ -71,7 +71,8 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
         status = LOST
     elif len(answers) < len(alert.choices):
         status += ", with no snapshot"
-    grown = [len(each) for each in (spec.joined, hold.status.gone) if each]
+    grown: list[object] = [len(each) for each in (spec.joined, hold.status.gone) if each]
+    grown += [hold.status.migration.declined] if hold.status.migration and hold.status.migration.declined else []
     settled_at = ended.at if ended else decision.at if decision else now
     return AlertUpdate(
         key=digest(cluster, hold.id, hold.uid),

@@ -129,7 +129,8 @@ def _print_plan(name: SnapshotName, restoration: Restoration) -> None:
         say(f"These claims' volumes still exist: {listed(restoration.undoable, 10)}")
         command = f"helmhold undo {name.release} -n {name.storage_namespace}"
         say(f"An upgrade would create them empty. `{command}` binds them again.")
-    say("Cannot be recovered:")
+    if restoration.unrecoverable:
+        say("Cannot be recovered:")
     for line in restoration.unrecoverable:
         say(f"  {line}")
 

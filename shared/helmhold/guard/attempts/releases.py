@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.causes import Cause, cause_of_uninstall
+from helmhold.guard.pure.causes import Cause, cause_of_uninstall, only_abandons
 from helmhold.guard.pure.cleanup import is_failed_install_cleanup
 from helmhold.managers.base import Installed, Managed
 from helmhold.model.base import Json, is_terminating
 from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.contents import Contents
 from helmhold.model.history import History
-from helmhold.model.stakes import Stakes
+from helmhold.model.stakes import Fate, Stakes
 from helmhold.releases import stakes
 from helmhold.releases.pure.state import ReleaseState
 from helmhold.releases.reader import ClusterReader
@@ -40,6 +40,9 @@ def attempt_with_cause(reader: ClusterReader, state: ReleaseState, cause: Cause,
         manager_notes=manager_notes(managed),
         manager_spec=managed.manager.spec_hash(managed.obj) if managed and ends_with_edit else None,
     )
+    if only_abandons(case):
+        left = tuple(item.model_copy(update={"fate": Fate.CUT_OFF}) for item in case.stakes.data if item.volume)
+        case = case.model_copy(update={"stakes": Stakes(data=left)})
     destroyed = _destroyed_later(reader, state.newest)
     return Attempt(
         case,

@@ -22,7 +22,7 @@ from helmhold.model.case import Case
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
-from helmhold.model.names import HELM_RELEASE_NAME
+from helmhold.model.names import HELM_RELEASE_NAME, LEARNING
 from helmhold.model.record import RecordHead, decode_record
 from helmhold.releases.pure.losses import removal_includes
 from helmhold.releases.reader import ClusterReader
@@ -104,6 +104,11 @@ class LiveFacts:
     def refusing_holds(self) -> list[Hold]:
         """Those of the record's release, whichever of its records was refused."""
         return [h for h in self._holds.refusing() if h.spec.release and h.spec.release.ref == self.head.ref]
+
+    @property
+    def learning_hold(self) -> Hold | None:
+        waiting = (hold for hold in self._holds.matching(LEARNING) if hold.is_migrating)
+        return next((h for h in waiting if h.status.migration and h.status.migration.blocker == self.head.key), None)
 
     @lazy
     def refused_marks(self) -> list[Hold]:

@@ -15,18 +15,20 @@ from helmhold.guard.gate.keeping import keeper_of
 from helmhold.guard.pure import rules
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
 from helmhold.guard.pure.facts import RequestType
+from helmhold.guard.pure.migrating.outline import outline_of
 from helmhold.guard.pure.refusals import later_refusal, refusal
-from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ruling
+from helmhold.guard.pure.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.model.admission import ADMIT, AdmissionRequest, Reply
 from helmhold.model.base import Json, utc_now
 from helmhold.model.case import Case
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event, Passed
-from helmhold.model.hold import Refusal
+from helmhold.model.hold import Hold, Refusal
 from helmhold.model.keys import CLAIM, Kind
+from helmhold.model.migration import Phase
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.policy import Mode
-from helmhold.model.record import RecordHead
+from helmhold.model.record import RecordHead, decode_record
 from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
@@ -79,6 +81,9 @@ class Review:
                         raise
                     log.warning("gate: refusing without a Hold: %s", error)
                     return Reply(refusal=f"helmhold: {case.message} It is held, but no Hold could be written: {error}")
+            case NoteOutline(hold):
+                self._note_outline(hold)
+                return Reply(refusal=f"helmhold: this waits while Hold {hold.id} plans the migration of its release")
             case AnswerProbe():
                 # These are the reads that every refusal depends on.
                 self.holds.all()
@@ -97,6 +102,12 @@ class Review:
         for attempt, found in ruling.passed:
             warnings += self.let_pass(attempt, found).warnings
         return self.patched(ruling.patch, *warnings) if ruling.patch else Reply(warnings=tuple(warnings))
+
+    def _note_outline(self, hold: Hold) -> None:
+        migration = hold.status.migration
+        if migration and migration.phase == Phase.LEARNING and not self.request.dry_run:
+            outline = outline_of(decode_record(self.request.obj), self.reader.kube.is_namespaced)
+            self.holds.note_outline(hold, outline.model_copy(update={"request": migration.request}))
 
     def _keep_volume(self, approvals: Sequence[str]) -> None:
         """If this fails, so does the delete, because the object webhook fails closed."""

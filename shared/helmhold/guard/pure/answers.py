@@ -2,9 +2,17 @@
 
 from datetime import datetime
 
+from helmhold.managers import MANAGERS
 from helmhold.model.case import Operation, Rule
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.text import listed
+
+_MOVES = (
+    Rule.STORAGE_NAMESPACE_CHANGED,
+    Rule.RELEASE_NAMESPACE_CHANGED,
+    Rule.RELEASE_NAME_CHANGED,
+    Rule.CHART_NAME_CHANGED,
+)
 
 
 def pauses_manager(hold: Hold) -> bool:
@@ -19,18 +27,25 @@ def cause_persists(hold: Hold) -> bool:
     return hold.spec.rule not in (Rule.UNINSTALL, Rule.HAND_OVER) and not hold.spec.deletes_a_manager
 
 
+def is_a_move(hold: Hold) -> bool:
+    spec = hold.spec
+    can_migrate = [ref.group_kind in MANAGERS and MANAGERS[ref.group_kind].can_migrate for ref in spec.managers]
+    return spec.rule in _MOVES and bool(spec.local_releases) and can_migrate == [True]
+
+
 def available_answers(hold: Hold, now: datetime) -> list[Answer]:
     if hold.closed or hold.unrecognised:
         return []
-    if hold.answer == Answer.HAND_OVER:
-        return [Answer.REJECT]
+    if hold.answer in (Answer.HAND_OVER, Answer.MIGRATE) or hold.is_migrating:
+        return [] if hold.answer == Answer.REJECT else [Answer.REJECT]
     applies = {
+        Answer.MIGRATE: is_a_move(hold) and hold.answer not in (Answer.APPROVE, Answer.RESUME),
         Answer.APPROVE: hold.spec.operation != Operation.HAND_OVER and not hold.approves(now),
         Answer.REJECT: hold.answer != Answer.REJECT,
         Answer.RESUME: pauses_manager(hold) and cause_persists(hold) and hold.answer != Answer.RESUME,
         Answer.HAND_OVER: pauses_manager(hold),
     }
-    return [answer for answer in Answer if applies[answer]]
+    return [answer for answer, does in applies.items() if does]
 
 
 def why_unrecognised(hold: Hold) -> str:
@@ -48,10 +63,14 @@ def objection(hold: Hold, answer: Answer, without_snapshot: bool, now: datetime)
     if answer not in available_answers(hold, now) and not resumable:
         if hold.answer == Answer.HAND_OVER and not hold.closed:
             return f"Hold {hold.id} is being handed over; `reject` calls that off"
+        if not hold.closed and (hold.answer == Answer.MIGRATE or hold.is_migrating):
+            return f"Hold {hold.id} is being migrated, or a migration is being planned; `reject` calls that off"
+        if answer == Answer.MIGRATE and not hold.closed:
+            return "`migrate` applies only to a paused change of a release's name, namespace or chart in this cluster"
         if hold.closed or hold.answer == answer:
             return f"Hold {hold.id} is already {hold.state(now)}"
         return f"`{answer}` does not apply to Hold {hold.id}: it pauses no manager"
-    destructive = answer in (Answer.APPROVE, Answer.HAND_OVER)
+    destructive = answer in (Answer.APPROVE, Answer.HAND_OVER, Answer.MIGRATE)
     if destructive and hold.needs_snapshot and not hold.status.snapshot and not without_snapshot:
         cause = hold.status.snapshot_error or "is helmhold running?"
         return f"Hold {hold.id} has no verified snapshot yet ({cause})"

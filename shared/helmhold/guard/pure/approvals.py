@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from helmhold.guard.pure.answers import cause_persists, pauses_manager
+from helmhold.guard.pure.causes import only_abandons
 from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.hold import Answer, Hold, State
 from helmhold.model.stakes import DataObject, Tie
@@ -85,7 +86,8 @@ def covers(approved: Case, case: Case) -> bool:
         return False
     if approved.operation == Operation.DELETE:
         return case.operation == Operation.UNINSTALL and approved.rule in LEADS_TO_UNINSTALL
-    return approved.operation == case.operation and case.target in ("", approved.target)
+    targets = (approved.target,) if only_abandons(approved) else ("", approved.target)
+    return approved.operation == case.operation and case.target in targets
 
 
 def _includes(approved: Case, release: Release) -> bool:

@@ -68,3 +68,9 @@ def reaches_its_purge(refused: Case) -> bool:
     managers = (MANAGERS[ref.group_kind] for ref in refused.managers if ref.group_kind in MANAGERS)
     misdirected = any(refused.rule in manager.misdirected_uninstalls for manager in managers)
     return misdirected or not (refused.stakes.data or refused.stakes.other_objects)
+
+
+def only_abandons(case: Case) -> bool:
+    """Whether the manager would install a new release beside the old one, and uninstall nothing."""
+    managers = [MANAGERS[ref.group_kind] for ref in case.managers if ref.group_kind in MANAGERS]
+    return bool(case.target and not case.deleted and managers) and not managers[0].retarget_uninstalls

@@ -11,7 +11,7 @@ def conditions_of(hold: Hold, now: datetime) -> tuple[Condition, ...]:
         "Secured": state != State.SECURING and (bool(hold.status.snapshot) or not hold.needs_snapshot),
         "Answered": hold.answer is not None,
         "Approved": hold.answer == Answer.APPROVE and state in (State.APPROVED, State.DONE),
-        "Settled": state not in (State.SECURING, State.WAITING, State.APPROVED),
+        "Settled": state not in (State.SECURING, State.WAITING, State.APPROVED, State.MIGRATING),
     }
     since = {(each.type, each.status): each.last_transition_time for each in hold.stored_status.conditions}
     return tuple(

@@ -100,6 +100,10 @@ class Facts(Protocol):
     def refused_marks(self) -> Sequence[Hold]:
         """The Holds for a refused mark of the release's newest record, approved ones first."""
 
+    @property
+    def learning_hold(self) -> Hold | None:
+        """The Hold whose migration is waiting to see this very record."""
+
     # About any other object.
 
     @property

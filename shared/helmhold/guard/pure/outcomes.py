@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from helmhold.guard.pure.causes import only_abandons
 from helmhold.managers.base import Managed, Related
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.case import Operation
@@ -109,6 +110,8 @@ def _overtaken(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str]
             State.DONE if upgraded else State.WITHDRAWN,
             f"the release is now at revision {history.newest.revision}",
         )
+    if approved and only_abandons(spec) and not any(managed.paused_by_us for managed in facts.managers):
+        return State.DONE, "the manager has moved on, and the old release stays with no manager"
     risks = [risk for managed in facts.managers for risk in managed.risks]
     if spec.target and not any((risk.rule, risk.target) == (spec.rule, spec.target) for risk in risks):
         if approved and spec.release.remote:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from helmhold.model.case import Case, Operation
+from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.keys import CLAIM, CRD, VOLUME
 from helmhold.model.stakes import EVERY, DataObject, Fate, Harm, Stakes
 
@@ -23,7 +23,8 @@ def irreversible(case: Case, stakes: Stakes, keep: timedelta) -> list[str]:
         "what an operator deletes outside the cluster, such as in a cloud": operated,
         "anything in another cluster": any(release.remote for release in case.releases),
         "the objects that only the unreadable record lists": stakes.unreadable,
-        "anything but claims, because there is no snapshot": not case.local_releases and kinds - {CLAIM, VOLUME},
+        "anything but claims, because there is no snapshot": not case.local_releases
+        and (kinds - {CLAIM, VOLUME} or case.rule == Rule.NAMESPACE_DELETED),
     }
     return [reason for reason, applies in reasons.items() if applies]
 

@@ -15,7 +15,7 @@ from helmhold.guard.pure.attempt import Action, Attempt, Verdict
 from helmhold.guard.pure.causes import reaches_its_purge
 from helmhold.guard.pure.facts import Facts, RequestType
 from helmhold.guard.pure.reversibility import irreversible
-from helmhold.guard.pure.rulings import Admit, AnswerProbe, OpenHold, Refuse, Ruling
+from helmhold.guard.pure.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.managers.base import disown_pause_patch, object_ref
 from helmhold.model.base import Json
 from helmhold.model.case import Case
@@ -104,6 +104,11 @@ def change_needs_no_pause(facts: Facts) -> Ruling:
 
 
 # The storage webhooks see Helm's writes to its own records.
+
+
+@_rule(RequestType.NEW_RECORD)
+def migration_reads_new_names(facts: Facts) -> Ruling | None:
+    return NoteOutline(hold) if (hold := facts.learning_hold) else None
 
 
 @_rule(RequestType.NEW_RECORD)

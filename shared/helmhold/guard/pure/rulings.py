@@ -43,8 +43,15 @@ class OpenHold(_Ruling):
 
 
 @dataclass(frozen=True)
+class NoteOutline(_Ruling):
+    """Refuse a new Helm record, and note its names on the Hold whose migration is waiting for them."""
+
+    hold: Hold
+
+
+@dataclass(frozen=True)
 class AnswerProbe(_Ruling):
     pass
 
 
-Ruling = Admit | Refuse | OpenHold | AnswerProbe
+Ruling = Admit | Refuse | OpenHold | NoteOutline | AnswerProbe

@@ -133,7 +133,7 @@ def next_step(
 def wants_pause(hold: Hold, others: list[Hold], now: datetime) -> bool:
     if hold.unrecognised:
         return not hold.closed and hold.status.pause == Pause.OURS
-    if hold.closed or hold.asks_nobody or not pauses_manager(hold):
+    if hold.closed or hold.asks_nobody or hold.is_migrating or not pauses_manager(hold):
         return False
     if hold.answer == Answer.HAND_OVER:
         return True

@@ -7,7 +7,9 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.kubernetes.errors import Held
 from helmhold.adapters.store import StoreError
+from helmhold.guard.migrate import Migrator
 from helmhold.guard.pure import steps
+from helmhold.guard.pure.migrating.steps import has_migration_work
 from helmhold.guard.pure.outcomes import HoldFacts
 from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers_of
 from helmhold.guard.remediate.inspection import look_for_missing
@@ -20,11 +22,12 @@ from helmhold.model.history import History
 from helmhold.model.hold import BY_POLICY, Answer, Decision, Hold, Outcome, State
 from helmhold.model.keys import NAMESPACE, UNGATED_KINDS, ObjectKey
 from helmhold.model.manifest import BrokenManifest
-from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE, PROTECT
+from helmhold.model.names import PROTECT
 from helmhold.model.patches import merged
 from helmhold.model.policy import Protect
 from helmhold.model.record import with_status
 from helmhold.model.stakes import EVERY
+from helmhold.recovery.pure.undo_objects import helm_ownership
 from helmhold.recovery.snapshotting import Snapshotter
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
@@ -49,6 +52,10 @@ class HoldLoop:
         for _ in range(_MAX_STEPS):
             if not (hold := self._holds.get(hold_id)):
                 return None
+            if has_migration_work(hold):
+                hold = Migrator(self._cluster, self._holds, self._snapshotter).run(hold)
+                if not hold or has_migration_work(hold):
+                    break
             reader = ClusterReader(self._cluster)
             # Each delete of a burst is refused, so nothing is lost while the work waits for the tick after the last.
             if hold.status.pause and is_still_growing(hold, reader.now):
@@ -174,10 +181,7 @@ class HoldLoop:
     def _put_back_ungated(self, hold: Hold, history: History, reader: ClusterReader) -> None:
         self._tried.add(steps.PutBackUngated)
         record = reader.record(history.newest)
-        ownership = {
-            "labels": {"app.kubernetes.io/managed-by": "Helm"},
-            "annotations": {HELM_RELEASE_NAME: history.ref.name, HELM_RELEASE_NAMESPACE: record.namespace},
-        }
+        ownership = helm_ownership(history.ref.name, record.namespace)
         repairs = []
         for body in record.manifest.bodies(UNGATED_KINDS):
             if not self._kube.get(ObjectKey.of(body)):

@@ -13,7 +13,7 @@ from helmhold.managers.base import Managed, disown_pause_patch
 from helmhold.model.base import annotations_of
 from helmhold.model.events import Passed
 from helmhold.model.hold import Hold, Refusal
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.names import PAUSED, REQUESTED_BY
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
@@ -54,7 +54,10 @@ def open_holds_for_risks(reader: ClusterReader, holds: Holds, managed: Managed) 
 
 
 def holds_on(holds: Holds, managed: Managed) -> list[Hold]:
-    return holds.about([managed.ref, *(release.ref for release in managed.installed)])
+    # During a migration the manager's status names no release, and only our pause does.
+    storage, _, name = annotations_of(managed.obj).get(PAUSED, "").partition("/")
+    paused_for = [ReleaseRef(storage_namespace=storage, name=name)] if name else []
+    return holds.about([managed.ref, *(release.ref for release in managed.installed), *paused_for])
 
 
 def _is_forgotten(reader: ClusterReader, managed: Managed, holds: list[Hold]) -> bool:

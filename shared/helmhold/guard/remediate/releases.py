@@ -39,7 +39,7 @@ def settle_release(
     protection = state.protection(cluster.policy, cluster.name)
     if protection.protect == Protect.NEVER:
         return
-    if finding.rule == Rule.RELEASE_ORPHANED and not state.managers and not _was_handed_over(holds, finding):
+    if finding.rule == Rule.RELEASE_ORPHANED and not state.managers and not _is_left_on_purpose(holds, finding):
         fix = "Adopt it with a new manager under the same name, or uninstall it with Helm."
         yield _notice(snapshotter, state, Rule.RELEASE_ORPHANED, finding.message, fix)
     if status == Status.FAILED and state.ever_ran:
@@ -65,9 +65,12 @@ def _hold_unseen_mark(reader: ClusterReader, holds: Holds, history: History) -> 
         yield Passed(case=attempt.case, reason=found.reason)
 
 
-def _was_handed_over(holds: Holds, finding: Finding) -> bool:
+def _is_left_on_purpose(holds: Holds, finding: Finding) -> bool:
     about = holds.about([finding.release] if finding.release else [])
-    return any(h.answer == Answer.HAND_OVER and finding.manager in [m.key for m in h.spec.managers] for h in about)
+    return any(
+        (h.answer == Answer.HAND_OVER or h.is_migrating) and finding.manager in [m.key for m in h.spec.managers]
+        for h in about
+    )
 
 
 def _notice(snapshotter: Snapshotter, state: ReleaseState, rule: Rule, message: str, fix: str) -> Notice:

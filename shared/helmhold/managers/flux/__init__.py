@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from helmhold.managers.base import Installed, Lookup, Manager, Orphan, Related, Risk, Weakness
@@ -10,6 +10,7 @@ from helmhold.managers.flux.kustomization import has_stopped_pruning, kustomizat
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.migration import Destination
 from helmhold.model.names import PAUSED
 from helmhold.model.record import Record, RecordHead
 from helmhold.model.report import Severity
@@ -66,6 +67,8 @@ class Flux(Manager):
     kind = HELM_RELEASE
     plural = "helmreleases"
     paused_word = "suspended"
+    can_migrate = True
+    remembers_in_status = True
     field_managers = (_CONTROLLER,)
     upgrade_signs = (("metadata", "generation"), ("status", "lastAttemptedRevision"))
     # Flux sends the deletes to the new namespace, where they find nothing.
@@ -181,6 +184,26 @@ class Flux(Manager):
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         return self.is_paused_by_us(obj) or not self.is_paused(obj)
 
+    def destination(self, obj: Json) -> Destination | None:
+        return Destination(**asdict(spec_target(obj))) if dig(obj, "status", "history") else None
+
+    def status_for_migration(self, saved: Json, keeps_release: bool, obj: Json) -> Json:
+        if keeps_release:
+            return saved | {"storageNamespace": spec_target(obj).storage_namespace}
+        memory = (
+            "history",
+            "storageNamespace",
+            "lastReleaseRevision",
+            "failures",
+            "installFailures",
+            "upgradeFailures",
+        )
+        return {name: value for name, value in saved.items() if name not in memory}
+
+    def is_ready(self, obj: Json) -> bool:
+        current = {"type": "Ready", "status": "True", "observedGeneration": dig(obj, "metadata", "generation")}
+        return any(current.items() <= each.items() for each in dig(obj, "status", "conditions") or ())
+
     def applier_of(self, obj: Json) -> ObjectKey | None:
         return kustomization_of(obj)
 
@@ -220,36 +243,39 @@ def _retarget(obj: Json, installed: Installed, related: Related) -> Risk | None:
             Rule.STORAGE_NAMESPACE_CHANGED,
             "storage namespace",
             (installed.ref.storage_namespace, wanted.storage_namespace),
-            f"spec.storageNamespace: {installed.ref.storage_namespace}",
+            [f"spec.storageNamespace: {installed.ref.storage_namespace}"],
         ),
         (
             Rule.RELEASE_NAMESPACE_CHANGED,
             "namespace",
             (installed.namespace, wanted.namespace),
-            f"spec.targetNamespace: {installed.namespace} and {keep}",
+            [f"spec.targetNamespace: {installed.namespace}", keep],
         ),
         (
             Rule.RELEASE_NAME_CHANGED,
             "name",
             (installed.ref.name, wanted.name),
-            keep,
+            [keep],
         ),
-        (Rule.CHART_NAME_CHANGED, "chart name", (installed.chart, chart), ""),
+        (Rule.CHART_NAME_CHANGED, "chart name", (installed.chart, chart), [f"the chart to {installed.chart}"]),
     )
-    for rule, what, (old, new), settings in comparisons:
-        if old and new and old != new:
-            flux = "Flux" if dig(obj, "status", "history") else "Flux 2.2 or later"
-            message = (
-                f"{ObjectKey.of(obj)} changes the release's {what} from {old} to {new}, "
-                f"which makes {flux} uninstall it and install a new one."
-            )
-            of_chart = rule == Rule.CHART_NAME_CHANGED
-            target = f"{wanted.storage_namespace}/{wanted.namespace}/{wanted.name}" + (f" {new}" if of_chart else "")
-            if of_chart:
-                return Risk(rule, installed, message, _IN_PLACE, target, certain=chart_is_certain)
-            fix = f"Revert the change, or set {settings}."
-            return Risk(rule, installed, message, fix, target, dormant_fix=f"Set {settings}.")
-    return None
+    differing = [each for each in comparisons if all(each[2]) and each[2][0] != each[2][1]]
+    # Any one mismatch that a fix leaves behind still makes Flux uninstall.
+    settings = " and ".join(dict.fromkeys(setting for *_, own in differing for setting in own))
+    if not differing:
+        return None
+    rule, what, (old, new), _ = differing[0]
+    flux = "Flux" if dig(obj, "status", "history") else "Flux 2.2 or later"
+    message = (
+        f"{ObjectKey.of(obj)} changes the release's {what} from {old} to {new}, "
+        f"which makes {flux} uninstall it and install a new one."
+    )
+    of_chart = rule == Rule.CHART_NAME_CHANGED
+    target = f"{wanted.storage_namespace}/{wanted.namespace}/{wanted.name}" + (f" {new}" if of_chart else "")
+    if of_chart:
+        return Risk(rule, installed, message, _IN_PLACE, target, certain=chart_is_certain)
+    fix = f"Revert the change, or set {settings}."
+    return Risk(rule, installed, message, fix, target, dormant_fix=f"Set {settings}.")
 
 
 def _chart_name(obj: Json, related: Related) -> tuple[str | None, bool]:

@@ -1,6 +1,6 @@
 """The HelmChart of k3s and RKE2."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from helmhold.managers.base import (
@@ -19,6 +19,8 @@ from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
 from helmhold.model.history import History
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.migration import Destination
+from helmhold.model.names import PAUSED
 from helmhold.model.record import RecordHead, Status
 
 if TYPE_CHECKING:
@@ -48,12 +50,36 @@ class K3s(AnnotationPaused):
     plural = "helmcharts"
     user_prefixes = ("system:k3s-", "system:rke2-", "system:helm-")
     pause_annotation = "helmcharts.helm.cattle.io/unmanaged"
+    can_migrate = True
+    retarget_uninstalls = False
     public_fields = ("spec.targetNamespace", "spec.failurePolicy")
 
     def installed(self, obj: Json) -> list[Installed]:
+        # The status does not name the release. Once the spec has moved on, only our pause remembers where it is.
+        wanted = self.destination(obj)
+        namespace = annotations_of(obj).get(PAUSED, "").rpartition("/")[0] or wanted.namespace
+        return [Installed(ReleaseRef(storage_namespace=namespace, name=wanted.name), namespace)]
+
+    def destination(self, obj: Json) -> Destination:
         own = ObjectKey.of(obj)
         namespace = dig(obj, "spec", "targetNamespace") or own.namespace
-        return [Installed(ReleaseRef(storage_namespace=namespace, name=own.name), namespace)]
+        return Destination(name=own.name, namespace=namespace, storage_namespace=namespace)
+
+    def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
+        wanted = self.destination(obj)
+        return [
+            Risk(
+                Rule.RELEASE_NAMESPACE_CHANGED,
+                release,
+                f"{ObjectKey.of(obj)} now targets {wanted.namespace}. That installs a second, empty release, "
+                f"and leaves the one in {release.namespace} running with no manager.",
+                f"Revert the change, or set spec.targetNamespace: {release.namespace}.",
+                f"{wanted.namespace}/{wanted.namespace}/{wanted.name}",
+                dormant_fix=f"Set spec.targetNamespace: {release.namespace}.",
+            )
+            for release in installed
+            if release.namespace != wanted.namespace
+        ]
 
     def related(self, obj: Json) -> list[ObjectKey]:
         return [_config_key(obj)]

@@ -88,7 +88,7 @@ def _edited(pair: Pair, change: Comparison) -> Outcome:
     if doubted := doubts(was.namespace, now.namespace, old, new):
         return unknown(f"Which namespace {new.key} targets depends on {described(doubted)}.", removal.RENDER, target_at)
     for orphan in K3S.orphans(old.obj, new.obj):
-        fix = "Revert the change, or move the data and uninstall the old release yourself."
+        fix = "Revert the change, or merge it and answer its Hold with `helmhold migrate`."
         left = warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, orphan.message, fix, target_at)
         return gravest((removal.moved(pair, change), left))
     configs = _config(old, change.before), _config(new, change.after)

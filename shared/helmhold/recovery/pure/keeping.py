@@ -1,6 +1,7 @@
 """When a volume is kept, and when it is freed. We only ever delay what Kubernetes would have done without us."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -21,6 +22,7 @@ DELETE_TAKES_AT_MOST = timedelta(seconds=35)
 _ANNOUNCED_FOR = timedelta(seconds=2)
 # An `undo` that was interrupted needs the annotation when it is run again.
 _UNDO_TAKES_AT_MOST = timedelta(hours=1)
+_NOT_SOURCES = ("capacity", "claimRef", "nodeAffinity")
 _MAX_CLAIM_METADATA = 2**15
 
 FORGET = {"metadata": {"labels": {KEPT: None}, "annotations": {KEPT: None, KEPT_CLAIM: None}}}
@@ -75,8 +77,8 @@ def portable_annotations(obj: Json) -> dict[str, str]:
     return {name: value for name, value in annotations_of(obj).items() if not name.startswith(dropped)}
 
 
-def next_volume_step(volume: Json, claim: Json | None, now: datetime) -> VolumeStep | None:
-    """`claim` is the live claim of the kept name. It must have been read after the volume."""
+def next_volume_step(volume: Json, claim: Json | None, now: datetime, others: Sequence[Json] = ()) -> VolumeStep | None:
+    """`claim` is the live claim of the kept name, read after the volume. `others` matter once its time is up."""
     if not (kept := KeptVolume.of(volume)):
         return None
     if reclaim_policy(volume) != "Retain":
@@ -94,6 +96,8 @@ def next_volume_step(volume: Json, claim: Json | None, now: datetime) -> VolumeS
         return VolumeStep("its claim is gone", kept.annotating(until=now + timedelta(seconds=kept.seconds)))
     if now < kept.until or not is_released(volume):
         return None
+    if twin := _twin(volume, others):
+        return VolumeStep(f"volume {twin} has the same disk, so it stays Retain", FORGET)
     if not kept.ending:
         return VolumeStep("its time is up", kept.annotating(ending=Ending(action=Action.EXPIRY, at=now)))
     return VolumeStep("it is freed", _policy(kept.was)) if now - kept.ending.at >= _ANNOUNCED_FOR else None
@@ -108,12 +112,14 @@ def back_in_use(volume: Json, claim: Json | None) -> VolumeStep | None:
     return VolumeStep("it is back in use", FORGET | _policy(kept.was)) if is_bound else None
 
 
-def why_not_purged(volume: Json) -> str | None:
+def why_not_purged(volume: Json, others: Sequence[Json] = ()) -> str | None:
     kept = KeptVolume.of(volume)
     if not kept or owner_applied_retain(volume):
         return "its owner wants it retained"
     if kept.undoing_since or dig(volume, "spec", "claimRef", "uid") != kept.claim.uid:
         return "it is being taken into use again"
+    if twin := _twin(volume, others):
+        return f"volume {twin} has the same disk"
     return None if is_released(volume) else f"its claim {kept.claim.path} is not gone yet"
 
 
@@ -129,6 +135,21 @@ def needs_a_look(kept: KeptVolume, now: datetime) -> bool:
 
 def is_released(volume: Json) -> bool:
     return dig(volume, "status", "phase") in ("Released", "Failed")
+
+
+def _twin(volume: Json, others: Sequence[Json]) -> str | None:
+    """Copying a Released volume's manifest is a common way to rescue its data."""
+    name, disk = ObjectKey.of(volume).name, _disk(volume)
+    twins = (ObjectKey.of(each).name for each in others if disk and _disk(each) == disk)
+    return next((each for each in twins if each != name), None)
+
+
+def _disk(volume: Json) -> object:
+    spec = volume["spec"]
+    if "csi" in spec:
+        return spec["csi"].get("driver"), spec["csi"].get("volumeHandle")
+    sources = {name: value for name, value in spec.items() if isinstance(value, dict) and name not in _NOT_SOURCES}
+    return {name: value.get("path") or value for name, value in sources.items()}
 
 
 def _policy(policy: str) -> Json:

@@ -56,12 +56,16 @@ def wanted_objects(snapshot: Snapshot | None, record: Record | None, kept_volume
     return sorted((*namespaces, *wanted.values()), key=lambda each: _rank(each.key.kind))
 
 
+def helm_ownership(release: str, namespace: str) -> Json:
+    return {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {HELM_RELEASE_NAME: release, HELM_RELEASE_NAMESPACE: namespace},
+    }
+
+
 def manifest_objects(release: str, record: Record) -> list[Json]:
     """As Helm sends them: with its ownership metadata, without which the next upgrade would refuse to touch them."""
-    ownership = {
-        "labels": {"app.kubernetes.io/managed-by": "Helm"},
-        "annotations": {HELM_RELEASE_NAME: release, HELM_RELEASE_NAMESPACE: record.namespace},
-    }
+    ownership = helm_ownership(release, record.namespace)
     return [
         merged(body, {"metadata": ownership | {"namespace": ObjectKey.of(body).namespace or record.namespace}})
         for body in record.manifest.bodies()
@@ -93,12 +97,17 @@ def _recreated(saved: Json) -> Json:
 
 def _claim_of(volume: Json) -> Json:
     """A claim that no snapshot has, from what its kept volume remembers."""
-    reference, spec = volume["spec"]["claimRef"], volume["spec"]
-    metadata = json.loads(annotations_of(volume).get(KEPT_CLAIM, "{}"))
+    reference = volume["spec"]["claimRef"]
+    claim = claim_for(volume, ObjectKey.at(CLAIM, reference["name"], reference["namespace"]))
+    return merged({"metadata": json.loads(annotations_of(volume).get(KEPT_CLAIM, "{}"))}, claim)
+
+
+def claim_for(volume: Json, key: ObjectKey) -> Json:
+    spec = volume["spec"]
     return {
         "apiVersion": "v1",
         "kind": CLAIM.kind,
-        "metadata": metadata | {"name": reference["name"], "namespace": reference["namespace"]},
+        "metadata": {"name": key.name, "namespace": key.namespace},
         "spec": {
             **{name: spec[name] for name in ("accessModes", "volumeMode") if name in spec},
             "storageClassName": spec.get("storageClassName", ""),

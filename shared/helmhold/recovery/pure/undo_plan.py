@@ -1,8 +1,6 @@
 """What is left to do for an undo, judged from the cluster alone. After a kill, the next plan is the rest."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Sequence
 
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of, dig, is_terminating, labels_of, lazy
@@ -13,12 +11,9 @@ from helmhold.model.names import FIELD_MANAGER, RESTORING
 from helmhold.model.patches import merge_patch_between, merged
 from helmhold.model.record import RecordHead, Status, UnreadableRecord, decode_record, record_body, with_status
 from helmhold.model.record.body import with_body
-from helmhold.model.snapshot import Snapshot
-from helmhold.model.stakes import Fate
-from helmhold.model.text import listed
 from helmhold.recovery.pure.restoring import RestorePlan, as_new, plan_restore
+from helmhold.recovery.pure.undo_gaps import UndoFacts, cautions, gaps
 from helmhold.recovery.pure.undo_objects import Wanted, manifest_objects, pause_for_good, paused_manager
-from helmhold.recovery.pure.undo_source import Loss
 from helmhold.recovery.pure.undo_steps import (
     AwaitAvailable,
     Change,
@@ -33,17 +28,6 @@ from helmhold.recovery.pure.undo_steps import (
 from helmhold.releases.pure.volumes import own_reclaim_policy, reclaim_policy
 
 _ROLLED_BACK = "Rolled back by helmhold undo"
-
-
-@dataclass(frozen=True)
-class UndoFacts:
-    loss: Loss
-    snapshot: Snapshot | None
-    wanted: Sequence[Wanted]
-    # Whichever of the wanted objects, their volumes and the managers exist now.
-    live: Mapping[ObjectKey, Json] = field(repr=False)
-    live_records: Sequence[Json] = field(repr=False)
-    now: datetime
 
 
 def running_record(records: Sequence[Json]) -> Json:
@@ -88,7 +72,8 @@ class _Planner:
         ]
         work = [*reserving, *creating, *reattaching, *self._history_steps()]
         self.plan.steps = [*self._pauses(bool(work)), *work, *self._missing_managers(), *bound]
-        self._note_gaps()
+        self.plan.lost += gaps(facts)
+        self.plan.notes += cautions(facts)
 
     def _is_created(self, wanted: Wanted, steps: Sequence[UndoStep]) -> bool:
         return any(isinstance(step, Create) and step.body is wanted.body for step in steps)
@@ -112,7 +97,13 @@ class _Planner:
         """A release that has moved on gets only its data back, because later upgrades may have dropped the rest."""
         if not self._has_moved_on or self._rolls_back:
             return True
-        return bool(wanted.saved) and not (wanted.is_listed and wanted.key.group_kind == SECRET)
+        is_its_secret = wanted.is_listed and wanted.key.group_kind == SECRET
+        return bool(wanted.saved) and (not is_its_secret or self._was_made_again(wanted))
+
+    def _was_made_again(self, secret: Wanted) -> bool:
+        """A Secret that was only edited has had its password rotated, and the data knows the new one."""
+        live = self._live.get(secret.key)
+        return live is not None and live["metadata"]["uid"] != dig(secret.saved, "metadata", "uid")
 
     def _newer_manifest(self) -> dict[tuple[Kind, str], Json]:
         assert self._facts.snapshot
@@ -203,8 +194,14 @@ class _Planner:
             return []
         if not live or key in self._displaced:
             return [Create(f"create {_named(wanted)}", wanted.body, None if wanted.saved else self._field_manager)]
-        if wanted.saved and key.group_kind == SECRET and self._needs_old_values(wanted):
+        if (
+            wanted.saved
+            and key.group_kind == SECRET
+            and (self._needs_old_values(wanted) or self._was_made_again(wanted))
+        ):
             patch = merge_patch_between(live.get("data") or {}, wanted.saved.get("data") or {})
+            if patch and not self._needs_old_values(wanted):
+                self.plan.conflicts.append(f"{key} exists again, with other values")
             return [Change(f"put the old values back into {key}", key, {"data": patch})] if patch else []
         newer = self._newer.get(_listed_key(wanted))
         if wanted.saved or not newer or not (patch := merge_patch_between(newer, wanted.body)):
@@ -269,19 +266,6 @@ class _Planner:
     def _missing_managers(self) -> list[UndoStep]:
         missing = (saved for saved, live in self._managers() if not live and not self._has_moved_on)
         return [Create(f"create {ObjectKey.of(saved)}, paused", paused_manager(saved)) for saved in missing]
-
-    def _note_gaps(self) -> None:
-        snapshot, hold = self._facts.snapshot, self._facts.loss.hold
-        if snapshot and snapshot.unsaved:
-            self.plan.lost.append(
-                f"Any objects of these kinds, which the snapshot could not read: {listed(snapshot.unsaved, 10)}."
-            )
-        if hold and (hooks := hold.spec.all_stakes.delete_hooks):
-            self.plan.notes.append(f"Whatever the delete hooks did is not undone: {listed(hooks)}.")
-        wanted = {each.key for each in self._facts.wanted}
-        for item in hold.spec.all_stakes.data if hold and not snapshot else ():
-            if item.fate == Fate.DESTROYED and item.key not in wanted and item.key not in self._live:
-                self.plan.lost.append(f"{item.key}: there is no snapshot of it, and no volume was kept.")
 
 
 def _history(records: Sequence[Json]) -> History:

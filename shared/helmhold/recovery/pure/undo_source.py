@@ -26,6 +26,14 @@ class Loss:
         return not kept.displaced and (kept.kept_at >= since or (self.hold is not None and kept.hold == self.hold.id))
 
 
+def removed_something(hold: Hold) -> bool:
+    """Whether the Hold has ended in a way that `undo` can take back."""
+    ended, migration = hold.status.outcome, hold.status.migration
+    if ended and ended.state == State.FAILED:
+        return bool(migration and migration.plan and not migration.plan.in_place)
+    return bool(ended and ended.state == State.DONE and hold.spec.operation != Operation.UPDATE)
+
+
 def latest_loss(holds: Sequence[Hold], kept: Sequence[KeptVolume], snapshots: Sequence[SnapshotName]) -> Loss | None:
     """All three are of one release. Its newest snapshot will not do, because that can be of a reinstall."""
 
@@ -36,7 +44,7 @@ def latest_loss(holds: Sequence[Hold], kept: Sequence[KeptVolume], snapshots: Se
     for hold in holds:
         ended, ids = hold.status.outcome, (hold.status.snapshot, *hold.status.other_snapshots)
         own = next((name for name in snapshots if name.id in ids), None)
-        if ended and ended.state == State.DONE and hold.spec.operation != Operation.UPDATE:
+        if ended and removed_something(hold):
             # The release can have been upgraded many times while planned work was allowed.
             is_stale = hold.spec.operation == Operation.PLANNED or not own
             losses[hold.id] = Loss(ended.at, last_before(ended.at) if is_stale else own, hold)

@@ -45,7 +45,7 @@ def of_history(history: History, now: datetime) -> Iterator[Weakness]:
     stuck = f"Revision {newest.revision}, made {rough_duration(age)} ago, is {newest.status}."
     if newest.status == Status.UNINSTALLING:
         message = f"{stuck} Some objects may be gone, upgrades fail, and a controller may finish the uninstall."
-        fix = f"To keep it: {back}. To finish: helm uninstall {ref.name} -n {ref.storage_namespace}"
+        fix = f"To keep it: {back}"
         yield Weakness(Rule.RELEASE_STUCK, message, fix, Severity.CRITICAL)
     elif newest.status.pending:
         old = age > _STUCK_AFTER
@@ -64,7 +64,7 @@ def of_unmanaged(history: History, former_manager: Kind | None) -> Iterator[Weak
             Rule.RELEASE_ORPHANED,
             f"A {former_manager.kind} installed this release, and none in this cluster manages it now.",
             f"Unless another cluster manages it, adopt it under the name {ref.name} with its records in "
-            f"{ref.storage_namespace}, or: helm uninstall {ref.name} -n {ref.storage_namespace}",
+            f"{ref.storage_namespace}.",
         )
 
 

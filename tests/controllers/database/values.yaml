@@ -1,0 +1,4 @@
+port: 5432
+fullnameOverride: ""
+uploads: true
+looksUpPassword: true

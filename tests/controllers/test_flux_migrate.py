@@ -1,0 +1,138 @@
+"""`helmhold migrate` against Flux's helm-controller."""
+
+import sys
+
+import pytest
+
+from helmhold.adapters.holds import Holds
+from helmhold.guard.answering import answer_hold
+from helmhold.model.hold import Answer
+from helmhold.model.keys import SECRET
+from helmhold.sandbox.cluster import ADMIN
+from helmhold.sandbox.processes import wait_for
+from tests.controllers.charts import BROKEN
+from tests.controllers.flux_changes import OTHER, helm_release, other_namespace
+from tests.controllers.moved import DATABASE, Database
+from tests.controllers.release import PATIENCE, await_hold, await_state
+from tests.faults import crashing
+
+pytestmark = pytest.mark.usefixtures("guarded")
+
+NAMED = {"releaseName": "db"}
+RENAMED = {"releaseName": "orders"}
+FORKED = {"chart": {"spec": {"chart": "pg"}}}
+PINNED = {"values": {"fullnameOverride": "db-db"}}
+EVERYTHING = RENAMED | FORKED | {"targetNamespace": OTHER, "storageNamespace": OTHER}
+
+
+def installed(site, *patches):
+    site.chart = DATABASE
+    site.publish()
+    site.apply(helm_release(site.namespace, NAMED, *patches))
+    site.await_ready()
+    return Database(site.rig, site.namespace, "db-db")
+
+
+def held(site, *patches):
+    if any("chart" in patch for patch in patches):
+        site.publish(name="pg")
+    site.apply(helm_release(site.namespace, NAMED, *patches))
+    return await_hold(site.rig, site.namespace)
+
+
+def own_objects(site):
+    secrets = (
+        each for name in (site.namespace, other_namespace(site.namespace)) for each in site.rig.kube.list(SECRET, name)
+    )
+    return [each["metadata"]["name"] for each in secrets if each["metadata"].get("ownerReferences")]
+
+
+@pytest.mark.parametrize(
+    ("start", "change", "name", "restarts"),
+    [
+        ({}, {"storageNamespace": OTHER}, "db-db", False),
+        (PINNED, FORKED, "db-db", False),
+        ({}, FORKED, "db-pg", True),
+        ({}, RENAMED, "orders-db", True),
+        (PINNED, RENAMED, "db-db", True),
+        ({}, {"targetNamespace": OTHER}, "db-db", True),
+        (PINNED, FORKED | {"storageNamespace": OTHER}, "db-db", False),
+        ({}, EVERYTHING, "orders-pg", True),
+    ],
+    ids=["storage", "chart", "chart-in-names", "name", "name-overridden", "namespace", "chart-and-storage", "all"],
+)
+def test_the_change_is_made_and_the_data_follows(site, start, change, name, restarts):
+    database = installed(site, start)
+    hold = held(site, start, change)
+    assert hold["answers"][0] == "migrate"
+
+    printed = site.rig.cli("migrate", hold["id"], "--yes").stdout
+    assert ("Pods restart:" in printed) == restarts
+    if not restarts:
+        database.assert_untouched()
+    database.assert_at(other_namespace(site.namespace) if "targetNamespace" in change else site.namespace, name)
+    assert not own_objects(site)
+
+    site.apply(helm_release(site.namespace, NAMED, start, change, {"values": {"port": 6000}}))
+    database.await_port(6000)
+    assert [each["state"] for each in site.rig.holds(site.namespace)] == ["migrated"]
+
+
+def test_a_password_that_the_chart_generates_anew_is_put_back(site):
+    careless = {"values": {"looksUpPassword": False}}
+    database = installed(site, careless)
+    result = site.rig.cli("migrate", held(site, careless, RENAMED)["id"], "--yes")
+    assert "put the old password back" in result.stderr
+    database.assert_at(site.namespace, "orders-db")
+
+
+def test_a_dry_run_and_a_declined_migration_leave_the_release_as_it_was(site):
+    database = installed(site)
+    status = site.live()["status"]
+    hold = held(site, RENAMED)
+    printed = site.rig.cli("migrate", hold["id"], "--dry-run").stdout
+    assert f"data-db-db-0 becomes {site.namespace}/data-orders-db-0" in printed
+    assert (site.suspended, site.live()["status"]["history"]) == (True, status["history"])
+
+    site.apply(helm_release(site.namespace, RENAMED, {"values": {"uploads": False}}))
+    holds = Holds(site.rig.kube)
+    answer_hold(holds, hold["id"], holds.get(hold["id"]).question, Answer.MIGRATE, ADMIN, "cli")
+    wait_for(lambda: holds.get(hold["id"]).answer is None, "the answer to be declined", PATIENCE)
+    shown = site.rig.cli("show", hold["id"]).stdout
+    assert "Declined" in shown
+    assert "db-db-uploads" in holds.get(hold["id"]).status.migration.problem
+    assert not own_objects(site)
+
+    site.apply(helm_release(site.namespace, NAMED, {"values": {"port": 6000}}))
+    database.await_port(6000)
+    database.assert_untouched()
+
+
+def test_after_a_failed_install_undo_returns_to_the_old_release(site):
+    database = installed(site)
+    hold = held(site, RENAMED, {"values": BROKEN})
+    assert f"helmhold undo {hold['id']}" in site.rig.cli("migrate", hold["id"], "--yes", exit_code=1).stderr
+    for disk in database.disks:
+        disk.await_released()
+
+    site.rig.cli("undo", hold["id"], "--yes")
+    site.apply(helm_release(site.namespace, NAMED, {"values": {"port": 6000}}))
+    site.kubectl("patch", "helmrelease/db", "--type=merge", "-p", '{"spec": {"suspend": null}}')
+    database.await_port(6000)
+
+
+@pytest.mark.parametrize("change", [{"storageNamespace": OTHER}, EVERYTHING], ids=["in-place", "reinstalled"])
+def test_it_survives_a_kill_after_each_write(site, tmp_path, change):
+    database, rig = installed(site), site.rig
+    hold, holds = held(site, change), Holds(rig.kube)
+    rig.kill()
+    answer_hold(holds, hold["id"], holds.get(hold["id"]).question, Answer.MIGRATE, ADMIN, "cli")
+    command = [sys.executable, crashing.__file__, "run", "--gate-url", rig.gate_url]
+    settings = {"HELMHOLD_TICK_SECONDS": "1", "DIE_ONCE": str(tmp_path)}
+    rig.process = rig.sandbox.spawn("helmhold", command, rig.env | settings)
+
+    wait_for(lambda: (latest := holds.get(hold["id"])).closed or not latest.answer, "the migration to end", 240)
+    await_state(rig, hold, "migrated")
+    assert rig.output().count("KILLED after") > 15
+    moved = change is EVERYTHING
+    database.assert_at(other_namespace(site.namespace) if moved else site.namespace, "orders-pg" if moved else "db-db")

@@ -1,0 +1,137 @@
+"""Which claim and Secret becomes which, from two manifests and with no cluster."""
+
+import json
+
+import pytest
+
+from helmhold.guard.pure.migrating.outline import outline_of
+from helmhold.guard.pure.migrating.plan import PlanFacts, names_to_be_taken, plan_migration
+from helmhold.model.keys import CRD, Kind, ObjectKey
+from helmhold.model.manifest import Manifest
+from helmhold.model.patches import merged
+from helmhold.model.record import Record
+from helmhold.model.stakes import EVERY, DataObject, Tie
+from helmhold.releases.pure.ties import Link, Piece
+from tests.support import disks, objects
+
+DATABASE = Kind("example.com", "Database")
+
+
+def outline(*manifests, namespace="shop", chart="db"):
+    nothing = Manifest("", namespace)
+    manifest = Manifest("\n---\n".join(map(json.dumps, manifests)), namespace)
+    return outline_of(Record(namespace, chart, "1", None, None, manifest, nothing, nothing), lambda kind: kind != CRD)
+
+
+def store(name, path="/data", component=None, template="disk"):
+    made = disks.stateful_set(name, template=template)
+    made["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": template, "mountPath": path}]
+    return merged(made, {"metadata": {"labels": {"app.kubernetes.io/component": component}}}) if component else made
+
+
+def secret(name, *keys, **more):
+    return objects.obj("v1", "Secret", name, data=dict.fromkeys(keys, "c2VzYW1l"), **more)
+
+
+def bound(name, tie=Tie.TEMPLATED, via=None):
+    claim = merged(
+        disks.claim(name), {"metadata": {"namespace": "shop", "uid": name}, "spec": {"volumeName": f"pv-{name}"}}
+    )
+    return Piece(claim, (Link(tie, via, cascades=via is not None),))
+
+
+def plan(old, new, *data, keeps_identity=False):
+    volumes = {f"pv-{piece.key.name}": {"spec": {"capacity": {"storage": "1Gi"}}} for piece in data}
+    return plan_migration(PlanFacts(old, new, keeps_identity, data, volumes, {DATABASE}))
+
+
+def moves(found):
+    assert not found.objections
+    return {move.old.name: move.new.path for move in found.claims}
+
+
+def test_every_replica_follows_its_stateful_set_into_another_namespace():
+    found = plan(
+        outline(store("db")), outline(store("orders"), namespace="new"), bound("disk-db-0"), bound("disk-db-7")
+    )
+    assert moves(found) == {"disk-db-0": "new/disk-orders-0", "disk-db-7": "new/disk-orders-7"}
+    assert [key.name for key in names_to_be_taken(found)] == ["disk-orders-0", "disk-orders-7", "orders"]
+
+
+def test_subcharts_are_told_apart_although_the_new_names_share_nothing_with_the_old():
+    old = outline(store("a-postgres", "/pg"), store("a-redis", "/redis"))
+    new = outline(store("cut-short-1f2e", "/redis"), store("overridden", "/pg", template="data"))
+    assert moves(plan(old, new, bound("disk-a-postgres-0"), bound("disk-a-redis-0"))) == {
+        "disk-a-postgres-0": "shop/data-overridden-0",
+        "disk-a-redis-0": "shop/disk-cut-short-1f2e-0",
+    }
+
+
+def test_a_name_that_passes_from_one_part_to_another_does_not_mislead():
+    old = outline(store("db", component="primary"), store("db-read", component="read"))
+    new = outline(store("db-read", component="primary"), store("db-read-read", component="read"))
+    found = plan(old, new, bound("disk-db-0"), bound("disk-db-read-0"))
+    assert all(move.new != move.old for move in found.claims)
+    assert "not clear" in found.objections[0]
+
+
+def test_a_primary_and_its_read_replicas_are_told_apart_by_their_labels():
+    old, new = (outline(store(f"{name}1", component="primary"), store(f"{name}2", component="read")) for name in "ab")
+    found = plan(old, new, bound("disk-a2-0"), bound("disk-a1-0"))
+    assert moves(found) == {"disk-a1-0": "shop/disk-b1-0", "disk-a2-0": "shop/disk-b2-0"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "data", "why"),
+    [
+        ([store("a1"), store("a2")], [store("b1"), store("b2")], bound("disk-a1-0"), "not clear which claim"),
+        ([store("a")], [objects.service()], bound("disk-a-0"), "would be dropped"),
+        ([store("a", "/pg")], [store("b", "/mongo")], bound("disk-a-0"), "would be dropped"),
+        ([store("a"), disks.claim("a-logs")], [store("b")], bound("a-logs", Tie.LISTED), "would be dropped"),
+        ([disks.claim("a")], [store("b")], bound("a", Tie.LISTED), "which replica"),
+        ([disks.claim("a")], [disks.claim("b", "2Gi")], bound("a", Tie.LISTED), "asks for 2Gi"),
+        ([disks.mounting("mine")], [disks.mounting("other")], bound("mine", Tie.MOUNTED), "only mounts"),
+        ([], [], bound("pg-1", Tie.OWNED, ObjectKey.at(DATABASE, "pg", "shop")), "would not take over"),
+        ([], [], Piece(objects.obj("example.com/v1", "Database", "pg"), (Link(Tie.LISTED),)), "only claims"),
+        ([], [], Piece({}, (), DataObject(key=ObjectKey.at(Kind("", "PersistentVolume"), EVERY))), "CSI driver"),
+        ([secret("a1", "k"), secret("a2", "k")], [secret("b1", "k"), secret("b2", "k")], None, "which Secret"),
+    ],
+)
+def test_it_declines(old, new, data, why):
+    assert why in " ".join(plan(outline(*old), outline(*new), *filter(None, [data])).objections)
+
+
+def test_secrets_are_matched_by_their_keys_and_a_certificate_is_not_carried_over():
+    certificate = secret("tls", "tls.key", type="kubernetes.io/tls")
+    old = outline(secret("a1", "password"), secret("a2", "token"), certificate)
+    found = plan(old, outline(secret("b1", "token"), secret("b2", "password", "added"), certificate))
+    assert [(move.old.name, move.new.name) for move in found.secrets] == [("a1", "b2"), ("a2", "b1")]
+    assert "c2VzYW1l" not in json.dumps([old.to_json(), found.to_json()])
+
+
+def test_crds_and_custom_resources_are_never_deleted():
+    crd = objects.crd("example.com", "Widget")
+    old, new = (outline(crd, objects.obj("example.com/v1", "Widget", name), store(name)) for name in "ab")
+    found = plan(old, new, bound("disk-a-0"))
+    assert [
+        [key.kind for key in keys] for keys in (found.adopt, found.leave, found.remove, found.remove_on_failure)
+    ] == [
+        ["CustomResourceDefinition"],
+        ["Widget"],
+        ["StatefulSet"],
+        ["StatefulSet"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("new", "in_place"),
+    [
+        (store("db"), True),
+        (store("db-fork"), False),
+        (merged(store("db"), {"spec": {"selector": {"matchLabels": {"chart": "fork"}}}}), False),
+    ],
+    ids=["same names", "new names", "new selector"],
+)
+def test_a_new_chart_is_an_upgrade_only_where_an_upgrade_would_work(new, in_place):
+    found = plan(outline(store("db")), outline(new, chart="fork"), bound("disk-db-0"), keeps_identity=True)
+    assert (found.in_place, found.changes_chart, found.objections) == (in_place, True, ())
