@@ -12,6 +12,7 @@ from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.sandbox.processes import wait_for
 from tests.support import disks, objects
 from tests.support.disks import Disk
+from tests.support.managers import HelmRelease
 from tests.support.slack import APPROVER, BYSTANDER
 
 
@@ -192,3 +193,31 @@ def test_a_wrong_click_is_undone(fleet, cluster):
     disk.assert_back()
     app.upgrade()
     assert disks.password_of(app) == password
+
+
+def test_a_release_is_migrated_by_click(fleet):
+    """Real Helm stands in for helm-controller, and installs whenever the HelmRelease is not suspended."""
+    rig = fleet.edge
+    old = rig.app(name="before")
+    new = rig.app(name="after", namespace=old.namespace)
+    for app in (old, new):
+        disks.generate_password(app)
+    old.install([disks.claim("before-data")])
+    disk, password, release = Disk(old, "before-data"), disks.password_of(old), HelmRelease(old)
+    release.apply(releaseName="after")
+    click(fleet, alert_of(fleet, old), "Migrate")
+
+    def install_when_resumed():
+        wait_for(lambda: not release.paused, "the pause to be lifted", 60)
+        return new.install([disks.claim("after-data")], "--take-ownership", check=False)
+
+    assert "plans the migration" in install_when_resumed().stderr
+    disk.await_claim_gone()
+    assert install_when_resumed().returncode == 0
+    ready = {"type": "Ready", "status": "True", "observedGeneration": release.live()["metadata"]["generation"]}
+    release.set_status(conditions=[ready])
+
+    alert_of(fleet, old, "each claim is bound to its old volume")
+    disk.claim = disk.claim.model_copy(update={"name": "after-data"})
+    disk.assert_back()
+    assert disks.password_of(new) == password

@@ -156,9 +156,9 @@ class Kube(Transport):
             "PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type
         )
 
-    def delete(self, key: ObjectKey, if_uid: str | None = None, orphan: bool = False) -> bool:
+    def delete(self, key: ObjectKey, if_uid: str | None = None, orphan: bool = False, foreground: bool = False) -> bool:
         """False if it was already gone."""
-        propagation = "Orphan" if orphan else "Background"
+        propagation = "Orphan" if orphan else "Foreground" if foreground else "Background"
         options: Json = {
             "propagationPolicy": propagation,
             "preconditions": {"uid": if_uid} if if_uid else {},

@@ -109,7 +109,8 @@ class Migrator:
                 # The person has already confirmed this, so the gate is not to ask again.
                 with contextlib.suppress(NotFound):
                     self._kube.patch(key, {"metadata": {"uid": uid, "annotations": {BYPASS: "true"}}})
-                    self._kube.delete(key, uid)
+                    # A workload then stays until its Pods have gone, and its controller has stopped making claims.
+                    self._kube.delete(key, uid, foreground=key.group == "apps")
             case KeepVolume(claim, displaced):
                 # Even with keepVolumesFor: 0s, the volume has to outlast the move.
                 duration = timedelta(seconds=hold.status.keep_seconds or 0) or KEEP_VOLUMES_FOR
