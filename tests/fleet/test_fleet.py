@@ -198,6 +198,7 @@ def test_a_wrong_click_is_undone(fleet, cluster):
 def test_a_release_is_migrated_by_click(fleet):
     """Real Helm stands in for helm-controller, and installs whenever the HelmRelease is not suspended."""
     rig = fleet.edge
+    rig.install_minimal_crds()
     old = rig.app(name="before")
     new = rig.app(name="after", namespace=old.namespace)
     for app in (old, new):
