@@ -1,5 +1,6 @@
 """The database chart's data, followed through a migration."""
 
+from base64 import b64decode
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -37,7 +38,9 @@ class Database:
         for disk, claim in zip(self.disks, self._claims(), strict=True):
             disk.claim = ObjectKey.at(CLAIM, claim, namespace)
             disk.assert_back()
-        assert self.live(SECRET)["data"]["password"] == self.password
+        values = self.live(SECRET)["data"]
+        assert values["password"] == self.password
+        assert b64decode(values["url"]).decode() == f"{b64decode(self.password).decode()}@{name}.{namespace}"
 
     def assert_untouched(self):
         for disk in self.disks:

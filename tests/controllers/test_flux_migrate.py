@@ -82,7 +82,7 @@ def test_a_password_that_the_chart_generates_anew_is_put_back(site):
     careless = {"values": {"looksUpPassword": False}}
     database = installed(site, careless)
     result = site.rig.cli("migrate", held(site, careless, RENAMED)["id"], "--yes")
-    assert "put the old password back" in result.stderr
+    assert "put the old password" in result.stderr
     database.assert_at(site.namespace, "orders-db")
 
 

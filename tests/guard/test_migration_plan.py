@@ -5,7 +5,13 @@ import json
 import pytest
 
 from helmhold.guard.pure.migrating.outline import outline_of
-from helmhold.guard.pure.migrating.plan import PlanFacts, names_to_be_taken, plan_migration
+from helmhold.guard.pure.migrating.plan import (
+    PlanFacts,
+    missing_from,
+    names_to_be_taken,
+    plan_migration,
+    pods_in_the_way,
+)
 from helmhold.model.keys import CRD, Kind, ObjectKey
 from helmhold.model.manifest import Manifest
 from helmhold.model.patches import merged
@@ -135,3 +141,39 @@ def test_crds_and_custom_resources_are_never_deleted():
 def test_a_new_chart_is_an_upgrade_only_where_an_upgrade_would_work(new, in_place):
     found = plan(outline(store("db")), outline(new, chart="fork"), bound("disk-db-0"), keeps_identity=True)
     assert (found.in_place, found.changes_chart, found.objections) == (in_place, True, ())
+
+
+def test_another_application_at_the_same_path_does_not_get_the_data():
+    old = outline(store("a-pg", "/pg"), store("a-redis", component="redis"))
+    new = outline(store("b-pg", "/pg"), store("b-minio", component="minio"))
+    assert "disk-a-redis-0" in plan(old, new, bound("disk-a-redis-0")).objections[0]
+
+
+def test_it_declines_where_the_password_would_have_no_place():
+    piece = bound("disk-a-0")
+    piece = Piece(piece.obj, (Link(Tie.TEMPLATED, secrets=(ObjectKey.at(Kind("", "Secret"), "a", "shop"),)),))
+    old, new = outline(store("a"), secret("a", "password")), outline(store("b"), secret("b", "postgres-password"))
+    assert "which Secret" in plan(old, new, piece).objections[0]
+
+
+def test_a_resource_of_a_crd_under_k8s_io_is_not_deleted_either():
+    backup = objects.obj("snapshot.storage.k8s.io/v1", "VolumeSnapshot", "nightly")
+    assert plan(outline(backup), outline(backup)).remove == ()
+
+
+def test_the_deployed_release_must_have_what_was_planned():
+    planned = outline(store("b"), secret("b", "password"))
+    found = plan(outline(store("a"), secret("a", "password")), planned, bound("disk-a-0"))
+    assert missing_from(planned, found) == []
+    assert [key.name for key in missing_from(outline(store("c"), secret("c", "password")), found)] == ["disk-b-0", "b"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "blocks"),
+    [(("StatefulSet", "a"), False), (("ReplicaSet", "web-7f9c"), False), (("Job", "a-backup"), True)],
+)
+def test_only_a_pod_that_would_stay_is_in_the_way(owner, blocks):
+    found = plan(outline(store("a"), objects.deployment("web")), outline(store("b")), bound("disk-a-0"))
+    pod = objects.obj("v1", "Pod", "pod", spec={"volumes": [{"persistentVolumeClaim": {"claimName": "disk-a-0"}}]})
+    pod["metadata"] |= {"namespace": "shop", "ownerReferences": [dict(zip(("kind", "name"), owner, strict=True))]}
+    assert bool(pods_in_the_way(found, [pod])) == blocks

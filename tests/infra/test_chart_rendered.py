@@ -145,3 +145,9 @@ def test_values_that_would_protect_less_than_they_seem_to_are_refused(binaries, 
 def test_a_shared_namespace_is_refused(binaries):
     with pytest.raises(ValueError, match="namespace of its own"):
         render(binaries, VALUES, "kube-system")
+
+
+def test_only_remediate_gets_the_rights_to_migrate(binaries):
+    asked = {"rbac": {"migrate": True}}
+    assert ("delete", "*", "*", None) in rights(render(binaries, VALUES | asked))
+    assert not [right for right in rights(render(binaries, AGENT | asked)) if "*" in right]

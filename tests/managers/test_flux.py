@@ -1,5 +1,6 @@
 """Where Flux puts a release, and which edits make it uninstall."""
 
+import re
 from dataclasses import astuple
 
 from helmhold.managers.flux import Flux, spec_target
@@ -73,3 +74,12 @@ def test_the_published_view_has_no_values_and_shows_the_same_risk():
     view = Flux().public_view(obj)
     assert SECRET_VALUE not in str(view)
     assert rules(view) == ["release-name-changed"]
+
+
+def test_the_fix_for_a_dormant_mismatch_leaves_none_behind():
+    moved = {"storageNamespace": "helm", "targetNamespace": "data"}
+    obj = helm_release(moved, STATUS)
+    (risk,) = Flux().risks(obj, Flux().installed(obj), {})
+    advised = dict(re.findall(r"spec\.(\w+): (\w+)", risk.dormant_fix))
+    assert advised == {"storageNamespace": "shop", "targetNamespace": "shop", "releaseName": "db"}
+    assert rules(helm_release(moved | advised, STATUS)) == []

@@ -200,7 +200,11 @@ class Manager(ABC):
         return None
 
     def destination(self, obj: Json) -> Destination | None:
-        """Where the spec wants the release. None if this version of the manager cannot be migrated."""
+        """Where the spec wants the release."""
+        return None
+
+    def migration_blocker(self, obj: Json) -> str | None:
+        """Why this object's release cannot be migrated, although others of its kind can."""
         return None
 
     def status_for_migration(self, saved: Json, keeps_release: bool, obj: Json) -> Json:

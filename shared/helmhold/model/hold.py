@@ -1,7 +1,6 @@
 """The Hold: a case, its answer and its outcome. Its state is derived from those facts."""
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Self
@@ -14,12 +13,12 @@ from helmhold.model.errors import BadInput
 from helmhold.model.keys import HOLD as HOLD
 from helmhold.model.migration import Migration, Phase
 from helmhold.model.names import GROUP, PLAN_REQUEST, REFUSING
+from helmhold.model.partial import read_in_part
 from helmhold.model.stakes import Stakes
 
 HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
 REFUSAL_WINDOW = timedelta(minutes=30)
-_MAX_UNRECOGNISED = 500
 # The `via` of an approval that helmhold gives itself.
 BY_POLICY = "policy"
 
@@ -217,7 +216,7 @@ class Hold(Model):
         current = dig(value, "spec", "round") or 1
         for key, name, model in parts:
             if isinstance(dig(value, key), dict):
-                read, dropped = _read_in_part(model, value[key])
+                read, dropped = read_in_part(model, value[key])
                 dropped = [path for path in dropped if _round_of(value[key], path) in (None, current)]
                 named = {"unrecognised": (*value.get("unrecognised", ()), *(f"{name}.{path}" for path in dropped))}
                 value = value | {key: read} | (named if dropped else {})
@@ -340,36 +339,6 @@ class Hold(Model):
         """Whether it still asks for attention: an answer, a completion, or the end of a pause."""
         unsettled = self.state(now) in (State.SECURING, State.WAITING, State.APPROVED, State.MIGRATING)
         return unsettled or self.is_migrating or (self.status.pause == Pause.OURS and not self.closed)
-
-
-def _read_in_part(model: type[Model], value: Json) -> tuple[Model | Json, list[str]]:
-    """Leaves out the fields that do not validate, and names them. What stays invalid is returned as it is."""
-    dropped: list[str] = []
-    while True:
-        try:
-            return model.model_validate(value), dropped
-        except ValidationError as error:
-            path = error.errors()[0]["loc"]
-        if len(dropped) > _MAX_UNRECOGNISED or (reduced := _without(value, path)) is None:
-            return value, dropped
-        value = reduced
-        dropped.append(".".join(map(str, path)))
-
-
-def _without(whole: Json, path: Sequence[Any]) -> Json | None:
-    """A copy without the field at this path or, if that one is missing, without its parent."""
-    if tuple(path) in (("rule",), ("operation",)) and path[0] in whole:
-        return whole | {path[0]: Rule.UNRECOGNISED.value}
-    reduced, parent, last = copy.deepcopy(whole), None, None
-    value: Any = reduced
-    for part in path:
-        if not (part in value if isinstance(value, dict) else isinstance(value, list) and isinstance(part, int)):
-            break
-        parent, last, value = value, part, value[part]
-    if parent is None:
-        return None
-    del parent[last]
-    return reduced
 
 
 def _round_of(part: Json, path: str) -> object:

@@ -20,6 +20,8 @@ class Part(Model):
     traits: tuple[str, ...] = ()
     # Hashes of a claim's mount paths or of a Secret's key names. Two parts that share none are not the same thing.
     anchors: tuple[str, ...] = ()
+    # Hashes of the labels that name its application and component.
+    roles: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"claim template {self.template} of {self.key}" if self.template else str(self.key)
@@ -63,6 +65,7 @@ class ClaimMove(Model):
     # False where the claim itself stays, and its volume needs no rebinding.
     is_replaced: bool = True
     is_templated: bool = False
+    is_operators: bool = False
 
 
 class MigrationPlan(Model):

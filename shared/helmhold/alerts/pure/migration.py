@@ -20,7 +20,7 @@ def plan_lines(plan: MigrationPlan) -> list[str]:
     elif plan.changes_chart:
         method = "The release is upgraded in place. Pods restart only if their templates change."
     else:
-        method = "Helm's records are moved. No Pod restarts."
+        method = "Helm's records are moved. No Pod restarts, unless the same change also upgrades the release."
     return [
         method,
         *(

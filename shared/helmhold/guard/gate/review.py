@@ -105,8 +105,10 @@ class Review:
 
     def _note_outline(self, hold: Hold) -> None:
         migration = hold.status.migration
-        if migration and migration.phase == Phase.LEARNING and not self.request.dry_run:
-            outline = outline_of(decode_record(self.request.obj), self.reader.kube.is_namespaced)
+        if migration and migration.to and migration.phase == Phase.LEARNING and not self.request.dry_run:
+            outline = outline_of(
+                decode_record(self.request.obj), self.reader.kube.is_namespaced, migration.to.namespace
+            )
             self.holds.note_outline(hold, outline.model_copy(update={"request": migration.request}))
 
     def _keep_volume(self, approvals: Sequence[str]) -> None:

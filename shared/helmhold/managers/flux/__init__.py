@@ -184,8 +184,12 @@ class Flux(Manager):
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         return self.is_paused_by_us(obj) or not self.is_paused(obj)
 
-    def destination(self, obj: Json) -> Destination | None:
-        return Destination(**asdict(spec_target(obj))) if dig(obj, "status", "history") else None
+    def destination(self, obj: Json) -> Destination:
+        return Destination(**asdict(spec_target(obj)))
+
+    def migration_blocker(self, obj: Json) -> str | None:
+        too_old = f"The status of {ObjectKey.of(obj)} does not name its release. Migrating needs Flux 2.2 or later."
+        return None if dig(obj, "status", "history") else too_old
 
     def status_for_migration(self, saved: Json, keeps_release: bool, obj: Json) -> Json:
         if keeps_release:

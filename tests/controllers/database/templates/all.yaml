@@ -5,8 +5,10 @@ apiVersion: v1
 kind: Secret
 metadata: {name: {{ $name }}}
 data:
-  password: {{ if $old }}{{ $old.data.password }}{{ else }}{{ randAlphaNum 20 | b64enc }}{{ end }}
-  host: {{ printf "%s.%s" $name .Release.Namespace | b64enc }}
+  {{- $password := randAlphaNum 20 }}
+  {{- if $old }}{{ $password = b64dec $old.data.password }}{{ end }}
+  password: {{ b64enc $password }}
+  url: {{ printf "%s@%s.%s" $password $name .Release.Namespace | b64enc }}
 ---
 apiVersion: v1
 kind: Service

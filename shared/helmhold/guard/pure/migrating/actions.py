@@ -23,6 +23,8 @@ class MigrationFacts:
     live: Mapping[ObjectKey, Json] = field(default_factory=dict, repr=False)
     # The new release's manifest, once the gate has seen it.
     outline: Outline | None = None
+    # The manifest that the manager has really deployed since.
+    installed: Outline | None = None
 
 
 @dataclass(frozen=True)

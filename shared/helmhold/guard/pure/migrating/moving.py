@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from helmhold.guard.pure.migrating.actions import Discard, Edit, KeepVolume, Make, MigrationStep, Note
 from helmhold.guard.pure.migrating.helpers import stash_key, stashed_secret
+from helmhold.guard.pure.migrating.plan import missing_from
 from helmhold.guard.pure.migrating.stage import Stage
 from helmhold.managers.base import Wait
 from helmhold.model.base import Json, dig, is_terminating
+from helmhold.model.case import ObjectRef
 from helmhold.model.history import History
 from helmhold.model.hold import State
 from helmhold.model.kept import KeptVolume
@@ -21,6 +23,8 @@ from helmhold.recovery.pure.keeping import FORGET, is_released
 from helmhold.recovery.pure.restoring import as_new
 from helmhold.recovery.pure.undo_objects import claim_for, helm_ownership, pause_for_good
 from helmhold.releases.pure.volumes import own_reclaim_policy
+
+_SHORTEST_PASSWORD = 8
 
 
 def moving(stage: Stage) -> list[MigrationStep]:
@@ -122,8 +126,16 @@ def installing(stage: Stage) -> list[MigrationStep]:
     if lifting := stage.lifting():
         return lifting
     is_deployed = facts.new and facts.new.newest.status == Status.DEPLOYED
-    if not is_deployed or facts.managed.paused or not facts.managed.manager.is_ready(facts.managed.obj):
+    if (
+        not is_deployed
+        or not facts.installed
+        or facts.managed.paused
+        or not facts.managed.manager.is_ready(facts.managed.obj)
+    ):
         return [Wait(f"waiting for {facts.managed.ref} to be Ready")]
+    if absent := missing_from(facts.installed, plan):
+        problem = f"The release that was deployed is not the planned one: it has no {absent[0]}."
+        return [stage.enter(Phase.ABANDONING, problem=problem)]
     # A StatefulSet makes no claim for a replica that it does not run.
     if missing := [move for move in plan.replaced if move.is_templated and move.new not in facts.live]:
         return [Make(claim_for(_volume(stage, move), move.new)) for move in missing]
@@ -138,6 +150,8 @@ def _failure(stage: Stage) -> str | None:
         return "It was called off."
     if not facts.managed or not stage.stash:
         return f"The manager or {stash_key(stage.hold)} was deleted."
+    if facts.managed.manager.destination(facts.managed.obj) != stage.to:
+        return f"{facts.managed.ref} was given another target meanwhile."
     if any(
         head.revision > last_old and head.status == Status.FAILED for head in (facts.new.heads if facts.new else ())
     ):
@@ -167,11 +181,24 @@ def _repairing_secrets(stage: Stage) -> Iterator[MigrationStep]:
             for name, old in (saved.get("data") or {}).items()
             if values.get(name, old) != old and not _follows_the_move(stage, old, values[name])
         }
+        changed |= _with_old_passwords(values, changed)
         if changed:
             note = f"put the old {listed(sorted(changed))} back into {move.new}; restart the Pods that read it"
             yield Note({"repairs": tuple(dict.fromkeys((*stage.hold.status.repairs, note)))})
             yield Edit(move.new, {"data": changed})
             return
+
+
+def _with_old_passwords(values: Json, restored: Json) -> Json:
+    """The other values that have a regenerated password in them, such as a connection string."""
+    swaps = [(base64.b64decode(values[name]), base64.b64decode(old)) for name, old in restored.items()]
+    found = {}
+    for name in values.keys() - restored.keys():
+        text = base64.b64decode(values[name])
+        for new, old in swaps:
+            text = text.replace(new, old) if len(new) >= _SHORTEST_PASSWORD else text
+        found[name] = base64.b64encode(text).decode()
+    return {name: value for name, value in found.items() if value != values[name]}
 
 
 def _follows_the_move(stage: Stage, old: str, new: str) -> bool:
@@ -210,7 +237,7 @@ def abandoning(stage: Stage) -> list[MigrationStep]:
         return [Edit(managed.ref.key, pause_for_good(managed.manager, managed.obj)), stage.enter(Phase.ABANDONING)]
     own = {move.volume for move in plan.replaced}
     claims = [claim for move in plan.replaced if (claim := stage.facts.live.get(move.new))]
-    keeps = (KeepVolume(claim, displaced=True) for claim in claims if dig(claim, "spec", "volumeName") not in own)
+    keeps = (KeepVolume(claim, displaced=dig(claim, "spec", "volumeName") not in own) for claim in claims)
     if steps := stage.settling() or _removing(stage, stage.facts.new, plan.remove_on_failure, claims, keeps):
         return steps
     return [
@@ -218,6 +245,7 @@ def abandoning(stage: Stage) -> list[MigrationStep]:
             _pointing(
                 volume,
                 {"namespace": move.old.namespace, "name": move.old.name, "uid": move.uid},
+                claim=ObjectRef(**dict(move.old), uid=move.uid),
                 undoing_since=None,
                 until=None,
             )

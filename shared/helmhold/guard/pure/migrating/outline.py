@@ -9,7 +9,8 @@ from helmhold.model.manifest import ManifestObject
 from helmhold.model.migration import Outline, Part
 from helmhold.model.record import Record
 
-_ROLE_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/component", "app", "component")
+_STANDARD_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/component")
+_ROLE_LABELS = (*_STANDARD_LABELS, "app", "component")
 # A certificate is for the old Service's name, and a token for the old ServiceAccount.
 _TIED_TO_NAMES = ("kubernetes.io/tls", "kubernetes.io/service-account-token")
 
@@ -20,11 +21,14 @@ class _Document(NamedTuple):
     parsed: ManifestObject
 
 
-def outline_of(record: Record, is_namespaced: Callable[[Kind], bool]) -> Outline:
+def outline_of(record: Record, is_namespaced: Callable[[Kind], bool], namespace: str = "") -> Outline:
+    """`namespace` is where the release is going. Where Flux finds the old records under the new release's name, it
+    tries an upgrade, and Helm renders that for the old namespace."""
     documents = []
     for body in record.manifest.bodies():
         parsed = ManifestObject.of(body, record.namespace)
-        key = parsed.key if is_namespaced(parsed.key.group_kind) else parsed.key.model_copy(update={"namespace": ""})
+        home = namespace if namespace and parsed.key.namespace == record.namespace else parsed.key.namespace
+        key = parsed.key.model_copy(update={"namespace": home if is_namespaced(parsed.key.group_kind) else ""})
         documents.append(_Document(key, body, parsed))
     return Outline(
         chart=record.chart,
@@ -76,12 +80,19 @@ def _claim(document: _Document, claim: Json, uses: Sequence[tuple[Json, str]], t
         *_hashes("container", *(container for container, _, _ in mounts)),
         *_hashes("volume", *(volume for _, volume in uses)),
     )
-    return Part(key=document.key, template=template, size=size and str(size), traits=traits, anchors=paths)
+    return Part(
+        key=document.key,
+        template=template,
+        size=size and str(size),
+        traits=traits,
+        anchors=paths,
+        roles=_roles(document),
+    )
 
 
 def _secret(document: _Document) -> Part:
     names = _hashes("key", *(name for field in ("data", "stringData") for name in document.body.get(field) or ()))
-    return Part(key=document.key, traits=(*_traits(document), *names), anchors=names)
+    return Part(key=document.key, traits=(*_traits(document), *names), anchors=names, roles=_roles(document))
 
 
 def _traits(document: _Document) -> tuple[str, ...]:
@@ -89,6 +100,11 @@ def _traits(document: _Document) -> tuple[str, ...]:
     labels, name = labels_of(document.body), document.key.name
     roles = (f"{label}={labels[label]}" for label in _ROLE_LABELS if label in labels)
     return (*_hashes("label", *roles), *_hashes("name", name), *_hashes("end", name.rpartition("-")[2]))
+
+
+def _roles(document: _Document) -> tuple[str, ...]:
+    labels = labels_of(document.body)
+    return _hashes("role", *((name, labels[name]) for name in _STANDARD_LABELS if name in labels))
 
 
 def _hashes(trait: str, *values: object) -> tuple[str, ...]:

@@ -5,10 +5,22 @@ from dataclasses import dataclass, field
 
 from helmhold.model.base import Json, dig
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.manifest import ManifestObject
 from helmhold.model.migration import ClaimMove, MigrationPlan, Outline, Part, SecretMove
 from helmhold.model.quantities import quantity_bytes
 from helmhold.model.stakes import Tie
 from helmhold.releases.pure.ties import Piece
+
+# The other groups under k8s.io, such as those of VolumeSnapshot and Gateway, are served by CRDs.
+_BUILT_IN_GROUPS = {
+    "", "apps", "autoscaling", "batch", "policy",
+    *(f"{name}.k8s.io" for name in (
+        "admissionregistration", "apiregistration", "coordination", "discovery", "flowcontrol.apiserver", "networking",
+        "node", "rbac.authorization", "resource", "scheduling", "storage",
+    )),
+}  # fmt: skip
+# The kind that owns a workload's Pods, where that is not the workload itself.
+_POD_OWNERS = {"Deployment": "ReplicaSet", "CronJob": "Job"}
 
 
 @dataclass(frozen=True)
@@ -26,12 +38,19 @@ class PlanFacts:
 def counterpart(part: Part, old: Sequence[Part], new: Sequence[Part]) -> Part | None:
     """The new part that resembles this one most, provided that it resembles no other old part as much."""
     found = _most_alike(part, new)
-    is_mutual = found is not None and _most_alike(found, old) == part
-    return found if found and is_mutual and (_likeness(part, found) or len(old) == len(new) == 1) else None
+    if not found or _most_alike(found, old) != part:
+        return None
+    # A fork changes the labels. With several parts, other labels more likely mean another application.
+    is_the_only_one = len(old) == len(new) == 1
+    return found if is_the_only_one or (_likeness(part, found) and _may_agree(part.roles, found.roles)) else None
+
+
+def _may_agree(one: Sequence[str], other: Sequence[str]) -> bool:
+    return not (one and other) or not {*one}.isdisjoint(other)
 
 
 def _candidates(part: Part, others: Sequence[Part]) -> list[Part]:
-    return [each for each in others if not (part.anchors and each.anchors) or {*part.anchors} & {*each.anchors}]
+    return [each for each in others if _may_agree(part.anchors, each.anchors)]
 
 
 def _most_alike(part: Part, others: Sequence[Part]) -> Part | None:
@@ -44,16 +63,21 @@ def _likeness(one: Part, other: Part) -> int:
     return len({*one.traits} & {*other.traits})
 
 
+def secrets_that_open(data: Sequence[Piece]) -> set[ObjectKey]:
+    return {key for piece in data for link in piece.links for key in link.secrets}
+
+
 def plan_migration(facts: PlanFacts) -> MigrationPlan:
     old, new = facts.old, facts.new
     verdicts = [verdict for piece in facts.data for verdict in _fate(piece, facts)]
     claims = [each for each in verdicts if isinstance(each, ClaimMove)]
     objections = [each for each in verdicts if isinstance(each, str)]
     secrets = []
+    needed = secrets_that_open(facts.data)
     for part in old.secrets:
         if found := counterpart(part, old.secrets, new.secrets):
             secrets.append(SecretMove(old=part.key, new=found.key))
-        elif part.anchors and any(each.anchors == part.anchors for each in new.secrets):
+        elif part.key in needed or (part.anchors and any(each.anchors for each in _candidates(part, new.secrets))):
             objections.append(f"It is not clear which Secret of the new release takes the place of {part}.")
 
     in_place = (
@@ -74,10 +98,11 @@ def plan_migration(facts: PlanFacts) -> MigrationPlan:
     objections += [f"Its CSI driver would be away while it serves {each.key}." for each in facts.data if each.group]
     staying = {move.old for move in claims if not move.is_replaced} | {m.old for m in secrets if m.old == m.new}
     replaced = {move.old for move in claims if move.is_replaced}
+    listed_data = [piece.key for piece in facts.data if piece.key.group_kind in {*facts.data_kinds} - {CLAIM}]
     spared = [
         key
         for key in old.objects
-        if key in staying or (key not in replaced and (_is_never_deleted(key) or key in old.kept))
+        if key in staying or (key not in replaced and (_is_never_deleted(key) or key in (*old.kept, *listed_data)))
     ]
     return MigrationPlan(
         in_place=False,
@@ -96,7 +121,7 @@ def plan_migration(facts: PlanFacts) -> MigrationPlan:
 
 def _is_never_deleted(key: ObjectKey) -> bool:
     """An operator can do anything when its custom resource goes, such as delete a bucket."""
-    return key.group_kind in (CRD, NAMESPACE, VOLUME) or key.group_kind.is_custom
+    return key.group_kind in (CRD, NAMESPACE, VOLUME) or key.group not in _BUILT_IN_GROUPS
 
 
 def _fate(piece: Piece, facts: PlanFacts) -> Iterator[ClaimMove | str]:
@@ -118,6 +143,7 @@ def _fate(piece: Piece, facts: PlanFacts) -> Iterator[ClaimMove | str]:
     elif piece.tie == Tie.OWNED:
         owners = [link.via for link in piece.links if link.cascades and link.via]
         is_safe = all(_is_never_deleted(owner) and owner in new.objects for owner in owners)
+        stays = stays.model_copy(update={"is_operators": True})
         yield stays if is_safe else f"{key} belongs to {owners[0]}, which the new release would not take over."
 
 
@@ -153,3 +179,37 @@ def names_to_be_taken(plan: MigrationPlan) -> list[ObjectKey]:
     vacated = {*plan.remove, *(move.old for move in plan.claims), *(move.old for move in plan.secrets)}
     wanted = (*(move.new for move in plan.claims), *(move.new for move in plan.secrets), *plan.remove_on_failure)
     return [key for key in dict.fromkeys(wanted) if key not in vacated]
+
+
+def pods_in_the_way(plan: MigrationPlan, pods: Sequence[Json]) -> list[ObjectKey]:
+    """A claim does not go while any Pod mounts it, even a finished one."""
+
+    def goes_with_the_release(pod: Json) -> bool:
+        own = ObjectKey.of(pod)
+        owners = [(each["kind"], each["name"]) for each in dig(pod, "metadata", "ownerReferences") or ()]
+        return own in plan.remove or any(
+            (kind, name) == (key.kind, key.name)
+            or (kind, name.rpartition("-")[0]) == (_POD_OWNERS.get(key.kind), key.name)
+            for kind, name in owners
+            for key in plan.remove
+            if key.namespace == own.namespace
+        )
+
+    replaced = {(move.old.namespace, move.old.name) for move in plan.replaced}
+    return [
+        ObjectKey.of(pod)
+        for pod in pods
+        if any((ObjectKey.of(pod).namespace, name) in replaced for name in ManifestObject.of(pod).mounts)
+        and not goes_with_the_release(pod)
+    ]
+
+
+def missing_from(installed: Outline, plan: MigrationPlan) -> list[ObjectKey]:
+    """The planned claims and Secrets that a release does not have, as when its values changed on the way."""
+
+    def has(move: ClaimMove) -> bool:
+        is_made = any(_makes(part, move.new) for part in installed.claims)
+        return is_made or (not move.is_replaced and (move.is_operators or move.new in installed.mounted))
+
+    secrets = (move.new for move in plan.secrets if move.new not in installed.objects)
+    return [*(move.new for move in plan.claims if not has(move)), *secrets]

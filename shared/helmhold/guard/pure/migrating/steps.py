@@ -60,7 +60,7 @@ def _beginning(hold: Hold, facts: MigrationFacts, now: datetime) -> Migration:
             "revision": newest.revision,
             "manager_spec": manager.spec_hash(obj),
             "writer": writer if writer not in ("", FIELD_MANAGER) else next(iter(manager.field_managers), "helm"),
-            "plan": shown if earlier and earlier.manager_spec == manager.spec_hash(obj) else None,
+            "plan": shown,
         }
     )
 
@@ -71,8 +71,10 @@ def _obstacle(hold: Hold, facts: MigrationFacts, now: datetime) -> str | None:
         return f"{problem}."
     if not managed or is_terminating(managed.obj) or not old:
         return "The release or its manager is gone."
-    if not (to := managed.manager.destination(managed.obj)):
-        return f"The status of {managed.ref} does not name its release. Migrating needs Flux 2.2 or later."
+    if (problem := managed.manager.migration_blocker(managed.obj)) or not (
+        to := managed.manager.destination(managed.obj)
+    ):
+        return problem or f"helmhold cannot migrate a {managed.ref.kind}."
     if not managed.paused_by_us:
         return f"{managed.ref} is not paused by helmhold. If its owner paused it, lift that pause first."
     if facts.pause_keeper:
