@@ -164,15 +164,6 @@ def test_a_hold_that_remediate_cannot_reach_is_announced_by_its_agent(fleet):
     assert alert_of(fleet, app, "verified").ts == stalled.ts
 
 
-def test_a_cluster_that_hangs_delays_no_other(fleet):
-    """Last in the file, because Pub/Sub goes on retrying these for as long as it runs."""
-    findings = (Finding(message="", release=ReleaseRef(storage_namespace="a", name=f"r{n}")) for n in range(20))
-    fleet.pubsub.publish(Topic.FINDINGS, "hung", *(encode_event(Event("hung", finding)) for finding in findings))
-    remediate = fleet.functions["remediate"].process
-    remediate.wait_until(lambda: "cluster hung" in remediate.output(), "the function to turn them away")
-    alert_of(fleet, held(fleet.central, name="unaffected"))
-
-
 @pytest.mark.parametrize("cluster", ["central", "edge"])
 def test_a_wrong_click_is_undone(fleet, cluster):
     app = getattr(fleet, cluster).app(name=f"orders-{cluster}")
@@ -222,3 +213,13 @@ def test_a_release_is_migrated_by_click(fleet):
     disk.claim = disk.claim.model_copy(update={"name": "after-data"})
     disk.assert_back()
     assert disks.password_of(new) == password
+
+
+# This one comes last, because the hung cluster's events go on being redelivered.
+def test_a_cluster_that_hangs_delays_no_other(fleet):
+    """Last in the file, because Pub/Sub goes on retrying these for as long as it runs."""
+    findings = (Finding(message="", release=ReleaseRef(storage_namespace="a", name=f"r{n}")) for n in range(20))
+    fleet.pubsub.publish(Topic.FINDINGS, "hung", *(encode_event(Event("hung", finding)) for finding in findings))
+    remediate = fleet.functions["remediate"].process
+    remediate.wait_until(lambda: "cluster hung" in remediate.output(), "the function to turn them away")
+    alert_of(fleet, held(fleet.central, name="unaffected"))

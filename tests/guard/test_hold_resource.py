@@ -27,7 +27,8 @@ def undescribed(model, schema, path):
         found = schema.get("properties", {}).get(field.alias or name, {})
         if not found.get("description"):
             yield f"{path}.{name}"
-        for inner in (field.annotation, *typing.get_args(field.annotation)):
+        # A migration's notes are remediate's own, and are described as a whole.
+        for inner in () if name == "migration" else (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, BaseModel):
                 yield from undescribed(inner, found.get("items", found), f"{path}.{name}")
 

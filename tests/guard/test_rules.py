@@ -37,7 +37,7 @@ def gate_with_no_cluster():
             record_write("UPDATE", "uninstalling", "deployed", options={"fieldManager": "helmhold"}),
             "own-write",
         ),
-        "a first install": (record_write("CREATE", "pending-install"), "not-an-upgrade"),
+        "a restored record": (record_write("CREATE", "deployed"), "not-an-upgrade"),
         "the end of an upgrade": (record_write("UPDATE", "deployed", "pending-upgrade"), "destroys-nothing"),
         "a purge after --keep-history": (record_write("UPDATE", "uninstalling", "uninstalled"), "already-uninstalled"),
     },

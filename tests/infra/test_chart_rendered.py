@@ -61,7 +61,7 @@ def test_where_remediate_runs_it_has_a_store_and_may_pause_and_relay(binaries, v
     assert not [right for right in rights(rendered) if "*" in right]
 
 
-def test_a_plain_agent_writes_only_holds_and_its_own_registration(binaries):
+def test_a_plain_agent_writes_only_holds_volumes_and_its_own_registration(binaries):
     rendered = render(binaries, AGENT | {"rbac": {"centralRemediate": [{"kind": "User", "name": "central"}]}})
     writes = {right for right in rights(rendered) if right[0] not in ("get", "list", "watch")}
     registered = {obj["metadata"]["name"] for name in ("crd", "policies", "webhooks") for obj in manifest(name)}
@@ -69,6 +69,7 @@ def test_a_plain_agent_writes_only_holds_and_its_own_registration(binaries):
     assert {(verb, resource) for verb, _, resource, name in writes if not name} == {
         ("create", "holds"),
         ("patch", "holds"),
+        ("patch", "persistentvolumes"),
     }
     assert "HELMHOLD_STORE" not in env(rendered)
     assert ("relay", "helmhold.dev", "holds", None) in rights(rendered, "central")
@@ -96,7 +97,7 @@ def test_the_policy_arrives_with_rights_on_its_data_kinds_and_restarts_the_pods(
 def test_the_schema_knows_every_key_of_the_policy():
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["policy"]["properties"]
     assert set(schema) == set(Policy().to_json())
-    assert set(schema["rules"]["items"]["properties"]) == set(PolicyRule().to_json())
+    assert set(schema["rules"]["items"]["properties"]) == set(PolicyRule().model_dump(by_alias=True))
 
 
 def test_googles_library_reads_the_projected_token(binaries):

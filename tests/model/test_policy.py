@@ -84,7 +84,7 @@ def test_a_rule_may_override_what_it_merges():
         "a pattern outside a list": (b"rules: [{namespaces: a}]", "rules.0.namespaces: .* list"),
         "a key given twice": (b"rules: [{protect: always}]\nrules: []", "line 2: rules is given twice"),
         "a forgotten dash": (b"rules:\n- protect: always\n  protect: never", "line 3: protect is given twice"),
-        "a boolean for protect": (b"rules: [{protect: no}]", "'always', 'default' or 'never'"),
+        "a boolean for protect": (b"rules: [{protect: no}]", "'always', 'default', 'undo' or 'never'"),
         "a duration with no unit": (b"approvalLasts: 60", "approvalLasts: write a duration like"),
         "a plural for a kind": (b"dataKinds: [clusters.postgresql.cnpg.io]", "dataKinds.0"),
         "a later version": (b"version: 2", "version"),

@@ -39,6 +39,7 @@ def test_the_alert_reads_in_the_order_that_matters_at_night(desk, slack):
         "a paused manager": (
             retargeted(),
             [
+                "Migrate: make the change, keep the data",
                 "Keep the release, paused",
                 "Unpause to fix forward",
                 "Remove the HelmRelease, keep the release",
@@ -58,7 +59,7 @@ def test_only_the_buttons_that_apply_are_shown(desk, slack, hold, labels):
 def test_what_cannot_be_undone_asks_for_confirmation(desk, slack):
     desk.report(retargeted(manager_notes=ManagerNotes(hand_over="Take it out of Git first.")))
     dialogs = {b["action_id"]: b["confirm"]["text"]["text"] for b in slack.messages[0].buttons if "confirm" in b}
-    assert set(dialogs) == {"approve", "hand-over"}
+    assert set(dialogs) == {"approve", "hand-over", "migrate"}
     assert "prod shop/db" in dialogs["approve"]
     assert "1 data object at stake" in dialogs["approve"]
     assert "Take it out of Git first." in dialogs["hand-over"]

@@ -108,7 +108,7 @@ def change_needs_no_pause(facts: Facts) -> Ruling:
 
 @_rule(RequestType.NEW_RECORD)
 def migration_reads_new_names(facts: Facts) -> Ruling | None:
-    return NoteOutline(hold) if (hold := facts.learning_hold) else None
+    return NoteOutline(hold) if facts.head.status.pending and (hold := facts.learning_hold) else None
 
 
 @_rule(RequestType.NEW_RECORD)
