@@ -215,7 +215,6 @@ def test_a_release_is_migrated_by_click(fleet):
     assert disks.password_of(new) == password
 
 
-# This one comes last, because the hung cluster's events go on being redelivered.
 def test_a_cluster_that_hangs_delays_no_other(fleet):
     """Last in the file, because Pub/Sub goes on retrying these for as long as it runs."""
     findings = (Finding(message="", release=ReleaseRef(storage_namespace="a", name=f"r{n}")) for n in range(20))
