@@ -124,6 +124,8 @@ class TestWithHelmhold:
 
     @each(SOURCE_RENAMES)
     def test_in_place_update_lifts_the_pause_of_a_renamed_chart(self, site, change):
+        if "InPlaceUpdate" not in site.kubectl("get", "crd/helmreleases.helm.toolkit.fluxcd.io", "-o", "json").stdout:
+            pytest.skip("chartNameChangeStrategy needs helm-controller 1.6")
         install(site, change)
         site.make(change)
         hold = site.release.hold(change.rule)

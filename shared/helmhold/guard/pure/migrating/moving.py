@@ -202,8 +202,13 @@ def _with_old_passwords(values: Json, restored: Json) -> Json:
 
 
 def _follows_the_move(stage: Stage, old: str, new: str) -> bool:
-    """As a connection string does, which has the name of the release or of its namespace in it."""
-    names = ((stage.old.name, stage.to.name), (stage.old.namespace, stage.to.namespace))
+    """As a connection string does, which has in it one of the names that the move changes."""
+    names = (
+        (stage.old.name, stage.to.name),
+        (stage.old.namespace, stage.to.namespace),
+        (stage.old.chart or "", stage.facts.installed.chart if stage.facts.installed else ""),
+        *((move.old.name, move.new.name) for move in stage.plan.secrets),
+    )
     before, after = base64.b64decode(old), base64.b64decode(new)
     return any(was != now and was.encode() in before and now.encode() in after for was, now in names)
 
