@@ -30,11 +30,13 @@ class Sveltos:
         # It has a flag for a webhook port too, but never starts that server.
         flags = [
             "--disable-telemetry",
-            "--helm-chart-update-check-interval=0",
             "--diagnostics-address=0",
             f"--health-addr={health}",
             "--conflict-retry-time=2s",
         ]
+        # Releases before 1.13 have no such check, and refuse its flag.
+        if b"helm-chart-update-check-interval" in self._program.read_bytes():
+            flags.append("--helm-chart-update-check-interval=0")
         self.process = cluster.spawn_controller(
             self.sandbox,
             self._program,
