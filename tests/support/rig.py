@@ -5,6 +5,7 @@ import json
 import re
 import sys
 
+import urllib3
 from typer.testing import CliRunner
 
 from helmhold.adapters.kubeconfig import connect
@@ -82,6 +83,16 @@ class Rig:
 
     def output(self):
         return self.process.output() if self.process else ""
+
+    @property
+    def gate_certificate(self):
+        return str(next(self.state_dir.glob("gate-*.pem")))
+
+    def metric(self, name):
+        """The sum over all of its labels."""
+        with urllib3.PoolManager(ca_certs=self.gate_certificate) as http:
+            text = http.request("GET", f"{self.gate_url}/metrics").data.decode()
+        return sum(map(float, re.findall(rf"^{re.escape(name)}(?:{{.*}})? (.*)$", text, re.MULTILINE)))
 
     def app(self, **options):
         app = App(self, **options)
