@@ -80,7 +80,11 @@ def test_standard_input():
     assert (found.gist, found.findings[0]["file"]) == ("reinstall release-name-changed", "<stdin>")
 
 
-LAUGHS = "  a0: &a0 [x, x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+def laughs(levels):
+    return "  a0: &a0 [x, x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(levels))
+
+
+WIDE = f"  a: &a [{'x, ' * 300}]\n  b: [{'*a, ' * 90}]\n"
 STAIRS = "  a0: &a0 []\n" + "".join(f"  a{n + 1}: &a{n + 1} {'[' * 60}*a{n}{']' * 60}\n" for n in range(3))
 UNUSABLE = {
     "indentation": (YAML.replace("  interval", " interval"), "all.yaml:8: "),
@@ -96,7 +100,9 @@ UNUSABLE = {
     "nesting": (YAML + "  values: " + "[" * 200_000, "all.yaml:15: "),
     "nesting just past the limit": (YAML + "  values: " + "[" * 99 + "]" * 99, "all.yaml:15: it is nested more than"),
     "nesting through aliases": (YAML + STAIRS, "nested more than 100"),
-    "aliases": (YAML + LAUGHS, "more than 250,000 values"),
+    "aliases": (YAML + laughs(40), "more than 250,000 values"),
+    "nearly all aliases": (YAML + laughs(13), "more than 99% of the document's values are aliases"),
+    "aliases in many documents": (f"{YAML}{WIDE}---\n" * 60, "expand to more than 1,000,000 values"),
     "an alias of itself": (YAML + "  values: &a {b: *a}\n", "more than 250,000 values"),
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from helmhold.model.documents import Malformed, PastLimit, parse_document, split_documents
+from helmhold.model.documents import AliasBudget, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
 from helmhold.model.yamltext import KubernetesLoader, load_yaml
 
@@ -83,10 +83,10 @@ for _tag in ("bool", "int", "float"):
 
 def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]:
     """The documents of a values file. With `as_text` scalars stay as written, so that version 1.10 is not 1.1."""
-    tables = []
+    tables, aliases = [], AliasBudget()
     for offset, piece in split_documents(text):
         try:
-            _refuse_past_limits(piece)
+            _refuse_past_limits(piece, aliases)
             table = load_yaml(piece, _TextLoader if as_text else _GoLoader)
         except PastLimit as error:
             raise BadInput(f"{origin}, line {offset + error.line}: {error.problem}") from None
@@ -101,10 +101,10 @@ def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]
     return tables
 
 
-def _refuse_past_limits(text: str) -> None:
+def _refuse_past_limits(text: str, aliases: AliasBudget) -> None:
     # Only the limits count here: Helm accepts a repeated key, which a manifest may not have.
     try:
-        parse_document(text)
+        aliases.spend(parse_document(text))
     except Malformed as error:
         if isinstance(error, PastLimit):
             raise

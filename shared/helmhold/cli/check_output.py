@@ -5,7 +5,7 @@ Names and paths come from a pull request, so each medium escapes all of its own 
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from helmhold.cli.output import print_table, say
 from helmhold.model.forecast import CheckFinding, Forecast, ReleaseForecast, Verdict
@@ -23,7 +23,8 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*_{}\[\]<>&|~$!#@]|(?<=www)\.|:(?=[^\s\d])",
 def print_terminal(result: Forecast) -> None:
     if changed := _changed(result):
         scoped = len({each.scope for each in result.releases}) > 1
-        rows = [(each.verdict, _name(each, scoped), _place(each), _brief(each, result)) for each in changed]
+        rules = _rules_by_message(result)
+        rows = [(each.verdict, _name(each, scoped), _place(each), _brief(each, rules)) for each in changed]
         print_table(("VERDICT", "RELEASE", "WHERE", "REASON"), [[_inert(str(cell)) for cell in row] for row in rows])
         say()
     for finding in result.findings:
@@ -38,7 +39,8 @@ def markdown_lines(result: Forecast) -> Iterator[str]:
     yield from ("### helmhold check", "", summary(result))
     scoped = len({each.scope for each in result.releases}) > 1
     findings = [(f.severity, f.rule, _name(f, scoped), _place(f), f.message, f.fix) for f in result.findings]
-    releases = [(r.verdict, _name(r, scoped), _place(r), _brief(r, result)) for r in _changed(result)]
+    rules = _rules_by_message(result)
+    releases = [(r.verdict, _name(r, scoped), _place(r), _brief(r, rules)) for r in _changed(result)]
     room = MAX_COMMENT
     for header, rows in (
         (("Severity", "Rule", "Release", "Where", "What happens", "Fix"), findings),
@@ -76,10 +78,14 @@ def _changed(result: Forecast) -> list[ReleaseForecast]:
     return [each for each in result.releases if each.verdict != Verdict.NO_CHANGE]
 
 
-def _brief(release: ReleaseForecast, result: Forecast) -> str:
+def _rules_by_message(result: Forecast) -> dict[str, str]:
+    return {finding.message: finding.rule for finding in reversed(result.findings)}
+
+
+def _brief(release: ReleaseForecast, rules: Mapping[str, str]) -> str:
     """A reason that a finding spells out is not said twice."""
-    rules = (finding.rule for finding in result.findings if finding.message == release.reason)
-    return release.reason if release.verdict in (Verdict.UPGRADE, Verdict.INSTALL) else next(rules, release.reason)
+    is_routine = release.verdict in (Verdict.UPGRADE, Verdict.INSTALL)
+    return release.reason if is_routine else rules.get(release.reason, release.reason)
 
 
 def _name(each: CheckFinding | ReleaseForecast, scoped: bool = False) -> str:

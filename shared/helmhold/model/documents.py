@@ -15,6 +15,10 @@ from helmhold.model.yamltext import KubernetesLoader
 MAX_DEPTH = 100
 # With aliases expanded.
 MAX_NODES = 250_000
+# How many values aliases may add to all the documents that are read together.
+MAX_ALIASED = 1_000_000
+# Go's YAML, and so Helm and kubectl, refuse a document that is more than 99% aliases.
+_MAX_ALIASED_PER_VALUE = 99
 
 FieldPath = tuple[str | int, ...]
 
@@ -64,6 +68,8 @@ class Document:
     node: yaml.Node | None = field(repr=False)
     # How many lines of the file come before the text that the node's marks count in.
     offset: int = 0
+    # How many of its values come from aliases.
+    aliased: int = 0
 
     def locate(self, path: FieldPath = ()) -> tuple[int, bool]:
         """The line of a field or, with False, of as much of its path as there is."""
@@ -88,6 +94,19 @@ class Document:
             yield from Document(body, step[1] if step else self.node, self.offset).items()
 
 
+class AliasBudget:
+    """A limit for each document alone would let many small ones fill the memory."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def spend(self, document: Document) -> None:
+        self._spent += document.aliased
+        if document.aliased and self._spent > MAX_ALIASED:
+            problem = f"the aliases in the documents up to here expand to more than {MAX_ALIASED:,} values"
+            raise PastLimit(document.locate()[0], problem)
+
+
 def split_documents(text: str) -> Iterator[tuple[int, str]]:
     """Each document's text, after the number of lines that precede it."""
     offset = 0
@@ -105,9 +124,9 @@ def parse_document(text: str) -> Document:
     try:
         # Each level of nesting takes one of these signs, so most manifests can go the quick way.
         is_plain = "&" not in text and sum(map(text.count, ":-?[{")) <= MAX_DEPTH and len(text) <= MAX_NODES
-        node = loader.get_single_node() if is_plain else _composed(loader)
+        node, aliased = (loader.get_single_node(), 0) if is_plain else _composed(loader)
         _check_keys(node)
-        return Document(loader.value_of(node) if node else None, node)
+        return Document(loader.value_of(node) if node else None, node, aliased=aliased)
     except yaml.MarkedYAMLError as error:
         lines = text.split("\n")
         marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
@@ -135,13 +154,14 @@ class _Subtree:
     height: int = 0
 
 
-def _composed(loader: _Loader) -> yaml.Node | None:
+def _composed(loader: _Loader) -> tuple[yaml.Node | None, int]:
     """In place of the C composer, which recurses without limit, and refuses an anchor that is defined again.
 
-    YAML allows that, and people write `&port` in one container after another.
+    YAML allows that, and people write `&port` in one container after another. Also returns how many values
+    the aliases add.
     """
     top = _Subtree(yaml.SequenceNode("", []))
-    opened, count = [top], 0
+    opened, count, written = [top], 0, 0
     anchors: dict[str | None, _Subtree] = {}
     for event in iter(loader.get_event, None):
         mark: Any = event.start_mark
@@ -157,7 +177,7 @@ def _composed(loader: _Loader) -> yaml.Node | None:
             count += MAX_NODES if any(each is done for each in opened) else done.size
         elif isinstance(event, yaml.NodeEvent):
             done = anchors[event.anchor] = _started(event, mark, loader)
-            count += done.size
+            count, written = count + done.size, written + done.size
         else:
             continue
         line = mark.line + 1
@@ -173,7 +193,9 @@ def _composed(loader: _Loader) -> yaml.Node | None:
             holder.size, holder.height = holder.size + done.size, max(holder.height, done.height + 1)
     if len(top.node.value) > 1:
         raise Malformed(top.node.value[1].start_mark.line + 1, "its lines must end in LF or CRLF")
-    return next(iter(top.node.value), None)
+    if count - written > max(1000, _MAX_ALIASED_PER_VALUE * written):
+        raise PastLimit(top.node.value[0].start_mark.line + 1, "more than 99% of the document's values are aliases")
+    return next(iter(top.node.value), None), count - written
 
 
 def _started(event: Any, mark: yaml.Mark, loader: _Loader) -> _Subtree:

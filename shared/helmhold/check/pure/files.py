@@ -8,7 +8,7 @@ from typing import Any
 
 from helmhold.check.pure.kinds import CHART_USES, MANAGER_KINDS, READ_KINDS, shape_problem
 from helmhold.model.base import dig, digest
-from helmhold.model.documents import Document, Malformed, PastLimit, parse_document, split_documents
+from helmhold.model.documents import AliasBudget, Document, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import Kind
 from helmhold.model.placed import Location, Origin
@@ -66,6 +66,7 @@ class Files:
         self._objects: dict[str, list[Origin]] = {}
         self._kustomizations: dict[str, Origin | None] = {}
         self._bytes = 0
+        self._aliases = AliasBudget()
 
     def candidates(self) -> list[str]:
         found = (
@@ -111,10 +112,11 @@ class Files:
 
         A template, or a file outside the checked paths, is only noted as unread.
         """
-        if not isinstance(error, PastLimit) and (error.templated or self._is_chart_template(path)):
+        is_past_limit = isinstance(error, PastLimit)
+        if not is_past_limit and (error.templated or self._is_chart_template(path)):
             if matters:
                 self.note(path, error.line, "is a template", text)
-        elif not self._within or any(is_within(path, folder) for folder in self._within):
+        elif is_past_limit or not self._within or any(is_within(path, folder) for folder in self._within):
             raise BadInput(f"{self.tree.described(path)}:{error.line}: {error.problem}")
         elif matters:
             self.note(path, error.line, "is malformed", text)
@@ -169,7 +171,8 @@ class Files:
         found = self._parsed[text]
         if isinstance(found, Malformed):
             raise type(found)(offset + found.line, found.problem, found.templated)
-        return replace(found, offset=offset)
+        self._aliases.spend(document := replace(found, offset=offset))
+        return document
 
     def _is_chart_template(self, path: str) -> bool:
         parts = path.split("/")

@@ -1,6 +1,6 @@
 """What follows, for any manager, when it leaves the manifests, moves within them, or loses its namespace."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from helmhold.managers.changes.outcomes import Outcome, described, doubts, loss, unknown, warned
@@ -10,9 +10,12 @@ from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
 from helmhold.model.keys import NAMESPACE, ObjectKey
 from helmhold.model.placed import Placed
+from helmhold.model.variables import unresolved
 
 RENDER = "Check the output of `kustomize build` or `flux build` instead."
 
+# Comparing every deleted object with every new one in a large file would take quadratic time.
+_MAX_RIVALS = 20
 _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
 _SPARING = {
     (_PRUNE, "disabled"),
@@ -51,12 +54,24 @@ def not_deleted(old: Placed, change: Comparison) -> Outcome | None:
         message = f"{old.key} leaves the manifests and stays in the cluster, because {why}."
         fix = "Nothing is lost. Deleting it from the cluster later uninstalls the release."
         return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
-    for new in change.added:
-        same_place = (new.key.group_kind, new.path, new.scope) == (old.key.group_kind, old.path, old.scope)
-        if same_place and (doubted := doubts(old.key.path, new.key.path, old, new)):
+    for new in _same_place_other_variables(old, change):
+        if doubted := doubts(old.key.path, new.key.path, old, new):
             message = f"{old.key} becomes {new.key}. Whether that is the same object depends on {described(doubted)}."
             return unknown(message, RENDER, new.at("metadata", "name"))
     return None
+
+
+def _place(placed: Placed) -> Hashable:
+    return placed.key.group_kind, placed.path, placed.scope
+
+
+def _place_if_unresolved(placed: Placed) -> Hashable:
+    return _place(placed) if unresolved(placed.key.path) else None
+
+
+def _same_place_other_variables(old: Placed, change: Comparison) -> list[Placed]:
+    """The new objects in the same file, if their name or the old one's has something unresolved in it."""
+    return change.added_with(_place if unresolved(old.key.path) else _place_if_unresolved, _place(old))[:_MAX_RIVALS]
 
 
 def _why_not_built(old: Placed, change: Comparison) -> str | None:

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Protocol
 
 from helmhold.charts.chart import Chart
 from helmhold.managers.base import Installed
-from helmhold.model.base import Json
+from helmhold.model.base import Json, lazy
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.placed import UNSET_NAMESPACE, Placed
 from helmhold.model.record import Status
@@ -110,13 +109,38 @@ class Comparison:
         """The object after the change. One that exists only in the cluster stays, although the manifests lack it."""
         return self._successors.get(old, old)
 
-    @cached_property
+    @lazy
     def added(self) -> list[Placed]:
         return [pair.new for pair in self.pairs if pair.new and not pair.old]
 
-    @cached_property
+    def added_with(self, trait: Callable[[Placed], Hashable], value: Hashable) -> list[Placed]:
+        """The new objects with this value of a trait. Each trait is indexed once, so pass the same function again."""
+        if trait not in self._added_by:
+            self._added_by[trait] = defaultdict(list)
+            for placed in self.added:
+                self._added_by[trait][trait(placed)].append(placed)
+        return self._added_by[trait].get(value, [])
+
+    def added_like(self, old: Placed, *traits: Callable[[Placed], Hashable]) -> Placed | None:
+        """A new object that may stand in for one that has gone. By default it has the same name, or the same file."""
+        alike = (new for trait in traits or (_name, _file) for new in self.added_with(trait, trait(old)))
+        return next((new for new in alike if new.scope == old.scope or old.scope not in self.after.scopes), None)
+
+    @lazy
+    def _added_by(self) -> dict[object, dict[Hashable, list[Placed]]]:
+        return {}
+
+    @lazy
     def _successors(self) -> dict[Placed, Placed | None]:
         return {pair.old: pair.new for pair in self.pairs if pair.old}
+
+
+def _name(placed: Placed) -> Hashable:
+    return placed.key.group_kind, placed.key.name
+
+
+def _file(placed: Placed) -> Hashable:
+    return placed.key.group_kind, placed.path
 
 
 def paired(before: Side, after: Side) -> list[Pair]:

@@ -26,7 +26,7 @@ from helmhold.managers.flux.value_changes import subchart_outcomes, values_outco
 from helmhold.model.base import dig, dig_as
 from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
-from helmhold.model.keys import Kind
+from helmhold.model.keys import Kind, ReleaseRef
 from helmhold.model.placed import Location, Placed
 from helmhold.model.report import Severity
 from helmhold.model.shapes import REFERENCE, strings
@@ -132,8 +132,7 @@ def _fragile(old: Placed, new: Placed, verdict: Verdict) -> Iterator[Concern]:
 def _deleted(old: Placed, change: Comparison) -> Outcome:
     if outcome := removal.not_deleted(old, change):
         return outcome
-    added = [new for new in change.added if new.key.group_kind == HELM_RELEASE and _may_replace(new, old, change)]
-    heir = next((new for new in added if spec_target(new.obj).ref == spec_target(old.obj).ref), None)
+    heir = change.added_like(old, _release_of)
     if not FLUX.uninstalls_when_deleted(old.obj, {}):
         if heir and spec_target(heir.obj) == spec_target(old.obj):
             return Outcome(Verdict.NO_CHANGE, f"{old.key} is suspended, and {heir.key} adopts its release.", heir.at())
@@ -148,7 +147,7 @@ def _deleted(old: Placed, change: Comparison) -> Outcome:
         fix = "First merge spec.suspend: true on the old one, then rename it."
         return loss(Verdict.REINSTALL, Rule.MANAGER_DELETED, message, fix, _renamed_at(old, heir))
     message = f"{old.key} is deleted, so Flux uninstalls its release."
-    if like := next((new for new in added if new.path == old.path or new.key.name == old.key.name), None):
+    if like := change.added_like(old):
         message += f" It looks like a rename to {like.key}, which installs another release from nothing."
         target = spec_target(old.obj)
         fix = (
@@ -159,8 +158,8 @@ def _deleted(old: Placed, change: Comparison) -> Outcome:
     return loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, _HAND_OVER, old.at())
 
 
-def _may_replace(new: Placed, old: Placed, change: Comparison) -> bool:
-    return new.scope == old.scope or old.scope not in change.after.scopes
+def _release_of(placed: Placed) -> ReleaseRef | None:
+    return spec_target(placed.obj).ref if placed.key.group_kind == HELM_RELEASE else None
 
 
 def _renamed_at(old: Placed, new: Placed) -> Location:

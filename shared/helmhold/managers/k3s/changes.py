@@ -73,8 +73,7 @@ def _deleted(old: Placed, change: Comparison) -> Outcome:
         message = f"{old.key} is deleted while unmanaged. Its release stays, until the annotation is removed."
         return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, "Use `helmhold hand-over`.", old.at())
     message = f"{old.key} is deleted, so its Job uninstalls the release."
-    added = (new for new in change.added if new.key.group_kind == K3S.kind and new.scope == old.scope)
-    if like := next((new for new in added if new.path == old.path or new.key.name == old.key.name), None):
+    if like := change.added_like(old):
         message += f" It looks like a rename to {like.key}, which installs from nothing."
     fix = "Put it back or, to keep the release running without it, use `helmhold hand-over`."
     return loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, fix, old.at())
