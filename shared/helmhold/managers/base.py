@@ -101,6 +101,12 @@ class Manager(ABC):
     paused_word: ClassVar[str] = "paused"
     # Whether deleting a paused object drops the release instead of waiting to uninstall it.
     pause_skips_uninstall: ClassVar[bool] = False
+    # Whether a Hold pauses it. Otherwise only a hand-over and `undo` do.
+    pauses_for_holds: ClassVar[bool] = True
+    # Without one, any write to the object can set its status.
+    has_status_subresource: ClassVar[bool] = True
+    # A CEL expression for the writes that the gate must see, besides changes of the spec and of our pause.
+    also_sees: ClassVar[str] = ""
     # How its controller shows in a request: by the start of its user name, or by its field manager.
     user_prefixes: ClassVar[tuple[str, ...]] = ()
     field_managers: ClassVar[tuple[str, ...]] = ()

@@ -81,8 +81,24 @@ class ObjectKey(Model):
 class ReleaseRef(Model):
     """A release is known by its storage: managers and object metadata can disagree about the rest."""
 
+    # For a release with no Helm records, the kind and namespace of the manager that lists it: "Application:argocd".
+    # No namespace has such a name, so it is never taken for a Helm release that was left behind under the same one.
     storage_namespace: str
     name: str
+
+    @classmethod
+    def listed_by(cls, manager: ObjectKey) -> Self:
+        return cls(storage_namespace=f"{manager.kind}:{manager.namespace}", name=manager.name)
+
+    @property
+    def listed_in(self) -> str:
+        """That manager's kind. It is empty for a release with Helm records."""
+        return self.storage_namespace.rpartition(":")[0]
+
+    @property
+    def home(self) -> str:
+        """The namespace that has its records, or the manager that lists it."""
+        return self.storage_namespace.rpartition(":")[2]
 
     def __str__(self) -> str:
         return f"{self.storage_namespace}/{self.name}"

@@ -4,6 +4,7 @@ Manifests reach megabytes and the gate reads them while Helm waits, so a documen
 only when its text could be the one asked for, and then only the fields that identify it.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -103,6 +104,14 @@ class Manifest:
         # Set once a document has turned out not to be YAML.
         self.is_broken = False
         self._parsed: dict[str, list[ManifestObject]] = {}
+
+    @classmethod
+    def of_parsed(cls, objects: Iterable[tuple[Json, ManifestObject]], namespace: str) -> "Manifest":
+        """For objects that never were YAML, each with what has been made of it."""
+        manifest = cls("", namespace)
+        manifest._parsed = {json.dumps(body): [obj] for body, obj in objects}
+        manifest.documents = list(manifest._parsed)
+        return manifest
 
     def objects(self) -> list[ManifestObject]:
         return list(self._parse(self.documents))

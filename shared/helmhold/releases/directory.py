@@ -4,7 +4,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from helmhold.adapters.kubernetes import Kube
-from helmhold.managers import MANAGERS
+from helmhold.managers import HELM_MANAGERS
 from helmhold.model.base import utc_now
 from helmhold.model.keys import ObjectKey, ReleaseRef
 
@@ -27,7 +27,7 @@ class ManagerDirectory:
         with self._lock:
             if self._listed_at < max(min(since + _MARGIN, asked_at), asked_at - _GOOD_FOR):
                 listed_at, claimants = utc_now(), dict[ReleaseRef, list[ObjectKey]]()
-                for kind, manager in MANAGERS.items():
+                for kind, manager in HELM_MANAGERS.items():
                     for obj in kube.list(kind):
                         for claimed in manager.claims(obj):
                             claimants.setdefault(claimed, []).append(ObjectKey.of(obj))

@@ -22,6 +22,7 @@ from helmhold.model.policy import Protect, Protection
 from helmhold.model.record import RecordHead, Status
 from helmhold.model.stakes import DataObject
 from helmhold.releases.data import owners_of_claim
+from helmhold.releases.listed import marked_releases, marks_on
 from helmhold.releases.pure.state import protection_in
 from helmhold.releases.pure.ties import ClaimTies, Owners
 from helmhold.releases.reader import ClusterReader
@@ -52,13 +53,23 @@ def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
         listed = contents.manifest.find(key) or (key.group_kind == CRD and contents.ships_crd(key.name))
         return bool(listed or (claim and ClaimTies(contents.manifest).links(ObjectKey.of(claim), owners)))
 
-    hints = [obj, *([claim, *owners.objects, *_workloads_using(reader, claim)] if claim else ())]
-    if found := _matching(reader, named_releases(reader, hints), has_it):
+    if found := _matching(reader, named_releases(reader, _hints(reader, obj, claim, owners)), has_it):
         return found
     if namespace:
         return _matching(reader, releases_in(reader, namespace), has_it)
     everywhere = reader.records.find() if Kind.of(obj) == CRD else []
     return _matching(reader, everywhere, has_it) if len(everywhere) <= MAX_RELEASES_SEARCHED else []
+
+
+def _hints(reader: ClusterReader, obj: Json, claim: Json | None, owners: Owners) -> list[Json]:
+    return [obj, *([claim, *owners.objects, *_workloads_using(reader, claim)] if claim else ())]
+
+
+def marking_manager(reader: ClusterReader, obj: Json, follow_owners: bool = True) -> ObjectKey | None:
+    """The manager whose mark is on this object, or on what a claim belongs to. It need not be in this cluster."""
+    claim = claim_of(reader, obj)
+    owners = owners_of_claim(reader, claim) if claim and follow_owners else Owners()
+    return next(iter(marks_on(_hints(reader, obj, claim, owners))), None)
 
 
 def claim_of(reader: ClusterReader, obj: Json) -> Json | None:
@@ -107,12 +118,12 @@ def is_copy(reader: ClusterReader, history: History) -> bool:
     return reader.records.history(ReleaseRef(storage_namespace=home, name=history.ref.name)) is not None
 
 
-def named_releases(reader: ClusterReader, objects: Iterable[Json]) -> list[History]:
+def named_releases(reader: ClusterReader, objects: Sequence[Json]) -> list[History]:
     """The releases that these objects say they belong to."""
     names = {
         (found.get(HELM_RELEASE_NAMESPACE, ""), found.get(HELM_RELEASE_NAME)) for found in map(annotations_of, objects)
     }
-    histories: list[History] = []
+    histories = marked_releases(reader, objects)
     for namespace, name in sorted(pair for pair in names if pair[1]):
         # The annotation names the release's namespace, and Flux can store it in another.
         found = reader.records.find(namespace, name or "") if reader.namespace(namespace) else []

@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
 from helmhold.adapters.records import Records
-from helmhold.managers import MANAGERS
+from helmhold.managers import APPLIERS, HELM_MANAGERS, MANAGERS
 from helmhold.managers.base import Installed, Managed, Related
 from helmhold.model.base import Json, labels_of, lazy, utc_now
 from helmhold.model.case import ObjectRef
@@ -22,7 +22,9 @@ from helmhold.model.manifest import BrokenManifest
 from helmhold.model.policy import Policy, Protection
 from helmhold.model.record import Record, RecordHead, UnreadableRecord
 from helmhold.model.record.body import record_of_live_objects
+from helmhold.releases import listed
 from helmhold.releases.directory import ManagerDirectory
+from helmhold.releases.pure.listed import keeper_of, listed_history
 from helmhold.releases.pure.state import ReleaseState, protection_in
 
 T = TypeVar("T")
@@ -62,6 +64,14 @@ class ClusterReader:
             self._objects[key] = self.kube.get(key)
         return self._objects[key]
 
+    def pin(self, obj: Json) -> Json:
+        """Makes this the version of the object that the rest of the decision sees, unless it has seen another."""
+        return self._objects.setdefault(ObjectKey.of(obj), obj) or obj
+
+    def history(self, ref: ReleaseRef) -> History | None:
+        """Of any release, whether Helm's records describe it or its manager lists it."""
+        return listed_history(self.get(keeper)) if (keeper := keeper_of(ref)) else self.records.history(ref)
+
     def metadata_if_allowed(self, key: ObjectKey) -> Json | None:
         """An owner can be of any kind, and helmhold may read only some."""
         if key not in self._metadata:
@@ -87,6 +97,8 @@ class ClusterReader:
 
     def record(self, head: RecordHead) -> Record:
         """A record that cannot be read is replaced by the live objects that name its release."""
+        if head.ref.listed_in:
+            return listed.read_record(self, head)
         try:
             found = self.records.read(head)
         except UnreadableRecord:
@@ -119,9 +131,9 @@ class ClusterReader:
         for (kind, namespace), count in Counter((ref.group_kind, ref.namespace) for ref in refs).items():
             with contextlib.suppress(Forbidden):
                 if count > _FEW:
-                    listed = {ObjectKey.of(obj): obj for obj in self.all_of(kind, namespace)}
+                    live = {ObjectKey.of(obj): obj for obj in self.all_of(kind, namespace)}
                     self._objects |= {
-                        r.key: listed.get(r.key) for r in refs if (r.group_kind, r.namespace) == (kind, namespace)
+                        r.key: live.get(r.key) for r in refs if (r.group_kind, r.namespace) == (kind, namespace)
                     }
         return {ref: obj for ref in refs if (obj := self.incarnation(ref))}
 
@@ -146,7 +158,8 @@ class ClusterReader:
 
     @lazy
     def manager_objects(self) -> list[Json]:
-        return self.kube.shared.read("managers", lambda: [obj for kind in MANAGERS for obj in self.kube.list(kind)])
+        """Those that drive Helm."""
+        return self.kube.shared.read("managers", lambda: [o for kind in HELM_MANAGERS for o in self.kube.list(kind)])
 
     @lazy
     def claimants(self) -> dict[ReleaseRef, list[Json]]:
@@ -159,13 +172,16 @@ class ClusterReader:
     def managed(self, obj: Json, before: Json | None = None) -> Managed:
         """`before` is the stored object, when `obj` is a write to it that is being admitted."""
         manager = MANAGERS[Kind.of(obj)]
+        if manager.kind in APPLIERS:
+            self.pin(obj)
         installed = [self._completed(release) for release in manager.installed(before or obj)]
         return Managed(manager, obj, installed, self.existing(manager.related(obj)))
 
     def state(self, history: History, known: Managed | None = None) -> ReleaseState:
         """`known` stands in for the stored version of that manager."""
         managers = [known] if known else []
-        for obj in self.claimants.get(history.ref, ()):
+        keeper = keeper_of(history.ref)
+        for obj in self.existing([keeper]).values() if keeper else self.claimants.get(history.ref, ()):
             if not (known and known.ref.key == ObjectKey.of(obj)):
                 managers.append(self.managed(obj))
         return self._state(history, managers)
@@ -179,7 +195,7 @@ class ClusterReader:
         newest = self.record(history.newest)
         names = [
             newest.namespace,
-            history.ref.storage_namespace,
+            history.ref.home,
             *(managed.ref.namespace for managed in managers),
         ]
         namespaces = {name: self.namespace(name) for name in names}
@@ -187,7 +203,7 @@ class ClusterReader:
 
     def states_of(self, managed: Managed) -> list[ReleaseState]:
         """The releases that a manager has installed in this cluster."""
-        found = (self.records.history(release.ref) for release in managed.installed if not release.remote)
+        found = (self.history(release.ref) for release in managed.installed if not release.remote)
         return [self.state(history, managed) for history in found if history and history.installed]
 
     def remote_protection(self, managed: Managed, namespace: str) -> Protection:

@@ -156,12 +156,20 @@ class Kube(Transport):
             "PATCH", path, {"force": "true", "fieldManager": field_manager}, obj, content_type=content_type
         )
 
-    def delete(self, key: ObjectKey, if_uid: str | None = None, orphan: bool = False, foreground: bool = False) -> bool:
+    def delete(
+        self,
+        key: ObjectKey,
+        if_uid: str | None = None,
+        orphan: bool = False,
+        foreground: bool = False,
+        if_version: str | None = None,
+    ) -> bool:
         """False if it was already gone."""
         propagation = "Orphan" if orphan else "Foreground" if foreground else "Background"
         options: Json = {
             "propagationPolicy": propagation,
-            "preconditions": {"uid": if_uid} if if_uid else {},
+            "preconditions": ({"uid": if_uid} if if_uid else {})
+            | ({"resourceVersion": if_version} if if_version else {}),
         }
         try:
             self._call("DELETE", key.group_kind, key.namespace, key.name, body=options)

@@ -11,6 +11,7 @@ from helmhold.guard.attempts.deletions import (
     volume_update_attempt,
 )
 from helmhold.guard.attempts.releases import risk_attempts, uninstall_attempt
+from helmhold.guard.attempts.syncs import has_guarded_data
 from helmhold.guard.attempts.upgrades import upgrade_attempt
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.facts import RequestType, UnseenMark
@@ -78,8 +79,13 @@ class LiveFacts:
     @lazy
     def managed(self) -> Managed:
         stored = self.request.old or {}
-        # The status in a write to the main resource is not what gets stored.
-        return self._reader.managed(self.request.obj | {"status": stored.get("status")}, before=stored)
+        # With a status subresource, the status in a write to the main resource is not what gets stored.
+        status = {"status": stored.get("status")} if MANAGERS[Kind.of(stored)].has_status_subresource else {}
+        return self._reader.managed(self.request.obj | status, before=stored)
+
+    @property
+    def has_guarded_data(self) -> bool:
+        return has_guarded_data(self._reader, self.managed)
 
     @lazy
     def risk_attempts(self) -> list[Attempt]:

@@ -85,6 +85,10 @@ class Facts(Protocol):
     def risk_attempts(self) -> Sequence[Attempt]:
         """The uninstalls that it would then start."""
 
+    @property
+    def has_guarded_data(self) -> bool:
+        """Whether a manager that lists its release lists anything whose loss would be held."""
+
     # About a write to a Helm record.
 
     @property

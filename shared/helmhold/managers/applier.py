@@ -1,0 +1,95 @@
+"""What a manager provides if it applies a release's objects itself, and so writes no Helm record.
+
+Its own object is then the release's only record. It removes objects by pruning them in a sync, which helmhold makes
+wait until it knows what the sync would prune.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+from helmhold.managers.base import Manager
+from helmhold.model.base import Json
+from helmhold.model.keys import ObjectKey
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a manager's status says of its release."""
+
+    namespace: str
+    objects: tuple[ObjectKey, ...]
+    # Those that the next sync changes or creates, so that the live object need not be what the source says.
+    changing: frozenset[ObjectKey] = frozenset()
+    # Those that the sync under way has already pruned.
+    pruned: tuple[ObjectKey, ...] = ()
+    revision: int = 1
+    chart: str = ""
+    chart_version: str = ""
+    # The phases in which its deletion runs hooks.
+    delete_hooks: tuple[str, ...] = ()
+
+
+class Sync(Enum):
+    # Nothing waits for helmhold.
+    NONE = auto()
+    # It waits, and the manager's risks say what it would prune.
+    WAITING = auto()
+    # It waits, but the status does not describe it yet.
+    UNCLEAR = auto()
+    # It waits or retries for a version of the source that has since been replaced.
+    OUTDATED = auto()
+
+
+class Applier(Manager):
+    pauses_for_holds = False
+    # The annotation with which it marks the objects that it applies.
+    mark_annotation: ClassVar[str]
+
+    @abstractmethod
+    def listing(self, obj: Json) -> Listing: ...
+
+    @abstractmethod
+    def marked_by(self, live: Json) -> ObjectKey | None:
+        """The manager that an object says it belongs to. The key has no namespace if the mark gives none."""
+
+    @abstractmethod
+    def is_own_workload(self, live: Json) -> bool:
+        """Whether a workload is part of the tool itself, whose namespace is where its managers usually are."""
+
+    @abstractmethod
+    def outlives_deletion(self, obj: Json, live: Json) -> bool: ...
+
+    @abstractmethod
+    def outlives_pruning(self, obj: Json, live: Json) -> bool: ...
+
+    @abstractmethod
+    def is_undecided(self, obj: Json) -> bool:
+        """Whether the status cannot say at the moment what the next sync prunes."""
+
+    @abstractmethod
+    def unseen_note(self, key: ObjectKey) -> str:
+        """What helmhold cannot stop where it sees a marked object, but not its manager."""
+
+    @abstractmethod
+    def sync(self, obj: Json) -> Sync: ...
+
+    # Each of these is a merge patch for the object.
+
+    @abstractmethod
+    def make_sync_wait(self, before: Json, obj: Json) -> Json | None:
+        """None unless this write starts a sync that may prune."""
+
+    @abstractmethod
+    def clarify_sync(self, obj: Json) -> Json | None:
+        """None if the status is already on its way."""
+
+    @abstractmethod
+    def hold_sync(self, before: Json, obj: Json, hold_id: str) -> Json: ...
+
+    @abstractmethod
+    def release_sync(self, obj: Json) -> Json: ...
+
+    @abstractmethod
+    def end_sync(self, obj: Json) -> Json: ...
