@@ -5,6 +5,8 @@ locals {
     HELMHOLD_LOG_FORMAT     = "json"
   }
 
+  networks = { remediate = var.remediate_network, notify = try(var.alertmanager.vpc, null) }
+
   functions = {
     classify = { threads = 8, min_instances = 0, max_instances = 10, env = {} }
     # It mostly waits for clusters, and one that is unreachable must not use up the threads.
@@ -121,7 +123,7 @@ resource "google_cloud_run_v2_service" "this" {
     }
 
     dynamic "vpc_access" {
-      for_each = each.key == "remediate" && var.remediate_network != null ? [var.remediate_network] : []
+      for_each = lookup(local.networks, each.key, null) == null ? [] : [local.networks[each.key]]
       content {
         egress = "PRIVATE_RANGES_ONLY"
         network_interfaces {

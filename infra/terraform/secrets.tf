@@ -8,6 +8,9 @@ locals {
     notify = merge(
       { HELMHOLD_SLACK_BOT_TOKEN = "slack-bot-token" },
       var.paging_webhook ? { HELMHOLD_WEBHOOK_URL = "webhook-url" } : {},
+      var.pagerduty ? { HELMHOLD_PAGERDUTY_ROUTING_KEY = "pagerduty-routing-key" } : {},
+      var.alertmanager != null ? { HELMHOLD_ALERTMANAGER_URLS = "alertmanager-urls" } : {},
+      try(var.alertmanager.token, false) ? { HELMHOLD_ALERTMANAGER_TOKEN = "alertmanager-token" } : {},
     )
     approve = merge(
       { HELMHOLD_SLACK_SIGNING_SECRET = "slack-signing-secret" },

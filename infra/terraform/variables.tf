@@ -110,6 +110,23 @@ variable "slack" {
   }
 }
 
+variable "pagerduty" {
+  description = "Page through PagerDuty, with the integration key in the secret PREFIX-pagerduty-routing-key."
+  type        = bool
+  default     = false
+}
+
+variable "alertmanager" {
+  description = "Page through the Alertmanager replicas whose addresses are in the secret PREFIX-alertmanager-urls."
+  type = object({
+    # Send the bearer token in the secret PREFIX-alertmanager-token.
+    token = optional(bool, false)
+    # A VPC through which notify reaches replicas at private addresses.
+    vpc = optional(object({ network = string, subnetwork = string }))
+  })
+  default = null
+}
+
 variable "paging_webhook" {
   description = "Also send alerts to the URL in the secret PREFIX-webhook-url."
   type        = bool

@@ -31,6 +31,14 @@ def click(fleet, message, label="Uninstall", **who):
     return fleet.slack.send(fleet.slack.click(message, label, **who), to=fleet.functions["approve"].url)
 
 
+def await_pages(fleet, app, resolved):
+    def paged():
+        incidents = [incident.resolved for incident in fleet.pagerduty.find(f"{app.namespace}/{app.name}")]
+        return (incidents, len(fleet.alertmanager.firing(namespace=app.namespace)))
+
+    wait_for(lambda: paged() == (resolved, resolved.count(False)), f"pages that are resolved as {resolved}")
+
+
 def audit_log(fleet, *flags):
     return fleet.central.json("audit", "--store", fleet.store, *flags)["entries"]
 
@@ -75,8 +83,11 @@ def test_one_clusters_uninstall_is_approved_by_click_and_the_others_stays_held(f
     assert [hold["state"] for hold in approved.holds()] == ["done", "waiting"]
     assert len(slack.find(f"{other.namespace}/{other.name}")) == 1
     other.uninstall_is_refused()
+    await_pages(fleet, approved, resolved=[True, False])
+    await_pages(fleet, other, resolved=[False])
     other.assert_intact()
-    assert slack.violations == []
+    await_pages(fleet, other, resolved=[True])
+    assert slack.violations == fleet.pagerduty.violations == []
     assert not [body for *_, body in seen if objects.SECRET_VALUE.encode() in body or b"H4sI" in body]
     actions = {entry["action"] for entry in audit_log(fleet, approved.name, "--cluster", approved_in)}
     assert actions >= {"attempt", "decision", "allowed", "outcome"}

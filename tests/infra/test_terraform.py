@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -11,6 +12,7 @@ from helmhold.alerts.notify.state import ROOT as NOTIFY_STATE
 from helmhold.sandbox.binaries import conda_prefix
 from helmhold.settings import Settings
 from helmhold.settings.fleet import parse_clusters
+from helmhold.settings.paging import PagingSettings
 from helmhold.settings.slack import SlackSettings
 from tests.infra.chart import CHART, render
 
@@ -66,7 +68,9 @@ def resources(state, kind):
 
 
 def test_each_function_exists_and_understands_its_variables(state):
-    known = {f"HELMHOLD_{name.upper()}" for model in (Settings, SlackSettings) for name in model.model_fields}
+    models = (Settings, SlackSettings, PagingSettings)
+    known = {f"HELMHOLD_{name.upper()}" for model in models for name in model.model_fields}
+    assert set(re.findall(r"HELMHOLD_\w+", (MODULE / "secrets.tf").read_text())) <= known
     env = {}
     for name, service in resources(state, "google_cloud_run_v2_service").items():
         (container,) = service["template"][0]["containers"]

@@ -20,10 +20,10 @@ import pytest
 from helmhold.adapters.agekeys import read_identities
 from helmhold.adapters.store import Store
 from helmhold.alerts.notify import state
+from helmhold.alerts.notify.folding import _Seen
 from helmhold.alerts.notify.heartbeats import Heartbeats
 from helmhold.alerts.notify.locks import _Claim
 from helmhold.alerts.notify.once import Said
-from helmhold.alerts.notify.slack_sync import _Seen
 from helmhold.alerts.pure.pages import Group
 from helmhold.alerts.pure.updates import AlertUpdate
 from helmhold.model.hold import Hold

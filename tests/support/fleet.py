@@ -1,4 +1,4 @@
-"""Two real API servers, two agents, the Pub/Sub emulator, each function in its own process, and Slack's stand-in."""
+"""Two real API servers, two agents, the Pub/Sub emulator, each function in its own process, Slack and pagers."""
 
 import json
 import socket
@@ -7,6 +7,7 @@ from helmhold.adapters.agekeys import create_key_file, read_identities
 from helmhold.model.events import Topic
 from helmhold.sandbox.cluster import Sandbox
 from tests.support.functions import Function
+from tests.support.pagers import Alertmanager, PagerDuty
 from tests.support.pubsub import NAMES, Emulator
 from tests.support.rig import Rig
 from tests.support.slack import Slack
@@ -18,6 +19,8 @@ class Fleet:
     def __init__(self, running, binaries, folder):
         self.pubsub = running.enter_context(Emulator(folder))
         self.slack = running.enter_context(Slack())
+        self.pagerduty = running.enter_context(PagerDuty())
+        self.alertmanager = running.enter_context(Alertmanager(folder))
         self.central, self.edge = (
             Rig(running.enter_context(Sandbox(folder / name, binaries, name))) for name in ("central", "edge")
         )
@@ -32,7 +35,7 @@ class Fleet:
         settings = {
             "classify": {},
             "remediate": self._snapshots | {"HELMHOLD_CLUSTERS": json.dumps(clusters)},
-            "notify": store | self.slack.env,
+            "notify": store | self.slack.env | self.pagerduty.env | self.alertmanager.env,
             "approve": {name: value for name, value in self.slack.env.items() if "BOT_TOKEN" not in name},
         }
         shared = self.pubsub.env | {"HELMHOLD_LOG_FORMAT": "json"}

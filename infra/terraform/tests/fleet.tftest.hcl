@@ -129,14 +129,22 @@ run "user_group_paging_and_only_pull" {
   variables {
     slack          = { team = "T1", channel = "C1", approver_group = "S1" }
     paging_webhook = true
+    pagerduty      = true
+    alertmanager   = { token = true, vpc = { network = "monitoring", subnetwork = "europe" } }
     clusters       = { shop = { oidc = { issuer = "https://issuer.invalid" }, pull = true } }
   }
 
   assert {
     condition = keys(google_secret_manager_secret_iam_member.this) == [
-      "approve/slack-bot-token", "approve/slack-signing-secret", "notify/slack-bot-token", "notify/webhook-url",
+      "approve/slack-bot-token", "approve/slack-signing-secret", "notify/alertmanager-token", "notify/alertmanager-urls",
+      "notify/pagerduty-routing-key", "notify/slack-bot-token", "notify/webhook-url",
     ]
-    error_message = "approve needs the bot token to read a user group, and notify the webhook's URL."
+    error_message = "approve needs the bot token to read a user group, and notify each pager's secret."
+  }
+
+  assert {
+    condition     = [for name, service in google_cloud_run_v2_service.this : name if length(service.template[0].vpc_access) > 0] == ["notify"]
+    error_message = "Only notify joins Alertmanager's network."
   }
 }
 

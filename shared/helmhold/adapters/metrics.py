@@ -10,6 +10,7 @@ QUEUED = Gauge("helmhold_queued_events", "Events waiting for a stage in this pro
 OPEN_HOLDS = Gauge("helmhold_open_holds", "Open Holds, by state. Only the leader reports them.", ["state"])
 KEPT_BYTES = Gauge("helmhold_kept_volume_bytes", "The size of the kept volumes. Only the leader reports it.")
 SNAPSHOTS = Counter("helmhold_snapshots", "Attempts to write a snapshot, by result.", ["result"])
+PAGES = Counter("helmhold_pager_requests", "Requests to PagerDuty or Alertmanager, by result.", ["pager", "result"])
 
 
 def exposition() -> bytes:

@@ -30,7 +30,7 @@ from helmhold.model.events import (
     VolumeReport,
     WarningSeen,
 )
-from helmhold.model.hold import HOLD, Hold, State
+from helmhold.model.hold import HOLD, Hold, Outcome, State
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CRD, EVENT, NAMESPACE, VOLUME, Kind, ObjectKey
 from helmhold.model.quantities import quantity_bytes
@@ -108,6 +108,9 @@ class Forwarder:
             return
         if change != DELETED and needs_attention(hold, utc_now()):
             self._unsettled[hold.id] = hold
+        if change == DELETED and hold.is_open(now := utc_now()) and not hold.closed:
+            # Remediate will find nothing to report, so the Hold's page would stay open for ever.
+            self._report(hold, outcome=Outcome(state=State.WITHDRAWN, at=now, reason="somebody deleted the Hold"))
         self._send(HoldChanged(hold=hold))
 
     def _volume_changed(self, change: str, obj: Json) -> None:
@@ -164,8 +167,10 @@ class Forwarder:
         self._securing_since = {hold.question: self._securing_since.get(hold.question, now) for hold in securing}
         for hold in securing:
             if now - self._securing_since[hold.question] > _TICKS_UNTIL_STALLED * timedelta(seconds=self._tick_seconds):
-                status = hold.status.model_copy(update={"blocked": _STALLED})
-                self._send(HoldReport(hold=hold.model_copy(update={"stored_status": status})))
+                self._report(hold, blocked=_STALLED)
+
+    def _report(self, hold: Hold, **status: object) -> None:
+        self._send(HoldReport(hold=hold.model_copy(update={"stored_status": hold.status.model_copy(update=status)})))
 
     def _send(self, payload: Payload) -> None:
         self._publish(Event(self._cluster, payload))

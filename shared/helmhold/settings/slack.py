@@ -24,7 +24,7 @@ def _one_word(secret: SecretStr) -> SecretStr:
     return SecretStr(word)
 
 
-def _api_url(url: str) -> str:
+def https_url(url: str) -> str:
     parts = urlsplit(url)
     local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "localhost", "::1")
     if not local and not (parts.scheme == "https" and parts.hostname):
@@ -66,7 +66,7 @@ class SlackSettings(Variables):
     slack_approvers: Annotated[Words, AfterValidator(lambda users: list(map(_user_id, users)))] = Field([])
     slack_approver_group: str | None = None
     slack_routes: Annotated[list[Route], NoDecode, BeforeValidator(_routes)] = Field([])
-    slack_api_url: Annotated[str, AfterValidator(_api_url)] = "https://slack.com/api/"
+    slack_api_url: Annotated[str, AfterValidator(https_url)] = "https://slack.com/api/"
     webhook_url: Annotated[Secret, AfterValidator(_http_url)] | None = None
     # A value of zero turns off the reminders or the alert about a silent cluster.
     remind_after: Duration = timedelta(minutes=30)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from helmhold.adapters.queues import Publish
@@ -15,6 +16,7 @@ from helmhold.alerts.webhook import Webhook
 from helmhold.model.base import utc_now
 from helmhold.model.events import Event
 from helmhold.settings import Settings
+from helmhold.settings.paging import PagingSettings
 from helmhold.settings.slack import SlackSettings, load_slack_settings
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 def notifier(settings: Settings, clock: Clock = utc_now) -> Notifier:
     config, store = load_slack_settings(), Store(settings.store_location, create=True)
     slack = _slack_outlet(config, store, clock)
-    outlets: list[Outlet] = []
+    outlets = _pagers(store, config.remind_after, clock)
     if config.webhook_url:
         webhook = Webhook(config.webhook_url.get_secret_value())
         outlets.append(Feed("webhook", store, webhook.send, clock, config.remind_after))
@@ -54,6 +56,25 @@ def listen_for_answers(settings: Settings, publish: Publish, stop: threading.Eve
 
     args = (config.slack_app_token.get_secret_value(), config.slack_api_url, approver(config, publish_all).handle, stop)
     threading.Thread(target=listen, args=args, name="slack", daemon=True).start()
+
+
+def _pagers(store: Store, remind_after: timedelta, clock: Clock) -> list[Outlet]:
+    config = PagingSettings.load()
+    if not (config.pagerduty_routing_key or config.alertmanager_urls):
+        return []
+    # This is imported late, so that a process with no pager does not load an HTTP library for it.
+    from helmhold.adapters.pagers import PagerEndpoint
+    from helmhold.alerts.notify.paging import Alertmanager, PagerDuty, PagerOutlet
+
+    pagers: list[PagerDuty | Alertmanager] = []
+    if key := config.pagerduty_routing_key:
+        endpoint = PagerEndpoint("PagerDuty", config.pagerduty_url, clock)
+        pagers.append(PagerDuty(endpoint, key.get_secret_value(), remind_after))
+    token = config.alertmanager_token.get_secret_value() if config.alertmanager_token else None
+    for url in config.alertmanager_urls:
+        endpoint = PagerEndpoint("Alertmanager", f"{url.rstrip('/')}/api/v2/alerts", clock, token)
+        pagers.append(Alertmanager(endpoint, clock))
+    return [PagerOutlet(pager, store, Store("memory:///"), clock) for pager in pagers]
 
 
 def _slack_outlet(config: SlackSettings, store: Store, clock: Clock) -> "SlackOutlet | None":

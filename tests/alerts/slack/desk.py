@@ -1,5 +1,7 @@
 """notify against the Slack stand-in, on a clock that the test moves."""
 
+import contextlib
+import shutil
 from datetime import timedelta
 
 from helmhold.model.base import utc_now
@@ -43,6 +45,15 @@ class Desk:
 
     def stored(self):
         return [path for path in self.store.rglob("*") if path.is_file()]
+
+
+@contextlib.contextmanager
+def store_down(desk):
+    aside = desk.store.rename(desk.store.with_name("aside"))
+    desk.store.write_text("not a folder")
+    yield
+    desk.store.unlink()
+    shutil.move(aside, desk.store)
 
 
 def waiting(cluster="prod", status=SECURED, **case):

@@ -1,8 +1,5 @@
 """Slack or the store fails, and the alert still arrives."""
 
-import contextlib
-import shutil
-
 import pytest
 
 from helmhold.adapters.store import Store
@@ -10,17 +7,8 @@ from helmhold.alerts.notify.locks import take_lock
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Answer
 from helmhold.sandbox.processes import free_port
-from tests.alerts.slack.desk import answered, ended, fleet, waiting
+from tests.alerts.slack.desk import answered, ended, fleet, store_down, waiting
 from tests.support.slack import BOT_TOKEN
-
-
-@contextlib.contextmanager
-def store_down(desk):
-    aside = desk.store.rename(desk.store.with_name("aside"))
-    desk.store.write_text("not a folder")
-    yield
-    desk.store.unlink()
-    shutil.move(aside, desk.store)
 
 
 def test_a_brief_429_or_500_is_retried_at_once(desk, slack):

@@ -24,19 +24,22 @@ def test_the_socket_outlasts_a_bad_start_and_a_refresh(desk, slack):
         stop.set()
 
 
-def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack):
-    rig.start(env=slack.socket_env)
+def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack, pagerduty, alertmanager):
+    rig.start(env=slack.socket_env | pagerduty.env | alertmanager.env)
     app = rig.app()
     title = f"{app.namespace}/db: uninstall"
     app.install()
     app.uninstall_is_refused()
     first = slack.await_message(title, "Nothing was deleted")
+    incident = pagerduty.await_incident(title)
+    assert alertmanager.firing(namespace=app.namespace)
 
     slack.send(slack.click(first, "Uninstall the release", user=BYSTANDER))
     assert slack.await_reply("not on helmhold's list").user == BYSTANDER
 
     rig.answer("reject", app.hold())
     rejected = slack.await_message(title, "The release is kept", "via cli")
+    assert (incident.resolved, alertmanager.firing(namespace=app.namespace)) == (True, [])
     slack.send(slack.click(first, "Uninstall the release"))
     assert slack.await_reply("is now rejected").user == APPROVER
 
@@ -55,3 +58,11 @@ def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack):
     assert len(slack.replies) == 4
     assert not app.alerts()
     assert not any(slack.socket_env[f"HELMHOLD_SLACK_{kind}_TOKEN"] in rig.output() for kind in ("BOT", "APP"))
+    assert pagerduty.find(title) == [incident]
+
+    app.install()
+    app.uninstall_is_refused()
+    wait_for(lambda: len(pagerduty.find(title)) == 2, "a second incident")
+    rig.sandbox.kubectl("delete", "holds.helmhold.dev", app.hold()["id"])
+    slack.await_message(title, "somebody deleted the Hold")
+    assert (pagerduty.find(title)[1].resolved, alertmanager.firing(namespace=app.namespace)) == (True, [])

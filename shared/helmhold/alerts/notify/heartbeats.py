@@ -48,14 +48,16 @@ class Heartbeats:
         self, key: str, marks: Sequence[Mark], tell: Callable[[AlertUpdate], None], now: datetime, obsolete: list[str]
     ) -> None:
         verdict, newest = review(marks, self._silent_after, now), max(marks)
-        if verdict.ended or verdict.fell_silent:
+        if verdict.ended or verdict.fell_silent or newest.sign == Sign.SILENT:
             if not (name := self._store.get(_path(key, newest))):
                 return  # another sweep has just cleared it away
             cluster = name.decode(errors="replace")
             for silence in verdict.ended:
                 tell(silence_update(cluster, silence.at, ended_by=newest))
-            if verdict.fell_silent:
+            # A silence is told again for as long as it lasts, because Alertmanager drops an alert that is not repeated.
+            if verdict.fell_silent or newest.sign == Sign.SILENT:
                 tell(silence_update(cluster, newest.at))
+            if verdict.fell_silent:
                 self._put(cluster, Mark(newest.at, Sign.SILENT))
         obsolete += [_path(key, mark) for mark in verdict.obsolete]
 

@@ -29,6 +29,10 @@ class Poster:
     def channel_for(self, update: AlertUpdate) -> str:
         return channel_for(self._routes, self._channel, update.cluster, update.namespace)
 
+    def prepare(self, page: Page) -> bool:
+        """Does nothing, because Slack chooses a message's id."""
+        return False
+
     def show(self, page: Page) -> bool:
         """Bring the page's message up to date, and note that in the page. Returns True if it posted a new message."""
         message, before = page_message(list(page.rows.values())), page.posted

@@ -20,6 +20,8 @@ M = TypeVar("M", bound=BaseModel)
 ROOT = "notify/v1"
 SAID, SEEN, INBOX, GROUPS, LOCKS = (f"{ROOT}/{name}" for name in ("said", "seen", "inbox", "groups", "turns"))
 HEARD = f"{ROOT}/heard"
+# Each pager has an inbox of its own in this folder.
+PAGERS = f"{ROOT}/pagers"
 
 # This is longer than a cluster keeps a settled Hold, because a resync would otherwise announce that Hold again.
 _KEEP = timedelta(days=45)
@@ -59,5 +61,5 @@ def for_each(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 def prune(store: Store, now: datetime) -> None:
-    for folder in (SAID, SEEN, INBOX, GROUPS, LOCKS):
+    for folder in (SAID, SEEN, INBOX, GROUPS, LOCKS, PAGERS):
         for_each(store.delete, store.written_before(folder, now - _KEEP))

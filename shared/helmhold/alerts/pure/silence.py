@@ -10,6 +10,7 @@ from helmhold.alerts.pure.alert import Alert
 from helmhold.alerts.pure.updates import AlertUpdate
 from helmhold.model.base import digest
 
+SILENCE = "silence"
 # This is longer than Pub/Sub keeps a message, so that a late tick cannot bring a retired cluster back.
 _REMEMBER_RETIRED = timedelta(days=32)
 
@@ -60,7 +61,7 @@ def silence_update(cluster: str, since: datetime, ended_by: Mark | None = None) 
         key=digest("silence", cluster, since),
         rank=(int(ended_by is not None),),
         gist=status,
-        cause="silence",
+        cause=SILENCE,
         cluster=cluster,
         rule="cluster-silent",
         status=status,

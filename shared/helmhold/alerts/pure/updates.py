@@ -78,7 +78,8 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
         key=digest(cluster, hold.id, hold.uid),
         rank=_rank(hold, state),
         gist=digest(spec.round, state, hold.closed, bool(hold.status.snapshot), *grown),
-        cause=digest("hold", _cause(spec)),
+        # Deletes that join the Hold are left out, or its alert would move and leave the first one unanswered.
+        cause=digest("hold", _cause(spec.cases[0])),
         cluster=cluster,
         namespace=_namespace(spec),
         subject=subject_name(spec),

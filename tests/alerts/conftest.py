@@ -7,13 +7,15 @@ from slack_sdk.http_retry import builtin_handlers, handler
 from helmhold.settings.slack import load_slack_settings
 from helmhold.wiring import approving
 from tests.alerts.slack.desk import Desk
+from tests.support.pagers import Alertmanager, PagerDuty
 from tests.support.slack import Slack
 
 
 @pytest.fixture
 def slack(monkeypatch):
-    # Whoever runs the tests may have a real workspace in their environment.
-    for name in [name for name in os.environ if name.startswith(("HELMHOLD_SLACK_", "HELMHOLD_WEBHOOK_"))]:
+    # Whoever runs the tests may have a real workspace or pager in their environment.
+    outlets = tuple(f"HELMHOLD_{outlet}_" for outlet in ("SLACK", "WEBHOOK", "PAGERDUTY", "ALERTMANAGER"))
+    for name in [name for name in os.environ if name.startswith(outlets)]:
         monkeypatch.delenv(name)
     with Slack() as stand_in:
         yield stand_in
@@ -26,6 +28,22 @@ def desk(slack, tmp_path, monkeypatch):
     for module in (builtin_handlers, handler):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=lambda seconds: made.wait(seconds=seconds)))
     return made
+
+
+@pytest.fixture
+def pagerduty(desk):
+    with PagerDuty() as stand_in:
+        stand_in.clock = lambda: desk.now.timestamp()
+        desk.configure(**stand_in.env)
+        yield stand_in
+    assert stand_in.violations == []
+
+
+@pytest.fixture
+def alertmanager(desk, tmp_path):
+    with Alertmanager(tmp_path) as running:
+        desk.configure(**running.env)
+        yield running
 
 
 @pytest.fixture

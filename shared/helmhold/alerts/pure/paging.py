@@ -1,0 +1,104 @@
+"""What wakes a person, and how it is put to PagerDuty and to Alertmanager."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from helmhold.alerts.pure.alert import Alert
+from helmhold.alerts.pure.pages import FEW
+from helmhold.alerts.pure.silence import SILENCE
+from helmhold.alerts.pure.updates import LOST, AlertUpdate
+from helmhold.model.base import Json, digest
+from helmhold.model.hold import State
+from helmhold.model.message import clip
+
+# Alertmanager ends an alert that is not repeated for this long. helmhold resolves its alerts itself, so this is long:
+# an outage of ours should not look like an answer.
+ALERT_LIFETIME = timedelta(days=1)
+# Alertmanager ignores an end that lies ahead on its own clock, if it already has a later one.
+_CLOCK_SKEW = timedelta(minutes=5)
+_MAX_SUMMARY = 1024
+# With these limits, an incident stays well below the 512 KB that PagerDuty takes, even if JSON escapes every character.
+_MAX_ALERT_TEXT, _MAX_LINE = 4000, 300
+_MAX_LISTED = 50
+# A Hold can end in these ways and still need a person. Nothing in the cluster says when that need is over.
+_BAD_ENDINGS = {LOST: "HelmholdUnapprovedLoss", State.FAILED.value: "HelmholdMigrationFailed"}
+
+
+def for_pagers(update: AlertUpdate) -> list[AlertUpdate]:
+    """The updates that a pager should get. Each pages for as long as it `needs_person`."""
+    if not update.question:
+        return [update] if update.cause == SILENCE else []
+    if update.status not in _BAD_ENDINGS or update.old:
+        return [update]
+    # A bad ending gets an incident of its own, because an incident that somebody has acknowledged notifies nobody.
+    ending = {"key": digest(_episode(update), update.status), "cause": digest(update.cause, update.status)}
+    return [update.model_copy(update=ending | {"needs_person": True}), update]
+
+
+def incident_key(rows: Sequence[AlertUpdate]) -> str:
+    """This follows from the first alert, so a process that cannot read the store arrives at the same key."""
+    return f"helmhold-{_episode(rows[0])}"
+
+
+def awaits_answer(row: AlertUpdate) -> bool:
+    return row.needs_person and row.question is not None and row.status not in _BAD_ENDINGS
+
+
+def pagerduty_payload(paging: Sequence[AlertUpdate]) -> Json:
+    first = paging[0]
+    more = f" (and {len(paging) - 1} more with the same cause)" if len(paging) > 1 else ""
+    in_full = enumerate(paging[:FEW], start=1)
+    details = {f"{number}. {clip(row.alert.title, _MAX_LINE)}": _text(row.alert) for number, row in in_full}
+    if others := paging[FEW:]:
+        listed = (f"{row.cluster} {row.question.hold if row.question else ''}" for row in others[:_MAX_LISTED])
+        details[f"{len(others)} more"] = "\n".join(clip(line.strip(), _MAX_LINE) for line in listed)
+    place = {"source": first.cluster or "helmhold", "group": first.namespace, "component": first.subject}
+    return {
+        "summary": clip(_summary(first), _MAX_SUMMARY - len(more)) + more,
+        "severity": _severity(first),
+        "class": first.rule,
+        "custom_details": details,
+    } | {name: clip(value, _MAX_LINE) for name, value in place.items() if value}
+
+
+def alertmanager_alert(row: AlertUpdate, since: datetime, now: datetime) -> Json:
+    """Alertmanager knows an alert by its labels, so none of them may change while it fires."""
+    name = "HelmholdHoldWaiting" if row.question else "HelmholdClusterSilent"
+    labels = {
+        "alertname": _BAD_ENDINGS.get(row.status, name) if row.needs_person else name,
+        "severity": _severity(row),
+        "cluster": row.cluster,
+        "namespace": row.namespace,
+        "rule": row.rule,
+        "hold": row.question.hold if row.question else "",
+        "cause": row.cause,
+        "episode": _episode(row),
+    }
+    ends = now + ALERT_LIFETIME if row.needs_person else now - _CLOCK_SKEW
+    return {
+        "labels": {label: value for label, value in labels.items() if value},
+        "annotations": {"summary": clip(_summary(row), _MAX_SUMMARY), "description": _text(row.alert)},
+        "startsAt": min(since, ends).isoformat(timespec="milliseconds"),
+        "endsAt": ends.isoformat(timespec="milliseconds"),
+    }
+
+
+def _episode(row: AlertUpdate) -> str:
+    """A Hold that a new attempt reopens pages anew."""
+    return digest(row.key, row.question.round if row.question else 0)
+
+
+def _severity(row: AlertUpdate) -> str:
+    return "critical" if row.question else "warning"
+
+
+def _summary(row: AlertUpdate) -> str:
+    return f"{row.alert.title}. {row.alert.headline}"
+
+
+def _text(alert: Alert) -> str:
+    """The commands come before the facts, so that they are never cut off."""
+    commands = (f"{choice.command}  # {choice.consequence}" for choice in alert.choices)
+    lines = [alert.headline, *commands, *(f"{label}: {text}" for label, text in alert.facts)]
+    text = "\n".join(clip(line, 2 * _MAX_LINE) for line in lines)
+    return text if len(text) <= _MAX_ALERT_TEXT else f"{text[: _MAX_ALERT_TEXT - 1]}…"
