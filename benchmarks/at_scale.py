@@ -62,7 +62,5 @@ def _announce_all(rig, pubsub, size):
 
 
 def _memory(pid):
-    """Of gunicorn's master and its worker together, counting the pages that they share once."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    rollups = (Path(f"/proc/{each}/smaps_rollup").read_text() for each in (pid, *children))
-    return sum(int(re.search(r"^Pss:\s+(\d+)", text, re.MULTILINE)[1]) for text in rollups) / 1024
+    """The most that has been resident at any time."""
+    return int(re.search(r"^VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)[1]) / 1024

@@ -4,11 +4,11 @@ So the process dies between every two steps that it takes. It forks each life fr
 that has done the imports, which makes a restart quick.
 """
 
-import contextlib
 import json
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import helmhold.server.process
@@ -21,15 +21,14 @@ from helmhold.model.names import KEPT
 
 
 def die_after(owner, name, is_a_step):
-    original, master = getattr(owner, name), os.getpid()
+    original = getattr(owner, name)
 
     def wrapped(self, *args, **kwargs):
         result = original(self, *args, **kwargs)
-        # The master only registers. The worker that it forks takes the steps.
-        if os.getpid() != master and is_a_step(*args) and not _keeps_again(kwargs) and not _is_a_repeat(args, kwargs):
+        # The main thread only registers. The others take the steps.
+        is_registering = threading.current_thread() is threading.main_thread()
+        if not is_registering and is_a_step(*args) and not _keeps_again(kwargs) and not _is_a_repeat(args, kwargs):
             print(f"KILLED after {name} {' '.join(arg for arg in args[:2] if isinstance(arg, str))}", flush=True)
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(master, signal.SIGKILL)
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 

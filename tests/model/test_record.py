@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from helmhold.model.manifest import BrokenManifest
 from helmhold.model.record import (
     MAX_RECORD_BYTES,
     RecordHead,
@@ -75,6 +76,9 @@ def test_a_charts_crds(path, content, shipped):
         "not JSON": (stored(b"{" + SECRET_VALUE.encode()), "JSON"),
         "JSON of something else": (stored(json.dumps({"password": SECRET_VALUE}).encode()), "info|not a release"),
         "too large": (stored(gzip.compress(bytes(MAX_RECORD_BYTES + 1), 1)), "more than 32 MiB"),
+        "millions of documents": (record(manifest="\n---" * 2_500_000), "more than 50,000 documents"),
+        "millions of lines": (record(manifest="\n- a" * 1_000_001), "more than 1,000,000 lines and values"),
+        "millions of values": (record(config=[0] * 1_000_001), "more than 1,000,000 lines and values"),
     },
 )
 @pytest.mark.parametrize("read", [decode_record, record_body])
@@ -83,6 +87,19 @@ def test_an_unreadable_record_is_named_and_never_quoted(read, obj, reason):
         read(obj)
     assert "shop/sh.helm.release.v1.db.v1" in str(error.value)
     assert SECRET_VALUE not in str(error.value)
+
+
+@situations(
+    ("text", "reason"),
+    {
+        "too many values": ("a: [" + "0," * 300_000 + "]", "more than 250,000 values"),
+        "nested in flow style": ("a: " + "[" * 200_000, "nesting depth"),
+        "nested in block style": ("- " * 200_000, "nesting depth"),
+    },
+)
+def test_a_document_that_would_exhaust_memory_or_the_stack_is_not_parsed(text, reason):
+    with pytest.raises(BrokenManifest, match=reason):
+        decode_record(record(manifest=text)).manifest.objects()
 
 
 @DRIVERS

@@ -1,11 +1,9 @@
 """The volume of a protected claim outlives it for a while, and no other volume is touched."""
 
-import re
 import time
 from datetime import datetime, timedelta
 
 import pytest
-import urllib3
 
 from helmhold.model.base import annotations_of, labels_of, utc_now
 from helmhold.model.names import KEPT
@@ -25,12 +23,6 @@ def audited(app):
     return [entry["action"] for entry in app.rig.json("audit", "-n", app.namespace)["entries"]]
 
 
-def kept_bytes(rig):
-    with urllib3.PoolManager(ca_certs=str(next(rig.state_dir.glob("gate-*.pem")))) as http:
-        text = http.request("GET", f"{rig.gate_url}/metrics").data.decode()
-    return float(re.search(r"^helmhold_kept_volume_bytes (\S+)", text, re.MULTILINE)[1])
-
-
 def test_an_approved_uninstall_keeps_the_volume_until_it_is_purged(rig):
     app, disk = with_disk(rig)
     app.uninstall_is_refused()
@@ -43,7 +35,9 @@ def test_an_approved_uninstall_keeps_the_volume_until_it_is_purged(rig):
     until = datetime.fromisoformat(kept.pop("keptUntil"))
     assert kept == {"name": disk.key.name, "namespace": app.namespace, "claim": "data", "release": "db", "size": "1Gi"}
     assert timedelta(hours=71) < until - utc_now() <= timedelta(hours=72)
-    assert wait_for(lambda: kept_bytes(rig) == 2**30 * len(rig.json("volumes")["volumes"]), "the metric")
+    assert wait_for(
+        lambda: rig.metric("helmhold_kept_volume_bytes") == 2**30 * len(rig.json("volumes")["volumes"]), "the metric"
+    )
     assert "helmhold: held" in disk.edit(persistentVolumeReclaimPolicy="Delete", check=False).stderr
 
     rig.cli("purge", "db", "-n", app.namespace, stdin="n\n", exit_code=1)

@@ -64,12 +64,12 @@ class Rig:
 
         wait_for(served, f"the API server to serve {kind.kind}")
 
-    def start(self, *flags, env=None, command="run"):
+    def start(self, *flags, env=None, command="run", program=(sys.executable, "-m", "helmhold")):
         """Start helmhold, or restart it with other settings."""
-        command = [sys.executable, "-m", "helmhold", command, "--gate-url", self.gate_url, *map(str, flags)]
+        command = [*program, command, "--gate-url", self.gate_url, *map(str, flags)]
         starts = self.output().count("Guarding cluster")
         self.process = self.sandbox.spawn("helmhold", command, self.env | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {}))
-        self._is_default = not flags and not env
+        self._is_default = not flags and not env and "-m" in program
         self.process.wait_until(lambda: self.output().count("Guarding cluster") > starts, "helmhold to start")
         self.process.wait_until(lambda: self.cli("doctor", exit_code=None).exit_code == 0, "the gate to answer")
 

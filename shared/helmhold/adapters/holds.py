@@ -37,6 +37,9 @@ class Holds:
         obj = self._kube.get(_key(hold_id))
         return Hold.of(obj) if obj else None
 
+    def get_if_readable(self, hold_id: str) -> Hold | None:
+        return _readable(obj) if (obj := self._kube.get(_key(hold_id))) else None
+
     def all(self) -> list[Hold]:
         try:
             self._kube.resource(HOLD)
@@ -45,7 +48,7 @@ class Holds:
         return self.matching("")
 
     def refusing(self) -> list[Hold]:
-        return self._kube.shared.read(REFUSING, lambda: self.matching(REFUSING))
+        return self.matching(REFUSING)
 
     def about(self, subjects: Iterable[ReleaseRef | ObjectKey]) -> list[Hold]:
         """Holds that name one of these releases, remote managers or objects, and perhaps others."""
@@ -148,13 +151,10 @@ class Holds:
         return Hold.of(self._kube.patch(_key(hold.id), patch, hold.resource_version))
 
     def matching(self, selector: str) -> list[Hold]:
-        holds = []
-        for obj in self._kube.list(HOLD, labels=selector):
-            try:
-                holds.append(Hold.of(obj))
-            except BadInput as error:
-                log.warning("%s", error)
-        return holds
+        def read() -> list[Hold]:
+            return [hold for obj in self._kube.list(HOLD, labels=selector) if (hold := _readable(obj))]
+
+        return list(self._kube.shared.read((HOLD.kind, selector), read))
 
 
 def hold_object(name: str, spec: HoldSpec, labels: dict[str, str]) -> Json:
@@ -189,3 +189,11 @@ def _subjects(case: Case) -> list[ReleaseRef | ObjectKey]:
 
 def _key(hold_id: str) -> ObjectKey:
     return ObjectKey.at(HOLD, hold_id)
+
+
+def _readable(obj: Json) -> Hold | None:
+    try:
+        return Hold.of(obj)
+    except BadInput as error:
+        log.warning("%s", error)
+        return None

@@ -44,7 +44,7 @@ class Records:
 
     def marked(self) -> list[RecordHead]:
         """Every marked record in the cluster. This can make the API server read all Secrets from etcd."""
-        return self._kube.shared.read("marked", lambda: self._heads("", _MARKED, RECORD_KINDS))
+        return self._heads("", _MARKED, RECORD_KINDS)
 
     def marked_near(self, name: str) -> list[RecordHead]:
         """The same without that cost, but live only for the releases of this name."""
@@ -97,9 +97,12 @@ class Records:
         return []
 
     def _heads(self, namespace: str, selector: str, kinds: Sequence[Kind]) -> list[RecordHead]:
-        selector = f"{RECORD_SELECTOR},{selector}"
-        objects = (obj for kind in kinds for obj in self._kube.list(kind, namespace, selector, metadata_only=True))
-        return [head for obj in objects if (head := RecordHead.of(obj))]
+        def read() -> list[RecordHead]:
+            labels = f"{RECORD_SELECTOR},{selector}"
+            objects = (obj for kind in kinds for obj in self._kube.list(kind, namespace, labels, metadata_only=True))
+            return [head for obj in objects if (head := RecordHead.of(obj))]
+
+        return self._kube.shared.read((namespace, selector, *kinds), read)
 
 
 def _size(record: Record) -> int:

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
+from helmhold.adapters.deadlines import OutOfTime, seconds_left
+
 T = TypeVar("T")
 
 
@@ -45,7 +47,9 @@ class SharedReads:
         try:
             if is_reader:
                 self._fetch(queue, batch, fetch)
-            return cast(T, batch.result.result())
+            return cast(T, batch.result.result(None if is_reader else seconds_left()))
+        except TimeoutError:
+            raise OutOfTime from None
         finally:
             with self._lock:
                 queue.callers -= 1

@@ -6,9 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from helmhold.adapters.kubernetes import ApiError, Kube, NotServed
-from helmhold.model.base import Json, dig
+from helmhold.model.base import Json, dig, utc_now
 from helmhold.model.errors import HelmholdError
 from helmhold.model.keys import Kind
 
@@ -17,10 +18,11 @@ log = logging.getLogger(__name__)
 LISTED = "LISTED"
 DELETED = "DELETED"
 
-_WATCH_SECONDS = 120
 _RESYNC_SECONDS = 3600
 _ABSENT_KIND_SECONDS = 2
 _MAX_BACKOFF_SECONDS = 10
+# How long a change may take to get from etcd into a watch that is keeping up.
+_IN_TRANSIT = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Watched:
     metadata_only: bool = False
     # What to keep of an object, to report its deletion if only a list finds that. None keeps nothing.
     remember: Callable[[Json], Json | None] = lambda obj: obj
+    # How long one watch request lasts, which is how often `Watcher.current_at` moves on.
+    seconds: int = 120
 
 
 class Watcher:
@@ -48,6 +52,8 @@ class Watcher:
         self._stop = stop
         self._version: str | None = None
         self._listed_at = 0.0
+        # Every change from before this time has been reported.
+        self.current_at = datetime.min.replace(tzinfo=UTC)
         self._thread: threading.Thread | None = None
         # By namespace and name, the UID and what is remembered. JSON text takes a tenth of the memory.
         self._known: dict[str, tuple[str, str]] = {}
@@ -55,6 +61,7 @@ class Watcher:
     def run(self) -> None:
         self._thread, backoff = threading.current_thread(), 0.2
         while not self._stop.is_set():
+            began = utc_now()
             try:
                 if self._version is None or time.monotonic() - self._listed_at > _RESYNC_SECONDS:
                     self._list()
@@ -63,7 +70,7 @@ class Watcher:
                 continue
             except NotServed:
                 # A manager's CRD can be installed at any time.
-                self._version, backoff = None, _ABSENT_KIND_SECONDS
+                self._version, self.current_at, backoff = None, began, _ABSENT_KIND_SECONDS
             except HelmholdError as error:
                 # A disconnect keeps our place. An answer such as 410 Gone means that the place is lost.
                 if isinstance(error, ApiError):
@@ -76,8 +83,9 @@ class Watcher:
             backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
 
     def _list(self) -> None:
-        self._version = None
+        self._version, began = None, utc_now()
         self._version, self._listed_at = self.announce_all(), time.monotonic()
+        self.current_at = began
 
     def _report(self, change: str, obj: Json) -> None:
         path, uid = _path(obj), dig(obj, "metadata", "uid") or ""
@@ -114,11 +122,11 @@ class Watcher:
         return version
 
     def _watch(self) -> None:
-        watched = self._watched
+        watched, began = self._watched, time.monotonic()
         changes = self._kube.watch(
             watched.kind,
             self._version or "",
-            _WATCH_SECONDS,
+            watched.seconds,
             watched.labels,
             watched.metadata_only,
             watched.fields,
@@ -129,6 +137,9 @@ class Watcher:
             if change != "BOOKMARK":
                 self._report(change, obj)
             self._version = dig(obj, "metadata", "resourceVersion")
+        # A stream that ends early was dropped, and one that ends late had a backlog. Neither shows that we have it all.
+        if 0 <= time.monotonic() - began - watched.seconds < 1:
+            self.current_at = utc_now() - _IN_TRANSIT
 
 
 def without_managed_fields(obj: Json) -> Json:

@@ -87,6 +87,8 @@ class Reply:
     # The name of the rule that decided, and the id of the Hold that a refusal belongs to.
     rule: str = field(default="", compare=False)
     hold: str | None = field(default=None, compare=False)
+    # Makes the refusal a 429, which Helm, kubectl and controllers send again by themselves after this many seconds.
+    retry_after: int = 0
 
     def review(self, uid: str) -> Json:
         # The API server drops a warning that has control characters.
@@ -98,6 +100,9 @@ class Reply:
         if self.refusal:
             # On a 409 or a 422, a Kustomization with `force` deletes the object and creates it again.
             response["status"] = {"code": 403, "reason": "Forbidden", "message": printable(self.refusal)}
+            if self.retry_after:
+                details = {"retryAfterSeconds": self.retry_after}
+                response["status"] |= {"code": 429, "reason": "TooManyRequests", "details": details}
             if self.hold:
                 response["status"]["details"] = {"group": HOLD.group, "kind": HOLD.kind, "name": self.hold}
         elif self.json_patch:

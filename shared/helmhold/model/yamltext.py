@@ -1,9 +1,12 @@
 """Reads YAML as Kubernetes tools do."""
 
+from itertools import islice
 from typing import Any
 
 import yaml
 from yaml.composer import Composer, ComposerError
+
+_MAX_VALUES = 250_000
 
 
 class KubernetesLoader(yaml.CSafeLoader):
@@ -38,6 +41,7 @@ class _ReanchoringComposer(Composer):
 
 
 def load_yaml(text: str | bytes, loader: type[KubernetesLoader] = KubernetesLoader) -> Any:
+    _check_size(text)
     try:
         return yaml.load(text, loader)
     except ComposerError as error:
@@ -49,6 +53,12 @@ def load_yaml(text: str | bytes, loader: type[KubernetesLoader] = KubernetesLoad
         return yaml.load(text, patient)
     except RecursionError:
         raise yaml.YAMLError("it is nested too deeply") from None
+
+
+def _check_size(text: str | bytes) -> None:
+    """Composing takes half a kilobyte for each value. Going through the parser's events takes none."""
+    if len(text) > _MAX_VALUES and any(islice(yaml.parse(text, KubernetesLoader), _MAX_VALUES, None)):
+        raise yaml.YAMLError(f"it has more than {_MAX_VALUES:,} values")
 
 
 def load_yaml_documents(text: str | bytes, *, unique_keys: bool = False) -> list[Any]:

@@ -7,10 +7,9 @@ from helmhold.adapters.kubernetes import Kube
 from helmhold.managers import HELM_MANAGERS
 from helmhold.model.base import utc_now
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.releases.pure.places import CLOCK_MARGIN
 
 _GOOD_FOR = timedelta(minutes=1)
-# The API server's timestamps are in whole seconds, and its clock is not ours.
-_MARGIN = timedelta(seconds=2)
 
 
 class ManagerDirectory:
@@ -25,7 +24,7 @@ class ManagerDirectory:
         """As of some time after `since`. A manager exists before the record that it writes."""
         asked_at = utc_now()
         with self._lock:
-            if self._listed_at < max(min(since + _MARGIN, asked_at), asked_at - _GOOD_FOR):
+            if self._listed_at < max(min(since + CLOCK_MARGIN, asked_at), asked_at - _GOOD_FOR):
                 listed_at, claimants = utc_now(), dict[ReleaseRef, list[ObjectKey]]()
                 for kind, manager in HELM_MANAGERS.items():
                     for obj in kube.list(kind):

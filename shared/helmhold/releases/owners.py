@@ -9,20 +9,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from helmhold.adapters.records import RecordGone
-from helmhold.managers import MANAGERS
-from helmhold.model.base import Json, annotations_of, dig, labels_of
+from helmhold.model.base import Json, dig, labels_of
 from helmhold.model.case import Release
 from helmhold.model.contents import Contents, ObjectList
 from helmhold.model.history import History
 from helmhold.model.hold import Hold, State
 from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
 from helmhold.model.manifest import ManifestObject
-from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE, PROTECT
+from helmhold.model.names import PROTECT
 from helmhold.model.policy import Protect, Protection
 from helmhold.model.record import RecordHead, Status
 from helmhold.model.stakes import DataObject
 from helmhold.releases.data import owners_of_claim
-from helmhold.releases.listed import marked_releases, marks_on
+from helmhold.releases.listed import marks_on
+from helmhold.releases.locating import named_releases as named_releases
+from helmhold.releases.locating import releases_in as releases_in
 from helmhold.releases.pure.state import protection_in
 from helmhold.releases.pure.ties import ClaimTies, Owners
 from helmhold.releases.reader import ClusterReader
@@ -53,10 +54,11 @@ def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
         listed = contents.manifest.find(key) or (key.group_kind == CRD and contents.ships_crd(key.name))
         return bool(listed or (claim and ClaimTies(contents.manifest).links(ObjectKey.of(claim), owners)))
 
-    if found := _matching(reader, named_releases(reader, _hints(reader, obj, claim, owners)), has_it):
+    hints = _hints(reader, obj, claim, owners)
+    if found := _matching(reader, named_releases(reader, hints), has_it):
         return found
     if namespace:
-        return _matching(reader, releases_in(reader, namespace), has_it)
+        return _matching(reader, releases_in(reader, namespace, hints), has_it)
     everywhere = reader.records.find() if Kind.of(obj) == CRD else []
     return _matching(reader, everywhere, has_it) if len(everywhere) <= MAX_RELEASES_SEARCHED else []
 
@@ -113,39 +115,9 @@ def protection_of_claim(reader: ClusterReader, claim: Json) -> Protection:
 def is_copy(reader: ClusterReader, history: History) -> bool:
     """A backup tool can restore a release's records into another namespace. They still describe the original."""
     home = reader.record(history.newest).namespace
-    if home == history.ref.storage_namespace or history.ref in reader.claimants:
+    if home == history.ref.storage_namespace or reader.claimants_of(history):
         return False
     return reader.records.history(ReleaseRef(storage_namespace=home, name=history.ref.name)) is not None
-
-
-def named_releases(reader: ClusterReader, objects: Sequence[Json]) -> list[History]:
-    """The releases that these objects say they belong to."""
-    names = {
-        (found.get(HELM_RELEASE_NAMESPACE, ""), found.get(HELM_RELEASE_NAME)) for found in map(annotations_of, objects)
-    }
-    histories = marked_releases(reader, objects)
-    for namespace, name in sorted(pair for pair in names if pair[1]):
-        # The annotation names the release's namespace, and Flux can store it in another.
-        found = reader.records.find(namespace, name or "") if reader.namespace(namespace) else []
-        histories += found or [h for h in reader.records.find("", name or "") if _deploys_to(reader, h, namespace)]
-    return histories
-
-
-def releases_in(reader: ClusterReader, namespace: str) -> list[History]:
-    """The releases that are stored in a namespace, or that a manager installs into it."""
-    elsewhere = {
-        release.ref
-        for obj in reader.manager_objects
-        for release in MANAGERS[Kind.of(obj)].installed(obj)
-        if release.namespace == namespace != release.ref.storage_namespace and not release.remote
-    }
-    return [*reader.records.find(namespace), *(h for ref in elsewhere if (h := reader.records.history(ref)))]
-
-
-def _deploys_to(reader: ClusterReader, history: History, namespace: str) -> bool:
-    with contextlib.suppress(RecordGone):
-        return reader.record(history.newest).namespace == namespace
-    return False
 
 
 def _workloads_using(reader: ClusterReader, claim: Json) -> list[Json]:

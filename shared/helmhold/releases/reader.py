@@ -24,8 +24,10 @@ from helmhold.model.record import Record, RecordHead, UnreadableRecord
 from helmhold.model.record.body import record_of_live_objects
 from helmhold.releases import listed
 from helmhold.releases.directory import ManagerDirectory
+from helmhold.releases.index import ReleaseIndex
 from helmhold.releases.pure.listed import keeper_of, listed_history
 from helmhold.releases.pure.state import ReleaseState, protection_in
+from helmhold.releases.refusals import StandingRefusals
 
 T = TypeVar("T")
 _MAX_BROKEN_MANIFESTS = 4
@@ -41,6 +43,8 @@ class GuardedCluster:
     records: Records
     policy: Policy
     directory: ManagerDirectory = field(default_factory=ManagerDirectory)
+    index: ReleaseIndex = field(default_factory=ReleaseIndex)
+    refusals: StandingRefusals = field(default_factory=StandingRefusals)
 
 
 class ClusterReader:
@@ -139,7 +143,9 @@ class ClusterReader:
 
     def all_of(self, kind: Kind, namespace: str = "") -> list[Json]:
         if (kind, namespace) not in self._lists:
-            self._lists[kind, namespace] = self.kube.list(kind, namespace)
+            self._lists[kind, namespace] = self.kube.shared.read(
+                (kind, namespace), lambda: self.kube.list(kind, namespace)
+            )
         return self._lists[kind, namespace]
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
@@ -169,6 +175,13 @@ class ClusterReader:
                 claimants.setdefault(ref, []).append(obj)
         return claimants
 
+    def claimants_of(self, history: History) -> list[Json]:
+        keys = self.cluster.index.claimants(history.ref, history.newest.created)
+        if keys is None:
+            return self.claimants.get(history.ref, [])
+        found = self.existing(sorted(keys, key=str)).values()
+        return [obj for obj in found if history.ref in MANAGERS[Kind.of(obj)].claims(obj)]
+
     def managed(self, obj: Json, before: Json | None = None) -> Managed:
         """`before` is the stored object, when `obj` is a write to it that is being admitted."""
         manager = MANAGERS[Kind.of(obj)]
@@ -181,7 +194,7 @@ class ClusterReader:
         """`known` stands in for the stored version of that manager."""
         managers = [known] if known else []
         keeper = keeper_of(history.ref)
-        for obj in self.existing([keeper]).values() if keeper else self.claimants.get(history.ref, ()):
+        for obj in self.existing([keeper]).values() if keeper else self.claimants_of(history):
             if not (known and known.ref.key == ObjectKey.of(obj)):
                 managers.append(self.managed(obj))
         return self._state(history, managers)

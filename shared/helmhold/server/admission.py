@@ -2,30 +2,46 @@
 
 import json
 import logging
+import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 from flask import Request, Response
 
 from helmhold.adapters import metrics
 from helmhold.guard.gate import Gate
-from helmhold.model.admission import MAX_REVIEW_BYTES, parse_review
+from helmhold.model.admission import MAX_REVIEW_BYTES, AdmissionRequest, Reply, parse_review
 from helmhold.model.errors import BadInput, HelmholdError
 
 log = logging.getLogger(__name__)
 
 
+class HttpAnswer(NamedTuple):
+    status: int
+    body: str
+    mimetype: str = "text/plain"
+
+
 def answer_admission(gate: Gate, request: Request) -> Response:
+    """For the gate as a function, whose platform does the queueing."""
     request.max_content_length = MAX_REVIEW_BYTES
     try:
         review = parse_review(request.get_data(cache=False))
     except BadInput as error:
         return Response(f"{error}\n", 400, mimetype="text/plain")
+    answer = http_answer(review, lambda: gate.answer(review), time.monotonic())
+    return Response(answer.body, answer.status, mimetype=answer.mimetype)
+
+
+def http_answer(review: AdmissionRequest, decide: Callable[[], Reply], arrived: float) -> HttpAnswer:
     try:
-        with metrics.GATE_SECONDS.time():
-            reply = gate.answer(review)
+        reply = decide()
     except HelmholdError as error:
         metrics.GATE_REQUESTS.labels("failed").inc()
         # An HTTP error leaves it to the webhook's failure policy: only the object webhooks fail closed.
         log.warning("gate: %s", error)
-        return Response(f"helmhold cannot decide: {error}", 500, mimetype="text/plain")
-    metrics.GATE_REQUESTS.labels("refused" if reply.refusal else "admitted").inc()
-    return Response(json.dumps(reply.review(review.uid)), mimetype="application/json")
+        return HttpAnswer(500, f"helmhold cannot decide: {error}")
+    finally:
+        metrics.GATE_SECONDS.observe(time.monotonic() - arrived)
+    metrics.GATE_REQUESTS.labels("busy" if reply.retry_after else "refused" if reply.refusal else "admitted").inc()
+    return HttpAnswer(200, json.dumps(reply.review(review.uid)), "application/json")

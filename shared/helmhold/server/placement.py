@@ -35,7 +35,7 @@ class Placement(Protocol):
         """Write the certificate to `pem`, and register webhooks that trust it."""
 
     def start(self, lead: Lead, stopping: threading.Event) -> None:
-        """Runs in the worker, and returns at once."""
+        """Returns at once."""
 
 
 def placement_of(settings: Settings) -> Placement:
@@ -108,7 +108,6 @@ class Replica:
         threading.Thread(target=self._follow_keyring, args=(stopping,), name="certificate", daemon=True).start()
 
     def _follow_keyring(self, stopping: threading.Event) -> None:
-        # The worker needs a new client, because it must not share the connections that were made before the fork.
         shared = replica.keyring(clusters.kube(self._settings), self._replicas, self._owner, self._hosts)
         while not stopping.is_set():
             try:

@@ -3,15 +3,13 @@
 import threading
 from collections.abc import Callable
 
-from flask import Flask, Response, request
-from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
 
-from helmhold.adapters.metrics import exposition
-from helmhold.server.admission import answer_admission
 from helmhold.server.placement import placement_of
+from helmhold.server.routes import application
 from helmhold.server.tls import listen, serve
 from helmhold.settings import Settings
-from helmhold.wiring import parts
+from helmhold.wiring import clusters, parts
 from helmhold.wiring.pipeline import Pipeline
 
 
@@ -25,34 +23,11 @@ def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str
     placement.register(cluster)
     say(f"Guarding cluster {cluster.name} in {cluster.policy.mode} mode. {destination}\n{placement.removal}")
 
-    def load(stopping: threading.Event) -> Flask:
+    def load(stopping: threading.Event) -> Starlette:
         running = pipeline(settings)
         running.start()
+        running.gate.cluster.index.start(clusters.kube(settings), cluster.policy, threading.Event())
         placement.start(running.lead, stopping)
-        return _application(running, stopping)
+        return application(running.gate, parts.GATE_THREADS, stopping)
 
     serve(listener, placement.pem, parts.GATE_THREADS, load, placement.drain_seconds)
-
-
-def _application(pipeline: Pipeline, stopping: threading.Event) -> Flask:
-    app = Flask("helmhold")
-
-    @app.post("/", defaults={"_path": ""})
-    @app.post("/<path:_path>")
-    def admit(_path: str) -> Response:
-        return answer_admission(pipeline.gate, request)
-
-    @app.get("/healthz")
-    def alive() -> Response:
-        return Response("ok\n", mimetype="text/plain")
-
-    # Readiness ignores the API server, the store and Pub/Sub, or an outage there would take out every replica at once.
-    @app.get("/readyz")
-    def ready() -> Response:
-        return Response("stopping\n", 503, mimetype="text/plain") if stopping.is_set() else alive()
-
-    @app.get("/metrics")
-    def metrics() -> Response:
-        return Response(exposition(), content_type=CONTENT_TYPE_LATEST)
-
-    return app

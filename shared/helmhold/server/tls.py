@@ -1,25 +1,30 @@
-"""Serves a WSGI application over TLS with gunicorn."""
+"""Serves an application over TLS with uvicorn."""
 
+import contextlib
 import gc
-import signal
+import math
+import resource
 import socket
 import ssl
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from types import FrameType
 
+import uvicorn
 from flask import Flask
-from gunicorn.app.base import BaseApplication
+from starlette.types import ASGIApp
 
 from helmhold.adapters.certificates import Certificate
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.model.errors import BadInput, HelmholdError
 
-# Gunicorn reads the PEM file for each connection, and OpenSSL opens it twice: for the certificate,
-# then for the key. Replacing the file in between would pair the old one with the new.
+# OpenSSL opens the PEM file twice: for the certificate, then for the key. Replacing the file in between would pair the
+# old one with the new.
 _PEM_LOCK = threading.Lock()
+# The API server opens a connection for each request that is under way, and Helm deletes a kind's objects all at once.
+_BACKLOG = 4096
+_OPEN_FILES = 65536
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -44,58 +49,69 @@ def write_pem(path: Path, certificate: Certificate) -> None:
 
 
 def serve(
-    listener: socket.socket, pem: Path, threads: int, load: Callable[[threading.Event], Flask], drain_seconds: float
+    listener: socket.socket,
+    pem: Path,
+    threads: int,
+    load: Callable[[threading.Event], ASGIApp | Flask],
+    drain_seconds: float,
 ) -> None:
-    """`load` runs in the worker, so it may start threads. Its event is set when the process is asked to stop.
+    """`load` may start threads. Its event is set when the process is asked to stop.
 
     Requests are then still served for `drain_seconds`, because a Service goes on sending them for a while.
+    `threads` has no effect, because the application brings its own.
     """
-    stopping = threading.Event()
-
-    def drain_on_sigterm(worker: Any) -> None:
-        def drain() -> None:
-            stopping.wait()
-            time.sleep(drain_seconds)
-            worker.handle_exit(signal.SIGTERM, None)
-
-        threading.Thread(target=drain, name="drain", daemon=True).start()
-        signal.signal(signal.SIGTERM, lambda *_: None if stopping.is_set() else stopping.set())
-
-    def close_if_stopping(_worker: Any, request: Any) -> None:
-        # An open connection stays with this replica even after the Service has dropped it.
-        if stopping.is_set():
-            request.force_close()
-
-    options = {
-        "bind": f"fd://{listener.detach()}",
-        "certfile": str(pem),
-        "ssl_context": _read_pem,
-        "workers": 1,
-        "worker_class": "gthread",
-        "threads": threads,
+    stopping, context = threading.Event(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    _allow_many_connections()
+    app = load(stopping)
+    config = uvicorn.Config(
+        app,
+        interface="wsgi" if isinstance(app, Flask) else "asgi3",
+        ssl_context_factory=lambda *_: context,
+        backlog=_BACKLOG,
         # This is longer than the API server keeps an idle connection, so it never sends on one that we closed.
-        "keepalive": 120,
-        "post_worker_init": drain_on_sigterm,
-        "pre_request": close_if_stopping,
-        "graceful_timeout": int(drain_seconds) + GATE_TIMEOUT_SECONDS if drain_seconds else 1,
-        "loglevel": "warning",
-        "control_socket_disable": True,
-    }
+        timeout_keep_alive=120,
+        timeout_lame_duck=math.ceil(drain_seconds),
+        timeout_graceful_shutdown=GATE_TIMEOUT_SECONDS if drain_seconds else 1,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+    )
 
-    class Server(BaseApplication):  # type: ignore[misc]
-        def load_config(self) -> None:
-            for name, value in options.items():
-                self.cfg.set(name, value)
+    class Server(uvicorn.Server):
+        loaded: tuple[int, int] | None = None
 
-        def load(self) -> Flask:
-            return load(stopping)
+        def follow_certificate(self) -> None:
+            """In the event loop, so that no handshake sees half of a change."""
+            with _PEM_LOCK:
+                file = pem.stat()
+                if self.loaded != (version := (file.st_ino, file.st_mtime_ns)):
+                    context.load_cert_chain(pem)
+                    self.loaded = version
 
-    # The garbage collector writes to every object that it visits, which would copy the memory that the forked worker
-    # shares.
+        async def on_tick(self, counter: int) -> bool:
+            with contextlib.suppress(OSError):
+                self.follow_certificate()
+            return await super().on_tick(counter)
+
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            stopping.set()
+            self.should_exit = True
+
+    server = Server(config)
+    try:
+        server.follow_certificate()
+    except OSError as error:
+        raise BadInput(f"cannot use the gate's certificate {pem}: {error.strerror}") from None
+    # A full collection would otherwise visit every imported object, and stall each waiting request while it does.
     gc.freeze()
-    Server().run()
+    server.run([listener])
 
 
-def _read_pem(_config: Any, default: Callable[[], ssl.SSLContext]) -> ssl.SSLContext:
-    with _PEM_LOCK:
-        return default()
+def _allow_many_connections() -> None:
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, _OPEN_FILES)), most))

@@ -22,7 +22,7 @@ from helmhold.releases.reader import GuardedCluster
 from helmhold.settings import Settings
 from helmhold.wiring.clusters import kube
 
-# Mostly waiting on the API server, and on reads that they share.
+# In each of the gate's two lanes. They mostly wait on the API server, and on reads that they share.
 GATE_THREADS = 64
 
 # Short enough for a second try to fit in the webhook's timeout.
@@ -62,7 +62,7 @@ def cluster_name(client: Kube) -> str:
 
 def gate(settings: Settings, publish: Publish) -> Gate:
     # Its own pool, so that no other stage can keep it waiting for a connection.
-    client = Kube(connect(settings.context), _GATE_READ_SECONDS, GATE_THREADS)
+    client = Kube(connect(settings.context), _GATE_READ_SECONDS, 2 * GATE_THREADS)
     return Gate(guarded_cluster(settings, client), publish)
 
 

@@ -8,7 +8,7 @@ from helmhold.guard.attempts.upgrades import is_fresh_leftover
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.causes import Cause, cause_of_manager_deletion, plain_manager_deletion
 from helmhold.guard.pure.rules import exempt
-from helmhold.managers import MANAGERS
+from helmhold.managers import HELM_MANAGERS, MANAGERS
 from helmhold.managers.base import Managed, object_ref
 from helmhold.model.base import Json, annotations_of, is_terminating, labels_of
 from helmhold.model.case import ORPHANING, Case, Operation, Release, Rule
@@ -108,13 +108,13 @@ def _manager_parts(reader: ClusterReader, managed: Managed, user: str) -> list[A
 
 def _namespace_attempt(reader: ClusterReader, obj: Json, user: str, leaving: Collection[ReleaseRef]) -> Attempt | None:
     name = ObjectKey.of(obj).name
-    managers = [m for m in reader.manager_objects if ObjectKey.of(m).namespace == name]
+    managers = [m for kind in HELM_MANAGERS for m in reader.all_of(kind, name) if ObjectKey.of(m).namespace == name]
     # A manager in the namespace is deleted, and uninstalls its release wherever that is.
     parts = [part for manager in managers for part in _manager_parts(reader, reader.managed(manager), user)]
     uninstalled = {release.ref for part in parts for release in part.case.releases}
     claims = [claim for claim in reader.all_of(CLAIM, name) if not is_terminating(claim)]
     hints = [obj, *claims, *reader.all_of(STATEFUL_SET, name), *reader.all_of(DEPLOYMENT, name)]
-    found = {history.ref: history for history in (*releases_in(reader, name), *named_releases(reader, hints))}
+    found = {history.ref: history for history in (*releases_in(reader, name, hints), *named_releases(reader, hints))}
     for ref, history in found.items():
         if history.installed and not history.being_removed and ref not in leaving:
             part = _share_of_namespace(reader, history, name, user)

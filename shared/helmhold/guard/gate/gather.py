@@ -24,9 +24,11 @@ from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME, LEARNING
-from helmhold.model.record import RecordHead, decode_record
+from helmhold.model.record import RecordHead, Status, decode_record
+from helmhold.releases.locating import release_named_nearby, releases_around
 from helmhold.releases.pure.losses import removal_includes
 from helmhold.releases.reader import ClusterReader
+from helmhold.releases.refusals import StandingRefusal
 
 
 class LiveFacts:
@@ -109,7 +111,8 @@ class LiveFacts:
     @lazy
     def refusing_holds(self) -> list[Hold]:
         """Those of the record's release, whichever of its records was refused."""
-        return [h for h in self._holds.refusing() if h.spec.release and h.spec.release.ref == self.head.ref]
+        holds = (each.hold for each in self._standing_refusals())
+        return [h for h in holds if h.spec.release and h.spec.release.ref == self.head.ref]
 
     @property
     def learning_hold(self) -> Hold | None:
@@ -130,15 +133,17 @@ class LiveFacts:
         return self._read_refusals()
 
     def _read_refusals(self) -> list[Hold]:
-        in_force = (hold for hold in self._holds.refusing() if hold.approves(self.now) or hold.refuses(self.now))
+        key = ObjectKey.of(self.request.obj)
+        near = (each.hold for each in self._standing_refusals() if each.may_include(key))
+        in_force = (hold for hold in near if hold.approves(self.now) or hold.refuses(self.now))
         return [hold for hold in in_force if self._refused_uninstall_includes_it(hold)]
+
+    def _standing_refusals(self) -> list[StandingRefusal]:
+        return self._reader.cluster.refusals.read(self._reader.kube, self._records)
 
     def _refused_uninstall_includes_it(self, hold: Hold) -> bool:
         refused, release = hold.spec.last_refusal, hold.spec.release
         if not refused or not refused.record or not release:
-            return False
-        known = self._records.remembered(refused.record)
-        if known and not known.manifest.is_broken and not removal_includes(known, self.request):
             return False
         history = self._records.history(release.ref)
         return bool(history and _is_unchanged_since_refusal(hold, history) and self._includes_it(history.newest))
@@ -158,10 +163,25 @@ class LiveFacts:
 
     @lazy
     def _marks(self) -> list[RecordHead]:
-        # Hooks name no release, and data must depend neither on what its metadata says nor on a cache.
-        if self.type == RequestType.HOOK_CREATE or self.can_be_held_alone:
+        """The marks that could be of an uninstall that includes the object. Each has been read just now."""
+        obj, index = self.request.obj, self._reader.cluster.index
+        # A hook names no release and has no age, so nothing narrows the search.
+        if self.type == RequestType.HOOK_CREATE:
             return self._records.marked()
-        return self._records.marked_near(annotations_of(self.request.obj).get(HELM_RELEASE_NAME, ""))
+        near = release_named_nearby(self._reader, obj)
+        # Data must not depend on what its metadata says.
+        if self.can_be_held_alone or (index.is_following and not near):
+            if (around := releases_around(self._reader, obj)) is None:
+                return self._records.marked()
+            near = [*near, *around]
+        # Another release can list the object too, as after --take-ownership.
+        if index.is_following:
+            hinted = (self._reader.kube.metadata(mark.key) for mark in index.unseen_marks() if self._includes_it(mark))
+            others = [head for found in hinted if (head := RecordHead.of(found or {}))]
+        else:
+            others = self._records.marked_near(annotations_of(obj).get(HELM_RELEASE_NAME, ""))
+        heads = {head.uid: head for head in (*others, *(history.newest for history in near))}
+        return [head for head in heads.values() if head.status == Status.UNINSTALLING]
 
     def _includes_it(self, head: RecordHead) -> bool:
         try:

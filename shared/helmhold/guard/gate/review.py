@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import jsonpatch
 
+from helmhold.adapters.deadlines import seconds_left
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.adapters.queues import Publish
@@ -34,8 +35,7 @@ from helmhold.releases.reader import ClusterReader, GuardedCluster
 
 log = logging.getLogger(__name__)
 
-# Leaves time within the webhook's timeout to decide again.
-_SNAPSHOT_SECONDS = GATE_TIMEOUT_SECONDS - 4
+_SECONDS_TO_DECIDE_AGAIN = 3
 PROBE_ANSWER = "helmhold: the probe reached the gate; mode="
 
 
@@ -58,7 +58,7 @@ class Review:
         """Remediate takes the snapshot and approves. If it cannot do so in time, the refusal stands."""
         if self.request.dry_run:
             return ADMIT
-        deadline = time.monotonic() + _SNAPSHOT_SECONDS
+        deadline = time.monotonic() + (seconds_left() or GATE_TIMEOUT_SECONDS) - _SECONDS_TO_DECIDE_AGAIN
         while (hold := self.holds.get(refused.hold or "")) and hold.asks_nobody and time.monotonic() < deadline:
             if hold.approves(utc_now()):
                 self.reader = ClusterReader(self.reader.cluster)

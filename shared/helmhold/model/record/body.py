@@ -18,6 +18,9 @@ from helmhold.model.names import ADMITTED, HELM_RELEASE_NAME, HELM_RELEASE_NAMES
 from helmhold.model.record.head import Status
 
 MAX_RECORD_BYTES = 32 * 2**20
+# Parsed text takes memory by the number of its values, and a megabyte of gzip can hold millions of them.
+_MAX_VALUES = 1_000_000
+_MAX_DOCUMENTS = 50_000
 DELETE_EVENTS = frozenset({"pre-delete", "post-delete"})
 
 
@@ -81,12 +84,12 @@ class _Dependency(BaseModel):
 class _ChartMetadata(BaseModel):
     name: str = ""
     version: str = ""
-    dependencies: list[_Dependency | None] | None = None
+    dependencies: list[_Dependency | None] | None = Field(None, max_length=_MAX_DOCUMENTS)
 
 
 class _Chart(BaseModel):
     metadata: _ChartMetadata = Field(default_factory=_ChartMetadata)
-    files: list[_File] | None = None
+    files: list[_File] | None = Field(None, max_length=_MAX_DOCUMENTS)
 
 
 class _Body(BaseModel):
@@ -94,7 +97,7 @@ class _Body(BaseModel):
     manifest: str = ""
     info: _Info
     chart: _Chart = Field(default_factory=_Chart)
-    hooks: list[_Hook] | None = None
+    hooks: list[_Hook] | None = Field(None, max_length=_MAX_DOCUMENTS)
 
 
 def decode_record(obj: Json) -> Record:
@@ -105,6 +108,8 @@ def decode_record(obj: Json) -> Record:
             for file in body.chart.files or ()
             if file.name.startswith("crds/") and file.name.endswith((".yaml", ".yml", ".json"))
         ]
+        if sum(text.count("\n") + text.count(",") for text in crds) > _MAX_VALUES:
+            crds = []
     except ValidationError as error:
         raise _unreadable(obj, first_problem(error)) from None
     except ValueError:
@@ -159,7 +164,7 @@ def unpack_record(obj: Json) -> bytes:
         data = base64.b64decode(data) if Kind.of(obj) == SECRET else data
         # Helm also reads a body that is plain JSON.
         if data.lstrip().startswith(b"{"):
-            return data
+            return _within_limits(obj, data)
         inflater = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
         data = inflater.decompress(data, MAX_RECORD_BYTES + 1)
     except (ValueError, TypeError, zlib.error):
@@ -168,7 +173,15 @@ def unpack_record(obj: Json) -> bytes:
         raise _unreadable(obj, f"it unpacks to more than {MAX_RECORD_BYTES // 2**20} MiB")
     if not inflater.eof:
         raise _unreadable(obj, "it is cut short")
-    return data
+    return _within_limits(obj, data)
+
+
+def _within_limits(obj: Json, text: bytes) -> bytes:
+    if text.count(rb"\n---") > _MAX_DOCUMENTS:
+        raise _unreadable(obj, f"its manifest has more than {_MAX_DOCUMENTS:,} documents")
+    if sum(map(text.count, (b",", rb"\n"))) > _MAX_VALUES:
+        raise _unreadable(obj, f"it has more than {_MAX_VALUES:,} lines and values")
+    return text
 
 
 def _unreadable(obj: Json, reason: str) -> UnreadableRecord:

@@ -1,0 +1,145 @@
+"""Past its capacity the gate asks for a retry, and no request to the API server outlasts the webhook."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from helmhold.adapters.deadlines import OutOfTime, deadline
+from helmhold.adapters.kubeconfig import connect
+from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.shared_reads import SharedReads
+from helmhold.guard.pure.facts import RequestType
+from helmhold.guard.pure.overload import TRY_AGAIN, reply_when_busy
+from helmhold.model.keys import ObjectKey
+from helmhold.model.policy import Mode
+from helmhold.sandbox.processes import wait_for
+from helmhold.server import lanes
+from tests.support import objects
+
+FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
+# The real command, with a signal that takes all of the gate's capacity away or gives it back.
+WITH_A_SWITCH = """
+import signal
+from helmhold.cli import main
+from helmhold.server import lanes
+def switch(*_):
+    lanes.MAX_REQUESTS = 2048 - lanes.MAX_REQUESTS
+    print("switched", flush=True)
+signal.signal(signal.SIGUSR1, switch)
+main()
+"""
+
+
+def test_a_mark_is_never_turned_away_and_observe_mode_refuses_nothing():
+    assert reply_when_busy(RequestType.MARK, Mode.ENFORCE) is None
+    assert reply_when_busy(RequestType.OBJECT_DELETE, Mode.ENFORCE) is TRY_AGAIN
+    assert reply_when_busy(RequestType.NEW_RECORD, Mode.ENFORCE) is TRY_AGAIN
+    assert not any(reply_when_busy(each, Mode.OBSERVE) for each in RequestType)
+
+
+def test_a_lane_turns_away_what_it_cannot_start_and_finishes_what_it_has(monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_REQUESTS", 2)
+    monkeypatch.setattr(lanes, "PATIENCE_SECONDS", 0.2)
+    release, started, turned_away = threading.Event(), [], []
+
+    async def three_at_once():
+        lane = lanes.Lane("test", 1)
+
+        def ask(name):
+            work = lambda: started.append(name) or (release.wait(30) and "done")  # noqa: E731
+            return asyncio.create_task(lane.run(work, instead=lambda: turned_away.append(name)))
+
+        running, *others = map(ask, ("running", "waiting", "one too many"))
+        await asyncio.gather(*others)
+        release.set()
+        return await running
+
+    assert asyncio.run(three_at_once()) == "done"
+    assert (started, turned_away) == (["running"], ["one too many", "waiting"])
+
+
+def test_a_caller_stops_waiting_for_a_shared_read_at_its_own_deadline():
+    shared, release, entered = SharedReads(), threading.Event(), threading.Event()
+    readers = [
+        threading.Thread(target=shared.read, args=("key", lambda: entered.set() or release.wait(30))) for _ in "ab"
+    ]
+    for each in readers:
+        each.start()
+        entered.wait(30)
+    wait_for(lambda: shared._queues["key"].next, "the second read to queue")
+    with deadline(time.monotonic() + 0.05), pytest.raises(OutOfTime):
+        shared.read("key", lambda: None)
+    release.set()
+
+
+def test_a_throttled_read_ends_at_its_deadline_and_a_throttled_write_is_sent_again(rig):
+    everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
+    kubeconfig = rig.as_user("throttled", everything)["KUBECONFIG"]
+    kube = Kube(connect(kubeconfig=kubeconfig))
+    config = objects.within(rig.app().namespace, objects.config())
+    limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
+    subject = {"kind": "ServiceAccount", "serviceAccount": {"namespace": "default", "name": "throttled"}}
+    rule = {"subjects": [subject], "resourceRules": [everything | {"namespaces": ["*"]}]}
+    schema = {"priorityLevelConfiguration": {"name": "none"}, "matchingPrecedence": 2, "rules": [rule]}
+    made = rig.apply(
+        objects.obj(FLOW_CONTROL, "PriorityLevelConfiguration", "none", spec={"type": "Limited", "limited": limited}),
+        objects.obj(FLOW_CONTROL, "FlowSchema", "throttled", spec=schema),
+    )
+    wait_for(lambda: rig.kube.get(ObjectKey.of(made[1])).get("status"), "the schema")
+    # A level with no seats still runs one request at a time. This one takes that turn until its input is closed.
+    command = [rig.sandbox.binaries.program("kubectl"), "--kubeconfig", kubeconfig, "create", "-f", "-", "--raw"]
+    path = f"/api/v1/namespaces/{ObjectKey.of(config).namespace}/configmaps"
+    blocker = subprocess.Popen([*command, path], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    sent = []
+    kube.on_request = lambda: sent.append(None)
+
+    def runs_out_of_time():
+        sent.clear()
+        try:
+            with deadline(time.monotonic() + 0.9):
+                kube.get(ObjectKey.of(config))
+        except OutOfTime:
+            return len(sent) == 1
+
+    wait_for(runs_out_of_time, "the API server to answer 429", 20)
+    sent.clear()
+    kube.on_request = lambda: (sent.append(None), len(sent) == 2 and blocker.communicate())
+    assert kube.create(config)["metadata"]["uid"]
+    assert len(sent) >= 2
+
+
+def test_an_uninstall_that_is_turned_away_is_finished_by_running_it_again(rig):
+    apps, protected = [rig.app(helm=3), rig.app(helm=4)], rig.app()
+    protected.install()
+    for app in apps:
+        app.install([objects.config("a"), objects.config("b")])
+    rig.start(program=[sys.executable, "-c", WITH_A_SWITCH])
+
+    def switch(times):
+        os.kill(rig.process.pid, signal.SIGUSR1)
+        wait_for(lambda: rig.output().count("switched") == times, "the switch")
+
+    switch(1)
+    with ThreadPoolExecutor() as pool:
+        attempts = list(pool.map(lambda app: app.uninstall(check=False), apps))
+        # Helm sends each delete up to ten times, so this uninstall is still trying when the capacity comes back.
+        busy = rig.metric("helmhold_gate_requests_total")
+        refused = pool.submit(protected.uninstall_is_refused)
+        wait_for(lambda: rig.metric("helmhold_gate_requests_total") > busy + 2, "the mark to be stored unseen")
+        switch(2)
+        refused.result()
+
+    assert protected.hold("uninstall")
+    protected.assert_objects_intact()
+    for app, attempt in zip(apps, attempts, strict=True):
+        assert attempt.returncode != 0
+        app.uninstall()
+        assert app.history() == []
+        assert app.live(objects.config("a")) is None
