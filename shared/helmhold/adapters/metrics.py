@@ -1,6 +1,6 @@
 """Prometheus metrics. No label carries a release's or a namespace's name, so their number stays small."""
 
-from prometheus_client import Counter, Gauge, Histogram, generate_latest
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, generate_latest
 
 GATE_REQUESTS = Counter("helmhold_gate_requests", "Admission requests, by result.", ["result"])
 GATE_DECISIONS = Counter("helmhold_gate_decisions", "Admission requests, by the deciding rule.", ["rule", "result"])
@@ -11,6 +11,14 @@ OPEN_HOLDS = Gauge("helmhold_open_holds", "Open Holds, by state. Only the leader
 KEPT_BYTES = Gauge("helmhold_kept_volume_bytes", "The size of the kept volumes. Only the leader reports it.")
 SNAPSHOTS = Counter("helmhold_snapshots", "Attempts to write a snapshot, by result.", ["result"])
 PAGES = Counter("helmhold_pager_requests", "Requests to PagerDuty or Alertmanager, by result.", ["pager", "result"])
+CLICKS = Counter("helmhold_clicks", "Requests from Slack's buttons, by result.", ["result"])
+CLICK_SECONDS = Histogram("helmhold_click_seconds", "Time taken to acknowledge a click.", buckets=(0.1, 0.5, 1, 2, 3))
+
+
+def click_exposition() -> bytes:
+    """Anyone can reach the approve function, so it shows nothing about its process."""
+    names = ["helmhold_clicks_total", *(f"helmhold_click_seconds_{part}" for part in ("bucket", "count", "sum"))]
+    return generate_latest(REGISTRY.restricted_registry(names))
 
 
 def exposition() -> bytes:

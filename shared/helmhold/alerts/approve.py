@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 
 from cachetools import TTLCache, cached
 
+from helmhold.adapters import metrics
 from helmhold.alerts.pure.clicks import Click, click_objection, decisions, read_click
 from helmhold.model.base import Json, utc_now
 from helmhold.model.errors import HelmholdError, Refused
@@ -43,11 +44,13 @@ class Approver:
         self._handled: TTLCache[str, bool] = TTLCache(10_000, _CLICK_SECONDS)
         self._guard = threading.Lock()
 
+    @metrics.CLICK_SECONDS.time()
     def handle(self, payload: Json) -> None:
         """Take an interaction that is known to come from Slack. Returns in time to acknowledge it."""
         if not (click := read_click(payload)):
             return
-        if click.team != self._team:
+        if self._team not in (click.team, click.organisation):
+            metrics.CLICKS.labels("other-workspace").inc()
             raise Refused("the click is from another Slack workspace than HELMHOLD_SLACK_TEAM")
         settled = threading.Event()
 
@@ -67,12 +70,15 @@ class Approver:
             events = self._admit(click)
         except HelmholdError as error:
             log.warning("approve: did not take `%s` from %s: %s", click.answer, click.user, error)
+            metrics.CLICKS.labels("refused").inc()
             return f"Nothing changed: {error}."
         try:
             self._publish(events)
         except HelmholdError as error:
             log.warning("approve: %s", error)
+            metrics.CLICKS.labels("undelivered").inc()
             return "Your answer may not have been delivered. If the message does not change, answer again."
+        metrics.CLICKS.labels("passed-on").inc()
         log.info("approve: passed on `%s` from %s for %d Holds", click.answer, click.user, len(events))
         return f"Sent for {len(events)} Holds. The message will show each outcome." if len(events) > 1 else None
 

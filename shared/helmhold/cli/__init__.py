@@ -25,6 +25,7 @@ _SECTIONS = {
         "migrate.migrate",
         "requests.hand_over",
         "requests.allow",
+        "clusters.fleet",
         "clusters.retire",
     ),
     "Recover": (

@@ -11,6 +11,7 @@ from helmhold.adapters import metrics
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.queues import Publish, WorkQueue
 from helmhold.adapters.records import RECORD_SELECTOR
+from helmhold.adapters.version import version
 from helmhold.adapters.watch import DELETED, LISTED, Watched, Watcher, without_managed_fields
 from helmhold.guard.pure.overrides import OverrideTracker
 from helmhold.guard.pure.steps import needs_attention
@@ -30,9 +31,11 @@ from helmhold.model.events import (
     VolumeReport,
     WarningSeen,
 )
+from helmhold.model.fleet import ClusterStatus, mode_of
 from helmhold.model.hold import HOLD, Hold, Outcome, State
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CRD, EVENT, NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.policy import Policy
 from helmhold.model.quantities import quantity_bytes
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status
 from helmhold.recovery.pure.keeping import needs_a_look
@@ -43,11 +46,20 @@ _STALLED = "remediate has not reached this Hold, so there is no snapshot and but
 
 
 class Forwarder:
-    def __init__(self, cluster: str, kube: Kube, publish: Publish, tick_seconds: float, backlog: WorkQueue) -> None:
+    def __init__(
+        self,
+        cluster: str,
+        kube: Kube,
+        publish: Publish,
+        tick_seconds: float,
+        backlog: WorkQueue,
+        policy: Policy | None = None,
+    ) -> None:
         """`backlog` is the queue that fills when events are published faster than they are taken."""
         self._backlog = backlog
         self._overrides = OverrideTracker()
         self._cluster = cluster
+        self._mode = mode_of(policy or Policy(), cluster)
         self._kube = kube
         self._publish = publish
         self._tick_seconds = tick_seconds
@@ -144,23 +156,28 @@ class Forwarder:
                     with contextlib.suppress(HelmholdError):
                         watcher.announce_all()
             now, unsettled = utc_now(), list(self._unsettled.values())
-            self._send(Tick(at=now))
+            states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
+            volumes = list(self._kept.values())
+            self._send(Tick(at=now, status=self._status(states.total(), volumes)))
             # Each under its own subject, so that the work stays in order with that release's other events.
             for hold in unsettled:
                 self._send(HoldChanged(hold=hold))
             self._report_stalled([hold for hold in unsettled if hold.state(now) == State.SECURING], now)
-            states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
             for state in State:
                 metrics.OPEN_HOLDS.labels(state).set(states[state])
-            self._tend_volumes(list(self._kept.values()), now)
+            self._tend_volumes(volumes, now)
         metrics.OPEN_HOLDS.clear()
         metrics.KEPT_BYTES.set(0)
+
+    def _status(self, open_holds: int, volumes: list[KeptVolume]) -> ClusterStatus:
+        kept = {"kept_volumes": len(volumes), "kept_bytes": _size(volumes)}
+        return ClusterStatus(mode=self._mode, version=version(), open_holds=open_holds, **kept)
 
     def _tend_volumes(self, volumes: list[KeptVolume], now: datetime) -> None:
         for kept in volumes:
             if needs_a_look(kept, now):
                 self._send(VolumeChanged(volume=kept.volume))
-        metrics.KEPT_BYTES.set(sum(quantity_bytes(kept.size) for kept in volumes))
+        metrics.KEPT_BYTES.set(_size(volumes))
 
     def _report_stalled(self, securing: list[Hold], now: datetime) -> None:
         """Remediate announces a Hold. If it cannot reach this cluster, nobody else would say that one is waiting."""
@@ -174,6 +191,10 @@ class Forwarder:
 
     def _send(self, payload: Payload) -> None:
         self._publish(Event(self._cluster, payload))
+
+
+def _size(volumes: list[KeptVolume]) -> int:
+    return round(sum(quantity_bytes(kept.size) for kept in volumes))
 
 
 def _warnings_about(kind: Kind) -> str:

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime
 
 from helmhold.model.base import Json, Model, utc_now
 from helmhold.model.case import Case, Release, Rule
+from helmhold.model.fleet import ClusterStatus
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import ObjectKey, ReleaseRef
@@ -139,6 +140,8 @@ class Tick(Payload):
     topic = Topic.NOTICES
 
     at: AwareDatetime
+    # Version 0.1 sends none.
+    status: ClusterStatus | None = None
 
     @property
     def subject(self) -> str:

@@ -75,4 +75,5 @@ def operations_answer(request: Request) -> Response | None:
         return None
     if request.path == "/metrics":
         return Response(metrics.exposition(), mimetype="text/plain")
-    return Response("ok\n", mimetype="text/plain") if request.path == "/healthz" else Response(status=404)
+    # Cloud Run keeps requests for /healthz from reaching the container.
+    return Response("ok\n", mimetype="text/plain") if request.path in ("/health", "/healthz") else Response(status=404)

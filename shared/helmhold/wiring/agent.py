@@ -36,7 +36,8 @@ class Agent(Pipeline):
 
     def lead(self, stop: threading.Event) -> None:
         cluster = parts.guarded_cluster(self.settings)
-        Forwarder(cluster.name, cluster.kube, self.publish, self.settings.tick_seconds, self._outbox).start(stop)
+        tick = self.settings.tick_seconds
+        Forwarder(cluster.name, cluster.kube, self.publish, tick, self._outbox, cluster.policy).start(stop)
         if not self.settings.pull:
             return
         # This is imported late, so that an agent that does not pull never loads gRPC into memory.

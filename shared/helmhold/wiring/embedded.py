@@ -49,8 +49,8 @@ class Embedded(Pipeline):
 
     def lead(self, stop: threading.Event) -> None:
         cluster = parts.guarded_cluster(self.settings)
-        backlog = self._queues[Topic.FINDINGS]
-        Forwarder(cluster.name, cluster.kube, self.publish, self.settings.tick_seconds, backlog).start(stop)
+        tick, backlog = self.settings.tick_seconds, self._queues[Topic.FINDINGS]
+        Forwarder(cluster.name, cluster.kube, self.publish, tick, backlog, cluster.policy).start(stop)
         alerts.listen_for_answers(self.settings, self.publish, stop)
 
     def publish(self, event: Event) -> None:

@@ -3,20 +3,23 @@
 import subprocess
 import sys
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from flask import Request
+from prometheus_client.parser import text_string_to_metric_families
 
 from helmhold.adapters.slack import is_slacks
 from helmhold.alerts import approve
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Answer
 from helmhold.server.clicks import answer_click
+from helmhold.server.functions import operations_answer
 from helmhold.settings.slack import load_slack_settings
 from helmhold.wiring import approving
 from tests.alerts.slack.desk import waiting
-from tests.support.slack import APPROVER, BYSTANDER, CHANNEL, GROUP, Slack
+from tests.support.slack import APPROVER, BYSTANDER, CHANNEL, GROUP, TEAM, Slack
 from tests.support.table import situations
 
 HOLD = waiting()
@@ -29,6 +32,9 @@ class Function:
 
     def post(self, body, headers):
         return answer_click(*self._parts, Request.from_values(method="POST", data=body, headers=headers)).status_code
+
+    def get(self, path):
+        return answer_click(*self._parts, Request.from_values(path=path))
 
     def send(self, payload, **signing):
         return self.post(*self._slack.sign(payload, **signing))
@@ -64,6 +70,52 @@ def test_a_request_that_is_not_from_our_slack_is_refused_without_a_word(slack, c
     function = Function(slack)
     assert function.send(click(**clicking), **signing) == status
     assert function.published == slack.replies == []
+
+
+@situations(
+    ("allowed", "users_workspace", "organisation", "status"),
+    {
+        "the user's workspace is ours": (TEAM, TEAM, "E0ORG", 200),
+        "the user's workspace is another": (TEAM, "T0OTHER", "E0ORG", 403),
+        "the organisation is ours": ("E0ORG", "T0OTHER", "E0ORG", 200),
+        "the organisation is another": ("E0ORG", "T0OTHER", "E0OTHER", 403),
+    },
+)
+def test_on_enterprise_grid_a_click_has_no_team(desk, slack, click, allowed, users_workspace, organisation, status):
+    desk.configure(HELMHOLD_SLACK_TEAM=allowed)
+    on_grid = {"team": None, "is_enterprise_install": True, "enterprise": {"id": organisation}}
+    function = Function(slack)
+    assert function.send(click(team=users_workspace) | on_grid) == status
+    assert len(function.published) == (status == 200)
+
+
+def test_the_function_counts_each_click_by_its_result_and_shows_nothing_else(slack, click):
+    def unreachable(events):
+        raise HelmholdError("Pub/Sub is down")
+
+    def shown():
+        return function.get("/metrics").get_data(as_text=True)
+
+    def counts():
+        samples = (each for family in text_string_to_metric_families(shown()) for each in family.samples)
+        return Counter({each.labels.get("result", each.name): each.value for each in samples})
+
+    function = Function(slack)
+    before = counts()
+    for payload in (click(), click(user=BYSTANDER), click(team="T0OTHER"), {"type": "block_actions"}):
+        function.send(payload)
+    function.send(click(), secret="another")
+    Function(slack, unreachable).send(click())
+    added = counts() - before
+    results = ("passed-on", "refused", "other-workspace", "malformed", "bad-signature", "undelivered")
+    assert [added[result] for result in results] == [1] * 6
+    assert added["helmhold_click_seconds_count"] == 5
+    assert all("helmhold_click" in line for line in shown().splitlines())
+
+
+@pytest.mark.parametrize("path", ["/health", "/healthz"])
+def test_each_kind_of_function_has_a_health_check_that_cloud_run_lets_through(desk, slack, path):
+    assert Function(slack).get(path).status_code == operations_answer(Request.from_values(path=path)).status_code == 200
 
 
 def test_a_changed_or_unsigned_body_is_refused(slack, click):

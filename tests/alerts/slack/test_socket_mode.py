@@ -1,6 +1,7 @@
 """Embedded mode's buttons, over a real WebSocket."""
 
 import threading
+from importlib import metadata
 
 from helmhold.sandbox.processes import wait_for
 from helmhold.settings import load_settings
@@ -33,6 +34,9 @@ def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack, pagerdut
     first = slack.await_message(title, "Nothing was deleted")
     incident = pagerduty.await_incident(title)
     assert alertmanager.firing(namespace=app.namespace)
+
+    (row,) = wait_for(lambda: [row for row in rig.json("fleet")["clusters"] if row["openHolds"]], "a heartbeat")
+    assert (row["cluster"], row["mode"], row["version"]) == (rig.sandbox.name, "enforce", metadata.version("helmhold"))
 
     slack.send(slack.click(first, "Uninstall the release", user=BYSTANDER))
     assert slack.await_reply("not on helmhold's list").user == BYSTANDER

@@ -54,7 +54,7 @@ class Notifier:
         self._store = store
         self._outlets = outlets
         self._decline = decline
-        self._heartbeats = Heartbeats(store, silent_after) if silent_after else None
+        self._heartbeats = Heartbeats(store, silent_after)
         self._clock = clock
         self._flushing = _Interval(_FLUSH_EVERY, clock())
         self._pruning = _Interval(_PRUNE_EVERY, clock())
@@ -78,16 +78,16 @@ class Notifier:
                 log.info("an answer by %s changed nothing: %s", declined.answered.by, declined.reason)
                 if self._decline:
                     self._decline(cluster, declined)
-            case Tick(at=at):
-                self._tick(cluster, min(at, now), now)
+            case Tick() as tick:
+                self._tick(cluster, tick, now)
         return []
 
     def sweep(self) -> None:
         """Do the periodic work. Ticks trigger it too, but a fleet that has gone silent sends no ticks."""
         attempt_all((self._check_heartbeats, partial(self._flush, eager=True), self._prune))
 
-    def _tick(self, cluster: str, at: datetime, now: datetime) -> None:
-        steps: list[Callable[[], None]] = [partial(self._heartbeats.hear, cluster, at)] if self._heartbeats else []
+    def _tick(self, cluster: str, tick: Tick, now: datetime) -> None:
+        steps: list[Callable[[], None]] = [partial(self._heartbeats.hear, cluster, min(tick.at, now), tick.status)]
         if self._checking.has_passed(now):
             steps += [self._check_heartbeats, self._prune]
         if self._flushing.has_passed(now):
@@ -105,8 +105,7 @@ class Notifier:
         attempt_all(partial(outlet.flush, eager) for outlet in self._outlets)
 
     def _check_heartbeats(self) -> None:
-        if self._heartbeats:
-            self._heartbeats.check(self._tell, self._clock())
+        self._heartbeats.check(self._tell, self._clock())
 
     def _prune(self) -> None:
         if self._pruning.has_passed(self._clock()):

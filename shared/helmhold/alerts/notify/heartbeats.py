@@ -1,6 +1,7 @@
-"""Tracks when each cluster was last heard from.
+"""Tracks when each cluster was last heard from, and what it said about itself.
 
-Each heartbeat is a file with its time in its name, so one listing covers the whole fleet.
+Each heartbeat is a file with its time in its name, so one listing covers the whole fleet. What the cluster said is
+in a second file, because version 0.1 takes the whole content of the first for the cluster's name.
 """
 
 import re
@@ -8,34 +9,64 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from pydantic import AwareDatetime
+
 from helmhold.adapters.store import Store
 from helmhold.alerts.notify import state
 from helmhold.alerts.notify.attempts import attempt_all
-from helmhold.alerts.pure.silence import Mark, Sign, review, silence_update
+from helmhold.alerts.pure.silence import Mark, Sign, is_overdue, review, silence_update
 from helmhold.alerts.pure.updates import AlertUpdate
-from helmhold.model.base import digest
+from helmhold.model.base import Model, digest
 from helmhold.model.errors import BadInput
+from helmhold.model.fleet import ClusterStatus
 
 _MARK = re.compile(r".*/([0-9a-f]+)\.(\d{1,13})\.(heard|silent|retired)")
+
+_RECORD_EVERY = timedelta(minutes=1)
+
+
+class ClusterReport(Model):
+    cluster: str
+    at: AwareDatetime
+    # None if the cluster, or the notify that heard it, runs version 0.1.
+    status: ClusterStatus | None = None
 
 
 class Heartbeats:
     def __init__(self, store: Store, silent_after: timedelta) -> None:
         self._store = store
         self._silent_after = silent_after
+        self._mark_every = (silent_after or timedelta(minutes=10)) / 5
         self._written: dict[str, datetime] = {}
+        self._reported: dict[str, ClusterReport] = {}
 
-    def hear(self, cluster: str, at: datetime) -> None:
+    def hear(self, cluster: str, at: datetime, status: ClusterStatus | None = None) -> None:
         """Note a heartbeat. Most calls write nothing, because the time need only be right to a fifth of the limit."""
         last = self._written.get(cluster)
-        if last is None or at - last >= self._silent_after / 5:
+        if last is None or at - last >= self._mark_every:
             self._put(cluster, Mark(at, Sign.HEARD))
             self._written[cluster] = at
+        known = self._reported.get(cluster)
+        if not known or (at >= known.at and (status != known.status or at - known.at >= _RECORD_EVERY)):
+            report = ClusterReport(cluster=cluster, at=at, status=status)
+            state.write(self._store, _report_path(digest(cluster)), report)
+            self._reported[cluster] = report
+
+    def reports(self, now: datetime) -> list[tuple[ClusterReport, bool]]:
+        """The last word of each cluster that is not retired, and whether that cluster is silent."""
+        newest = [(key, max(marks)) for key, marks in self._marks().items() if max(marks).sign != Sign.RETIRED]
+        found = state.for_each(lambda pair: self._report(*pair), newest)
+        return [
+            (report, is_overdue(report.at, self._silent_after, now) or mark.sign == Sign.SILENT)
+            for report, (_, mark) in zip(found, newest, strict=True)
+            if report
+        ]
 
     def retire(self, cluster: str, now: datetime) -> None:
         if digest(cluster) not in self._marks():
             raise BadInput(f"the store at {self._store.location} has no heartbeat from a cluster named {cluster}")
         self._put(cluster, Mark(now, Sign.RETIRED))
+        self._store.delete(_report_path(digest(cluster)))
 
     def check(self, tell: Callable[[AlertUpdate], None], now: datetime) -> None:
         obsolete: list[str] = []
@@ -61,6 +92,12 @@ class Heartbeats:
                 self._put(cluster, Mark(newest.at, Sign.SILENT))
         obsolete += [_path(key, mark) for mark in verdict.obsolete]
 
+    def _report(self, key: str, mark: Mark) -> ClusterReport | None:
+        if report := state.read(self._store, _report_path(key), ClusterReport):
+            return report.model_copy(update={"at": max(report.at, mark.at)})
+        name = self._store.get(_path(key, mark))
+        return ClusterReport(cluster=name.decode(errors="replace"), at=mark.at) if name else None
+
     def _marks(self) -> dict[str, list[Mark]]:
         found: dict[str, list[Mark]] = {}
         for match in filter(None, map(_MARK.fullmatch, self._store.paths(state.HEARD))):
@@ -70,6 +107,10 @@ class Heartbeats:
 
     def _put(self, cluster: str, mark: Mark) -> None:
         self._store.put(_path(digest(cluster), mark), cluster.encode())
+
+
+def _report_path(key: str) -> str:
+    return f"{state.CLUSTERS}/{key}"
 
 
 def _path(key: str, mark: Mark) -> str:

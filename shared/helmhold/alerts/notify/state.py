@@ -19,7 +19,7 @@ M = TypeVar("M", bound=BaseModel)
 
 ROOT = "notify/v1"
 SAID, SEEN, INBOX, GROUPS, LOCKS = (f"{ROOT}/{name}" for name in ("said", "seen", "inbox", "groups", "turns"))
-HEARD = f"{ROOT}/heard"
+HEARD, CLUSTERS = f"{ROOT}/heard", f"{ROOT}/clusters"
 # Each pager has an inbox of its own in this folder.
 PAGERS = f"{ROOT}/pagers"
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from helmhold.alerts.pure.targets import unpack
-from helmhold.model.base import Json, dig
+from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Answered, Event
 from helmhold.model.hold import Answer
@@ -24,6 +24,8 @@ class Click:
     block_ids: tuple[str, ...]
     at: datetime
     response_url: str
+    # The id of the Enterprise Grid organisation, if there is one.
+    organisation: str | None = None
 
     @property
     def id(self) -> str:
@@ -37,7 +39,9 @@ def read_click(payload: Json) -> Click | None:
             return None
         (action,) = payload["actions"]
         return Click(
-            team=str(dig(payload, "team", "id")),
+            # An app that is installed for a whole organisation gets no team, so the user's own workspace stands in.
+            team=str(dig(payload, "team", "id") or dig(payload, "user", "team_id")),
+            organisation=dig_as(str, payload, "enterprise", "id"),
             user=str(payload["user"]["id"]),
             user_name=str(payload["user"].get("username", "")),
             channel=str(payload["channel"]["id"]),

@@ -36,13 +36,18 @@ class Review(NamedTuple):
     obsolete: list[Mark]
 
 
+def is_overdue(heard: datetime, silent_after: timedelta, now: datetime) -> bool:
+    """A limit of zero turns the check off."""
+    return bool(silent_after) and now - heard > silent_after
+
+
 def review(marks: Sequence[Mark], silent_after: timedelta, now: datetime) -> Review:
     """Decide from one cluster's heartbeat files what to announce, and which files to delete."""
     *earlier, newest = sorted(marks)
     forgotten = newest.sign == Sign.RETIRED and now - newest.at > _REMEMBER_RETIRED
     return Review(
         ended=[mark for mark in earlier if mark.sign == Sign.SILENT],
-        fell_silent=newest.sign == Sign.HEARD and now - newest.at > silent_after,
+        fell_silent=newest.sign == Sign.HEARD and is_overdue(newest.at, silent_after, now),
         obsolete=[*earlier, newest] if forgotten else earlier,
     )
 
