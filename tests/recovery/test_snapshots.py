@@ -74,7 +74,7 @@ def test_a_new_key_calls_for_a_new_snapshot(snapshots, tmp_path):
 @situations(
     ("packed", "reason"),
     {
-        "a later format": (gzip.compress(b'{"format": 3}'), "format 3; a newer helmhold"),
+        "a later format": (gzip.compress(b'{"format": 4}'), "format 4; a newer helmhold"),
         "no format": (gzip.compress(b"[]"), "damaged"),
         "no records": (gzip.compress(b'{"format": 1}'), "damaged"),
         "not gzip": (b"{}", "not gzipped JSON"),

@@ -92,6 +92,9 @@
 - apiGroups: [config.projectsveltos.io]
   resources: [clustersummaries]
   verbs: {{ toJson . }}
+- apiGroups: [argoproj.io]
+  resources: [applications]
+  verbs: {{ toJson . }}
 {{- end }}
 
 {{- define "helmhold.rules.watch" -}}

@@ -5,11 +5,12 @@ wait until it knows what the sync would prune.
 """
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
-from helmhold.managers.base import Manager
+from helmhold.managers.base import Manager, Weakness
 from helmhold.model.base import Json
 from helmhold.model.keys import ObjectKey
 
@@ -63,6 +64,10 @@ class Applier(Manager):
 
     @abstractmethod
     def outlives_pruning(self, obj: Json, live: Json) -> bool: ...
+
+    @abstractmethod
+    def object_weaknesses(self, obj: Json, live: Json) -> Iterable[Weakness]:
+        """Settings on one of its data objects that put it at risk, or protect it less than they seem to."""
 
     @abstractmethod
     def is_undecided(self, obj: Json) -> bool:

@@ -51,6 +51,9 @@ class Risk:
     certain: bool = True
     # The fix for a mismatch that has stood for a long time, when there is no recent change to revert.
     dormant_fix: str = ""
+    # Set where it does not uninstall, but prunes these objects in a sync that this user asked for.
+    prunes: tuple[ObjectKey, ...] = ()
+    requester: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class Patch:
 @dataclass(frozen=True)
 class Delete:
     key: ObjectKey
+    if_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,10 @@ class Manager(ABC):
     def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
         """What the object, as it stands, will have uninstalled."""
         return []
+
+    def needs_a_look(self, view: Json) -> bool:
+        """Whether the public view hints at a risk that only the whole object shows."""
+        return False
 
     def explain_uninstall(self, obj: Json, installed: Installed, related: Related, failed: bool) -> Risk | None:
         """Why the controller itself is uninstalling, when `risks` shows nothing."""

@@ -27,6 +27,7 @@ class Rule(StrEnum):
     UNINSTALL = "uninstall"
     UNINSTALL_ON_FAILURE = "uninstall-on-failure"
     UPGRADE_DROPS_DATA = "upgrade-drops-data"
+    SYNC_DROPS_DATA = "sync-drops-data"
     UPGRADE_FAILED = "upgrade-failed"
     RELEASE_ORPHANED = "release-orphaned"
     SUBCHART_TOGGLED = "subchart-toggled"
@@ -63,6 +64,14 @@ class ObjectRef(ObjectKey):
         return ObjectKey.at(self.group_kind, self.name, self.namespace)
 
 
+class Deployment(Model):
+    """What has installed a release from outside its cluster, such as a Fleet bundle. It cannot be paused from here."""
+
+    name: str
+    # An approval lasts at least this long, because its agent tries again only now and then.
+    approval_seconds: int = 0
+
+
 class Release(Model):
     """A release as it stood when the case was opened."""
 
@@ -80,6 +89,7 @@ class Release(Model):
     # UIDs of the history's anchor (nearly always the running record) and, if it is another, the newest.
     records: tuple[str, ...] = ()
     manager: ObjectRef | None = None
+    deployment: Deployment | None = None
     # Set when the records are in another cluster: how the manager names that cluster.
     remote: str | None = None
     # Set when the release was uninstalled before this case, which is about the data that it left.
@@ -98,6 +108,8 @@ class ManagerNotes(Model):
     pause: str = ""
     # What to know before removing it.
     hand_over: str = ""
+    # Set where the manager is out of sight: what it may have removed all the same.
+    unseen: str | None = None
 
 
 class Case(Model):

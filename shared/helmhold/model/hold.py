@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import AwareDatetime, ConfigDict, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, annotations_of, dig, digest, first_problem, labels_of
-from helmhold.model.case import Case, ObjectRef, Release, Rule
+from helmhold.model.case import Case, ObjectRef, Operation, Release, Rule
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import HOLD as HOLD
 from helmhold.model.migration import Migration, Phase
@@ -126,7 +126,7 @@ class HoldSpec(Case):
     def managers(self) -> tuple[ObjectRef, ...]:
         """Where managers are being deleted, the others have no part in it and are neither paused nor handed over."""
         every = super().managers
-        return tuple(ref for ref in every if ref in self.deletions) if self.joined and self.deletes_a_manager else every
+        return tuple(ref for ref in every if ref in self.deletions) if self.deletes_a_manager else every
 
 
 class Pause(StrEnum):
@@ -305,7 +305,10 @@ class Hold(Model):
     def _lasts_until(self, answer: Answer) -> datetime | None:
         if not self.decision or self.answer != answer or self.unrecognised:
             return None
-        return self.decision.until or self.decision.at + timedelta(seconds=self.spec.approval_seconds)
+        waits_for_agent = answer == Answer.APPROVE and self.spec.operation == Operation.UNINSTALL
+        deployment = self.spec.release.deployment if self.spec.release and waits_for_agent else None
+        seconds = max(self.spec.approval_seconds, deployment.approval_seconds if deployment else 0)
+        return self.decision.until or self.decision.at + timedelta(seconds=seconds)
 
     def hands_over(self, now: datetime) -> bool:
         until = self._lasts_until(Answer.HAND_OVER)

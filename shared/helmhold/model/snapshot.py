@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Self
 from urllib.parse import quote, unquote
 
-from pydantic import AwareDatetime, Field, ValidationError
+from pydantic import AwareDatetime, Field, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, dig, first_problem
 from helmhold.model.errors import BadInput
@@ -17,6 +17,8 @@ from helmhold.model.keys import ReleaseRef
 
 # Format 1 has only records and managers.
 FORMAT_VERSION = 2
+# This one has no records. Only a release that has none is written in it, so that older versions open all others.
+LISTED_FORMAT = 3
 
 _TIME = "%Y%m%dT%H%M%S%fZ"
 _PATH = re.compile(r"snapshots/([^/]+)/([^/]+)/([^/]+)/(\d{8}T\d{12}Z)_r(\d+)_([^_/]+)_([0-9a-f]+)_([0-9a-f]+)\.age")
@@ -32,7 +34,7 @@ class Snapshot(Model):
     release: ReleaseRef
     taken_at: AwareDatetime
     # Exactly as the API server gave them.
-    records: list[Json] = Field(min_length=1, repr=False)
+    records: list[Json] = Field(repr=False)
     managers: list[Json] = Field(default_factory=list, repr=False)
     # The live objects that the manifest cannot bring back as they were: namespaces, claims, Secrets, custom resources.
     objects: list[Json] = Field(default_factory=list, repr=False)
@@ -40,6 +42,12 @@ class Snapshot(Model):
     volumes: list[Json] = Field(default_factory=list, repr=False)
     # The kinds that belong among the objects, and could not be read.
     unsaved: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _describes_a_release(self) -> Self:
+        if not (self.managers if self.release.listed_in else self.records):
+            raise ValueError("it has no records")
+        return self
 
     def pack(self) -> bytes:
         # Records are compressed already; this only wins back their two layers of base64.
@@ -51,7 +59,7 @@ class Snapshot(Model):
             content = json.loads(gzip.decompress(packed))
             if not isinstance(version := dig(content, "format"), int):
                 raise DamagedSnapshot(f"snapshot {name} is damaged: it names no format")
-            if not 1 <= version <= FORMAT_VERSION:
+            if not 1 <= version <= LISTED_FORMAT:
                 raise BadInput(f"snapshot {name} has format {version}; a newer helmhold reads it")
             return cls.model_validate(content)
         except ValidationError as error:

@@ -30,7 +30,7 @@ class Capture:
         self._ref = ref
         self._objects: dict[ObjectKey, Json] = {}
         self._unsaved: set[str] = set()
-        self._save(ObjectKey.at(NAMESPACE, name) for name in {contents.namespace, ref.storage_namespace})
+        self._save(ObjectKey.at(NAMESPACE, name) for name in {contents.namespace, ref.home})
         self._save(each.key for each in contents.manifest.of_kinds({SECRET}))
         # A Secret that was made by hand, as for `existingSecret`, opens the data too.
         workloads = (*contents.manifest.of_kinds({STATEFUL_SET}), *contents.manifest.mounting_claims())
@@ -38,6 +38,8 @@ class Capture:
         with self._noting_unreadable(CLAIM):
             pieces = release_data(reader, contents, Removal(lambda _: False))
             self._add(piece.obj for piece in pieces if piece.tie != Tie.SERVED and piece.key.group_kind != CRD)
+        if ref.listed_in:
+            self._save_listed(contents)
         for item in at_stake:
             if item.release in (None, ref) and item.fate == Fate.DESTROYED:
                 self._save_lost(item.key)
@@ -75,6 +77,13 @@ class Capture:
             if kind.kind not in _TRANSIENT and kind not in (CLAIM, *MANAGERS):
                 with self._noting_unreadable(kind):
                     self._add(filter(self._stands_alone, self._reader.all_of(kind, name)))
+
+    def _save_listed(self, contents: Contents) -> None:
+        """There is no manifest to make them from. One that may not be read is no gap, because a sync makes it again."""
+        for key in (each.key for each in contents.manifest.objects()):
+            if key.kind not in _TRANSIENT and key.group_kind not in (CRD, *MANAGERS):
+                with contextlib.suppress(ApiError):
+                    self._add(filter(None, [self._reader.get(key)]))
 
     def _stands_alone(self, obj: Json) -> bool:
         key, has_owner = ObjectKey.of(obj), dig(obj, "metadata", "ownerReferences")

@@ -15,7 +15,7 @@ from helmhold.recovery.pure.undo_source import Loss, latest_loss
 from helmhold.recovery.snapshots import Snapshots
 from helmhold.recovery.undo import Undo
 from helmhold.recovery.volumes import KeptVolumes
-from helmhold.releases.reader import GuardedCluster
+from helmhold.releases.reader import ClusterReader, GuardedCluster
 
 
 class LossFinder:
@@ -30,7 +30,10 @@ class LossFinder:
     def of_release(self, name: str, namespace: str, snapshot_id: str | None = None) -> list[Undo]:
         """Empty for a release that is installed and has lost nothing."""
         named = [each for each in self._snapshots.names(self._cluster.name) if each.release == name]
-        names = [n for n in named if n.storage_namespace == namespace] or [n for n in named if n.namespace == namespace]
+        names = [n for n in named if namespace in (n.storage_namespace, n.namespace, n.ref.home)]
+        # Helm's old records can be there too, under the same name, after a manager that writes none has taken over.
+        newest = names[-1].ref if names and names[-1].ref.listed_in else None
+        names = [n for n in names if (n.ref == newest if newest else n.storage_namespace == namespace)] or names
         kept = [each for each in self._kept if each.is_of(name, namespace)]
         if not names and not kept:
             raise BadInput(f"cluster {self._cluster.name} has no snapshot and no kept volume of {namespace}/{name}")
@@ -45,7 +48,7 @@ class LossFinder:
         refs = {each.ref for each in names}
         holds = Holds(self._cluster.kube).about(refs)
         loss = latest_loss([hold for hold in holds if refs & {r.ref for r in hold.spec.releases}], kept, names)
-        history = self._cluster.records.history(names[-1].ref) if names else None
+        history = ClusterReader(self._cluster).history(names[-1].ref) if names else None
         # A removal that needed no approval leaves neither a Hold nor a volume.
         is_gone = names and not (history and history.installed)
         # An interrupted `undo --replace` can have removed the newer release's records itself.

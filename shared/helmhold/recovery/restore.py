@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.records import Records
 from helmhold.model.base import labels_of
+from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
 from helmhold.model.names import BYPASS
 from helmhold.model.record import decode_record
@@ -36,6 +37,8 @@ class Restoration:
 
 
 def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
+    if snapshot.release.listed_in:
+        raise BadInput(f"{snapshot.release} has no Helm history to restore; `helmhold undo` brings its objects back")
     storage = snapshot.release.storage_namespace
     plan = plan_restore(snapshot.records, Records(kube).raw(snapshot.release))
     newest = decode_record(max(snapshot.records, key=lambda record: int(labels_of(record)["version"])))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from helmhold.adapters.holds import Holds
 from helmhold.managers.base import Managed
-from helmhold.model.base import digest, utc_now
+from helmhold.model.base import Json, digest, utc_now
 from helmhold.model.errors import HelmholdError
 from helmhold.model.history import History, histories
 from helmhold.model.record import RecordHead
-from helmhold.model.snapshot import Snapshot, SnapshotName
+from helmhold.model.snapshot import FORMAT_VERSION, LISTED_FORMAT, Snapshot, SnapshotName
 from helmhold.model.stakes import DataObject
 from helmhold.recovery.capture import Capture
 from helmhold.recovery.pure.retention import Retention, expired_snapshots
@@ -49,22 +49,28 @@ class Snapshotter:
         others = [digest([managed.manager.spec_hash(managed.obj) for managed in managers]), live.state]
         if found := self._snapshots.find(self._cluster.name, history.ref, [records_state(history), *others]):
             return found, live.unsaved
-        records = self._cluster.records.raw(history.ref, [history.newest.key.group_kind])
-        if not (heads := [head for record in records if (head := RecordHead.of(record))]):
-            raise HelmholdError(f"the records of {history.ref} were deleted before the snapshot")
-        (current,) = histories(heads)
+        is_listed = bool(history.ref.listed_in)
+        records, current = ([], history) if is_listed else self._records(history)
         snapshot = Snapshot(
+            format=LISTED_FORMAT if is_listed else FORMAT_VERSION,
             cluster=self._cluster.name,
             release=history.ref,
             taken_at=reader.now,
             records=records,
-            managers=[managed.obj for managed in managers],
+            managers=[*reader.existing([history.newest.key]).values()] if is_listed else [m.obj for m in managers],
             objects=live.objects,
             volumes=live.volumes,
             unsaved=live.unsaved,
         )
         namespace, state = reader.record(history.running).namespace, [records_state(current), *others]
         return self._snapshots.write(snapshot, namespace, current.newest.revision, state), live.unsaved
+
+    def _records(self, history: History) -> tuple[list[Json], History]:
+        records = self._cluster.records.raw(history.ref, [history.newest.key.group_kind])
+        if not (heads := [head for record in records if (head := RecordHead.of(record))]):
+            raise HelmholdError(f"the records of {history.ref} were deleted before the snapshot")
+        (current,) = histories(heads)
+        return records, current
 
     def for_notice(self, state: ReleaseState) -> str | None:
         """A snapshot's id. A store that is down must not keep the notice back."""

@@ -77,7 +77,7 @@ class Undo:
         ]
         with ThreadPoolExecutor(8) as pool:
             live = {key: obj for key, obj in zip(keys, pool.map(self._kube.get, keys), strict=True) if obj}
-        records = self._cluster.records.raw(snapshot.release) if snapshot else []
+        records = self._cluster.records.raw(snapshot.release) if snapshot and snapshot.records else []
         return plan_undo(UndoFacts(self.loss, snapshot, wanted, live, records, utc_now()))
 
     def await_plan(self) -> UndoPlan:
@@ -101,8 +101,9 @@ class Undo:
         return failures
 
     def _record(self) -> Record | None:
+        records = self.snapshot.records if self.snapshot else None
         try:
-            return decode_record(running_record(self.snapshot.records)) if self.snapshot else None
+            return decode_record(running_record(records)) if records else None
         except UnreadableRecord as error:
             raise BadInput(f"{error}; choose an earlier snapshot with --snapshot") from None
 

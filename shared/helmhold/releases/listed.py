@@ -63,7 +63,7 @@ def managers_named(reader: "ClusterReader", key: ObjectKey) -> list[Json]:
         except (NotServed, Forbidden):
             return []
 
-    return [obj for obj in reader.once(("named", key.kind, key.name), search) if _is_in(obj, key.namespace)]
+    return [obj for obj in reader.once(("managers named", key.kind, key.name), search) if _is_in(obj, key.namespace)]
 
 
 def _is_in(obj: Json, namespace: str) -> bool:

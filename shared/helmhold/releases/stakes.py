@@ -44,15 +44,17 @@ def _destroyed(reader: ClusterReader, contents: Contents, removal: Removal) -> l
     return [piece.obj for piece in pieces if not piece.group and removal.fate(piece) == Fate.DESTROYED]
 
 
-def uninstall_stakes(reader: ClusterReader, record: Contents) -> Stakes:
+def uninstall_stakes(reader: ClusterReader, record: Contents, by_helm: bool = True) -> Stakes:
+    """Only Helm carries on after a refusal, so only then must the objects that no webhook sees be guarded."""
     objects = record.manifest.objects()
     deleted = [obj for obj in objects if not obj.kept]
+    guarded = [obj.key for obj in deleted if by_helm and obj.key.group_kind in POLICY_GUARDED_KINDS]
     return Stakes(
         data=data_at_stake(reader, record, Removal.uninstall(record)),
         delete_hooks=tuple(f"{hook.key.kind} {hook.key.name}" for hook in record.delete_hooks.objects()),
         other_objects=sum(not holds_data(obj, reader.policy.all_data_kinds) for obj in deleted),
         kept=tuple(f"{obj.key.kind} {obj.key.name}" for obj in objects if obj.kept),
-        ungated=tuple(_ungated(reader, [obj.key for obj in deleted if obj.key.group_kind in POLICY_GUARDED_KINDS])),
+        ungated=tuple(_ungated(reader, guarded)),
     )
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube, NotServed, Unreachable
 from helmhold.adapters.records import RECORD_SELECTOR, Records
-from helmhold.managers import MANAGERS
+from helmhold.managers import APPLIERS, HELM_MANAGERS, MANAGERS
 from helmhold.managers.base import Managed, Related
 from helmhold.model.base import Json, lazy
 from helmhold.model.errors import BadInput
@@ -56,8 +56,15 @@ class Inventory(ClusterReader):
 
     @lazy
     def manager_objects(self) -> list[Json]:
+        return self._objects_of(HELM_MANAGERS)
+
+    @lazy
+    def appliers(self) -> list[Json]:
+        return self._objects_of(APPLIERS)
+
+    def _objects_of(self, kinds: Iterable[Kind]) -> list[Json]:
         found: list[Json] = []
-        for kind in MANAGERS:
+        for kind in kinds:
             with self.noting_gap(kind.kind):
                 found += self._index(kind).values()
         return found
@@ -66,9 +73,9 @@ class Inventory(ClusterReader):
     def sees_all_managers(self) -> bool:
         """Without that, a release with no manager in sight is not known to have none."""
         with self.noting_gap("managers"):
-            for kind in MANAGERS:
+            for kind in HELM_MANAGERS:
                 self._index(kind)
-            return not self._narrowed.intersection(MANAGERS)
+            return not self._narrowed.intersection(HELM_MANAGERS)
         return False
 
     def get(self, key: ObjectKey) -> Json | None:

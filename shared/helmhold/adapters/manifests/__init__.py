@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from helmhold.managers import MANAGERS
+from helmhold.managers import APPLIERS, MANAGERS
 from helmhold.model.base import Json
 from helmhold.model.keys import Kind
 from helmhold.model.names import BYPASS
@@ -54,7 +54,9 @@ def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collec
         for condition in webhook["matchConditions"]:
             condition["expression"] = condition["expression"].replace("DATA_KINDS", data_kinds)
             if condition["name"] == "data-or-applied-by-helm":
-                condition["expression"] = _or_of_kinds(condition["expression"], added_kinds)
+                condition["expression"] = _or_marked(_or_of_kinds(condition["expression"], added_kinds), data_kinds)
+            if condition["name"] == "spec-or-our-pause-changes":
+                condition["expression"] = _or_asked_for(condition["expression"])
         if mode == Mode.OBSERVE:
             webhook["failurePolicy"] = "Ignore"
         if operation := _MANAGER_OPERATIONS.get(webhook["name"]):
@@ -68,6 +70,21 @@ def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collec
                 for kind, m in MANAGERS.items()
             ]
     return configurations
+
+
+def _or_asked_for(expression: str) -> str:
+    asking = ((kind, manager.also_sees) for kind, manager in MANAGERS.items() if manager.also_sees)
+    return " || ".join([f"({expression})", *(f"(request.kind.group == '{k.group}' && {more})" for k, more in asking)])
+
+
+def _or_marked(expression: str, data_kinds: str) -> str:
+    """A manager that applies objects itself puts its own mark on them. The gate hears only of the data among those."""
+    marks = json.dumps([applier.mark_annotation for applier in APPLIERS.values()])
+    is_marked = f"{marks}.exists(mark, oldObject.metadata.?annotations[?mark].hasValue())"
+    is_database = f"(request.kind.group != '' && (request.kind.group + '/' + request.kind.kind) in {data_kinds})"
+    takes_claims = "oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'"
+    is_data = f"{is_database} || (request.resource.resource == 'statefulsets' && {takes_claims})"
+    return f"({expression}) || ({is_marked} && ({is_data}))"
 
 
 def _or_of_kinds(expression: str, kinds: Collection[Kind]) -> str:

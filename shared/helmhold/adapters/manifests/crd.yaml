@@ -53,7 +53,7 @@ spec:
                   properties:
                     name: {type: string, description: The release's name.}
                     namespace: {type: string, description: The namespace of its objects.}
-                    storageNamespace: {type: string, description: The namespace of its Helm records.}
+                    storageNamespace: {type: string, description: "The namespace of its Helm records, or Application:<namespace>."}
                     revision: {type: integer, description: The revision that is running.}
                     chart: {type: string, description: The name of that revision's chart.}
                     chartVersion: {type: string, description: The version of that revision's chart.}
@@ -62,6 +62,13 @@ spec:
                     records: {type: array, items: {type: string}, description: UIDs of its running and newest records.}
                     remote: {type: string, description: "The cluster that has its records, if that is another one."}
                     uninstalled: {type: boolean, description: "It was uninstalled earlier, and left this data."}
+                    deployment:
+                      description: What has installed it from outside this cluster, such as a Fleet bundle.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        name: {type: string, description: Its name in alerts.}
+                        approvalSeconds: {type: integer, description: An approval of an uninstall lasts at least this long.}
                     manager:
                       description: The object that drives Helm for it, such as a HelmRelease.
                       type: object
@@ -85,6 +92,7 @@ spec:
                   properties:
                     pause: {type: string, description: What else pausing it stops.}
                     handOver: {type: string, description: What to know before removing it.}
+                    unseen: {type: string, description: What a manager in another cluster may have removed all the same.}
                 stakes: &stakes
                   description: What would be lost.
                   type: object

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from helmhold.alerts.pure.migration import migration_lines, progress
-from helmhold.guard.pure.answers import available_answers, cause_persists, pauses_manager, why_unrecognised
+from helmhold.guard.pure.answers import (
+    available_answers,
+    cause_persists,
+    has_only_a_deployment,
+    pauses_manager,
+    why_unrecognised,
+)
 from helmhold.guard.pure.causes import only_abandons
 from helmhold.guard.pure.reversibility import irreversible, is_served_volumes
 from helmhold.managers.retries import is_controller
@@ -44,6 +50,7 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         ("Also", _joined_line(spec)),
         ("Who", spec.last_refusal.by if spec.last_refusal else spec.requester),
         *_release_facts(spec.releases),
+        ("Not held", spec.manager_notes.unseen or ""),
         *(("At stake", line) for line in stakes_lines(spec) if hold.answer != Answer.MIGRATE),
         ("Gone", listed(status.gone, 10) if hold.answer != Answer.APPROVE and not hold.closed else ""),
         ("Unchecked", _unchecked_line(hold)),
@@ -121,6 +128,8 @@ def consequence(hold: Hold, answer: Answer) -> str:
             return f"Let Kubernetes wipe {spec.deleted}"
         case Answer.APPROVE if spec.deleted:
             return f"Delete {_deletions(spec)}"
+        case Answer.APPROVE if spec.rule == Rule.SYNC_DROPS_DATA:
+            return "Let the sync prune"
         case Answer.APPROVE if spec.operation == Operation.UPGRADE:
             destroys = any(item.fate == Fate.DESTROYED for item in spec.stakes.data)
             return "Upgrade and delete the data objects" if destroys else "Upgrade and leave the claims behind"
@@ -138,6 +147,8 @@ def consequence(hold: Hold, answer: Answer) -> str:
             return "Keep the release, paused" if pauses_manager(hold) and cause_persists(hold) else "Keep everything"
         case Answer.RESUME:
             return "Unpause to fix forward"
+        case Answer.HAND_OVER if has_only_a_deployment(hold):
+            return "Keep the release, with no manager"
         case Answer.HAND_OVER:
             return f"Remove the {spec.managers[0].kind}, keep the release"
 
@@ -191,7 +202,8 @@ def stakes_lines(case: Case) -> list[str]:
     if stakes.delete_hooks:
         lines.append(f"delete hooks would run: {listed(stakes.delete_hooks)}")
     if stakes.other_objects:
-        lines.append(counted(stakes.other_objects, "other object" if lines else "object") + ", and the Helm history")
+        history = ", and the Helm history" if _has_helm_records(case) else ""
+        lines.append(counted(stakes.other_objects, "other object" if lines else "object") + history)
     if stakes.kept:
         lines.append(f"would stay, by resource policy: {listed(stakes.kept)}")
     if any(release.remote for release in case.releases):
@@ -248,7 +260,14 @@ def _release_facts(releases: tuple[Release, ...]) -> list[tuple[str, str]]:
         else ""
     )
     attempted = f" (the upgrade to {release.attempted_version} failed)" if release.attempted_version else ""
-    return [("Running", running + attempted)]
+    upstream = (
+        f"{release.deployment.name}. helmhold cannot pause it, so the fix is upstream." if release.deployment else ""
+    )
+    return [("Running", running + attempted), ("From", upstream)]
+
+
+def _has_helm_records(case: Case) -> bool:
+    return not all(release.ref.listed_in for release in case.releases)
 
 
 def _pause_line(hold: Hold) -> str:
@@ -267,7 +286,8 @@ def _pause_line(hold: Hold) -> str:
 def _snapshot_line(hold: Hold) -> str:
     status = hold.status
     if status.snapshot:
-        found = f"{listed([status.snapshot, *status.other_snapshots])}, verified: Helm history, Secrets and objects."
+        first = "Helm history" if _has_helm_records(hold.spec) else "the manager"
+        found = f"{listed([status.snapshot, *status.other_snapshots])}, verified: {first}, Secrets and objects."
     elif status.snapshot_error:
         found = f"FAILED ({status.snapshot_error}). Approval waits for it, or needs --without-snapshot."
     elif hold.needs_snapshot:
@@ -296,10 +316,13 @@ def _what_is_gone(hold: Hold) -> str:
         return f"Already gone: {listed(status.gone, 3)}."
     if status.had_begun:
         return "The uninstall had begun, so some objects may be gone; an upgrade creates them again."
+    if hold.spec.manager_notes.unseen:
+        return "This delete was stopped, but other objects may be gone."
     if status.pause is None or EVERY in status.unchecked:
         return "helmhold has not been able to check yet whether anything is gone."
     if release and release.remote and not hold.spec.local_releases:
-        return f"Nothing was deleted from here. The records are in {release.remote}."
+        elsewhere = "objects" if release.ref.listed_in else "records"
+        return f"Nothing was deleted from here. The {elsewhere} are in {release.remote}."
     if status.unchecked:
         return "Nothing was deleted that helmhold can read."
     return "Nothing is lost." if status.repairs else "Nothing was deleted."

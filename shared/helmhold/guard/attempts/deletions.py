@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from helmhold.guard.attempts.releases import attempt_with_cause, noting_unreadable, remote_attempt
+from helmhold.guard.attempts.managers import manager_parts, marked_parts
+from helmhold.guard.attempts.releases import attempt_with_cause, noting_unreadable
 from helmhold.guard.attempts.upgrades import is_fresh_leftover
 from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.causes import Cause, cause_of_manager_deletion, plain_manager_deletion
+from helmhold.guard.pure.causes import Cause
 from helmhold.guard.pure.rules import exempt
 from helmhold.managers import HELM_MANAGERS, MANAGERS
-from helmhold.managers.base import Managed, object_ref
+from helmhold.managers.base import object_ref
 from helmhold.model.base import Json, annotations_of, is_terminating, labels_of
 from helmhold.model.case import ORPHANING, Case, Operation, Release, Rule
 from helmhold.model.history import History
@@ -23,6 +24,7 @@ from helmhold.model.text import counted
 from helmhold.model.users import GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER, SERVICE_ACCOUNT
 from helmhold.releases import stakes
 from helmhold.releases.data import defined_kind, has_living_controller, instances_in, release_data
+from helmhold.releases.listed import managers_beside
 from helmhold.releases.owners import (
     Owner,
     claim_of,
@@ -49,7 +51,7 @@ def deletion_attempt(
     """None where no release has a stake. `leaving` are the releases whose uninstall may go ahead."""
     kind = Kind.of(obj)
     if kind in MANAGERS:
-        parts = _manager_parts(reader, reader.managed(obj), user)
+        parts = manager_parts(reader, reader.managed(obj), user)
         first = next(iter(parts), None)
         return _as_deletion(obj, parts, Rule.MANAGER_DELETED, first.case.message, fix=first.case.fix) if first else None
     if kind == NAMESPACE:
@@ -94,26 +96,16 @@ def record_deletion_attempt(
     return _as_deletion(obj, [part], Rule.RECORD_DELETED, message, fix=fix)
 
 
-def _manager_parts(reader: ClusterReader, managed: Managed, user: str) -> list[Attempt]:
-    if not managed.manager.uninstalls_when_deleted(managed.obj, managed.related):
-        return []
-    local = [
-        attempt_with_cause(reader, state, cause_of_manager_deletion(state, managed), user)
-        for state in reader.states_of(managed)
-    ]
-    cause = plain_manager_deletion(managed)
-    remote = [remote_attempt(reader, managed, each, cause, user) for each in managed.installed if each.remote]
-    return [*local, *remote]
-
-
 def _namespace_attempt(reader: ClusterReader, obj: Json, user: str, leaving: Collection[ReleaseRef]) -> Attempt | None:
     name = ObjectKey.of(obj).name
     managers = [m for kind in HELM_MANAGERS for m in reader.all_of(kind, name) if ObjectKey.of(m).namespace == name]
+    workloads = [*reader.all_of(STATEFUL_SET, name), *reader.all_of(DEPLOYMENT, name)]
+    managers += managers_beside(reader, workloads, name)
     # A manager in the namespace is deleted, and uninstalls its release wherever that is.
-    parts = [part for manager in managers for part in _manager_parts(reader, reader.managed(manager), user)]
+    parts = [part for manager in managers for part in manager_parts(reader, reader.managed(manager), user)]
     uninstalled = {release.ref for part in parts for release in part.case.releases}
     claims = [claim for claim in reader.all_of(CLAIM, name) if not is_terminating(claim)]
-    hints = [obj, *claims, *reader.all_of(STATEFUL_SET, name), *reader.all_of(DEPLOYMENT, name)]
+    hints = [obj, *claims, *workloads]
     found = {history.ref: history for history in (*releases_in(reader, name, hints), *named_releases(reader, hints))}
     for ref, history in found.items():
         if history.installed and not history.being_removed and ref not in leaving:
@@ -122,8 +114,10 @@ def _namespace_attempt(reader: ClusterReader, obj: Json, user: str, leaving: Col
     count = len({release.ref for part in parts for release in part.case.releases})
     listed = {item.key for part in parts for item in part.case.stakes.data}
     for claim in (claim for claim in claims if ObjectKey.of(claim) not in listed):
-        parts += _parts_without_owner(reader, claim, [claim], user)
-    takes = counted(count, "Helm release") if count else "protected claims"
+        unowned = _parts_without_owner(reader, claim, [claim], user)
+        parts += unowned or marked_parts(reader, claim, [claim], user, follow_owners=False)
+    by_helm = not any(release.ref.listed_in for part in parts for release in part.case.releases)
+    takes = counted(count, "Helm release" if by_helm else "release") if count else "protected claims"
     # Claims that an operator made for a release need not show any tie to it, and go all the same.
     contents = Stakes(data=stakes.describe(reader, claims))
     return _as_deletion(
@@ -144,7 +138,7 @@ def _share_of_namespace(reader: ClusterReader, history: History, name: str, user
 
 def _manager_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt | None:
     kind = defined_kind(obj)
-    parts = [part for each in reader.all_of(kind) for part in _manager_parts(reader, reader.managed(each), user)]
+    parts = [part for each in reader.all_of(kind) for part in manager_parts(reader, reader.managed(each), user)]
     message = f"Deleting this CRD deletes every {kind.kind}, which uninstalls {counted(len(parts), 'release')}."
     fix = "To remove the controller and keep its releases, stop it first, or hand each release over."
     return _as_deletion(obj, parts, Rule.CRD_DELETED, message, Stakes(data=stakes.describe(reader, [obj])), fix)
@@ -204,6 +198,9 @@ def _data_parts(
         for owner in owners
         if owner.history.ref not in leaving and not owner.history.being_removed
     ]
+    if not owners:
+        unowned = _parts_without_owner(reader, claim, lost, user) if claim else []
+        return unowned or marked_parts(reader, obj, lost, user)
     is_guarded = any(not exempt(part) for part in parts)
     if not claim or is_guarded or (parts and labels_of(claim).get(PROTECT) != Protect.ALWAYS):
         return parts
@@ -217,7 +214,7 @@ def _parts_without_owner(reader: ClusterReader, claim: Json, lost: Sequence[Json
         return []
     data = tuple(item.model_copy(update={"tie": Tie.LEFT if holds else None}) for item in stakes.describe(reader, lost))
     release = release_that_left(claim, holds)
-    history = reader.records.history(release.ref) if release and not release.remote else None
+    history = reader.history(release.ref) if release and not release.remote else None
     if history and history.installed and not history.being_removed:
         return [_part(reader, reader.state(history), user, data)]
     gone = release.model_copy(update={"uninstalled": True, "manager": None}) if release else None

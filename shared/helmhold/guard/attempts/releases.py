@@ -1,18 +1,21 @@
 """Describes what Helm or a manager is about to do to a release."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from helmhold.guard.attempts.syncs import sync_attempt
 from helmhold.guard.pure.attempt import Attempt
 from helmhold.guard.pure.causes import Cause, cause_of_uninstall, only_abandons
 from helmhold.guard.pure.cleanup import is_failed_install_cleanup
-from helmhold.managers.base import Installed, Managed
+from helmhold.managers.base import Installed, Managed, Risk
 from helmhold.model.base import Json, is_terminating
 from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.contents import Contents
 from helmhold.model.history import History
 from helmhold.model.stakes import Fate, Stakes
 from helmhold.releases import stakes
-from helmhold.releases.pure.state import ReleaseState
+from helmhold.releases.deployments import successor_of
+from helmhold.releases.pure.state import ReleaseState, deployer_of
 from helmhold.releases.reader import ClusterReader
 
 UNKNOWN_REQUESTER = "unknown (the gate did not see the request)"
@@ -20,7 +23,8 @@ UNKNOWN_REQUESTER = "unknown (the gate did not see the request)"
 
 def uninstall_attempt(reader: ClusterReader, history: History, user: str, record_writer: str) -> Attempt:
     state = reader.state(history)
-    return attempt_with_cause(reader, state, cause_of_uninstall(state, user, record_writer), user)
+    cause = cause_of_uninstall(state, user, record_writer, lambda: successor_of(reader, state))
+    return attempt_with_cause(reader, state, cause, user)
 
 
 def attempt_with_cause(reader: ClusterReader, state: ReleaseState, cause: Cause, user: str) -> Attempt:
@@ -35,9 +39,9 @@ def attempt_with_cause(reader: ClusterReader, state: ReleaseState, cause: Cause,
         requester=user,
         release=state.release(managed),
         target=cause.target,
-        stakes=noting_unreadable(reader, state, stakes.uninstall_stakes(reader, state.newest)),
+        stakes=uninstall_stakes(reader, state),
         fix=cause.fix,
-        manager_notes=manager_notes(managed),
+        manager_notes=manager_notes(managed, state),
         manager_spec=managed.manager.spec_hash(managed.obj) if managed and ends_with_edit else None,
     )
     if only_abandons(case):
@@ -60,6 +64,11 @@ def _destroyed_later(reader: ClusterReader, contents: Contents) -> Iterator[Json
     yield from stakes.data_lost_by_uninstall(reader, contents)
 
 
+def uninstall_stakes(reader: ClusterReader, state: ReleaseState) -> Stakes:
+    found = stakes.uninstall_stakes(reader, state.newest, by_helm=not state.history.ref.listed_in)
+    return noting_unreadable(reader, state, found)
+
+
 def noting_unreadable(reader: ClusterReader, state: ReleaseState, found: Stakes) -> Stakes:
     ref = state.history.ref
     return found.model_copy(update={"unreadable": (str(ref),)}) if ref in reader.unreadable else found
@@ -69,14 +78,22 @@ def risk_attempts(reader: ClusterReader, managed: Managed, user: str) -> list[At
     """The uninstalls that a manager will start when it next runs."""
     if is_terminating(managed.obj):
         return []
-    attempts = []
-    for risk in managed.risks:
-        cause = Cause.of_risk(risk, managed)
-        if risk.certain and risk.release.remote:
-            attempts.append(remote_attempt(reader, managed, risk.release, cause, user))
-        elif risk.certain and (history := reader.records.history(risk.release.ref)) and history.installed:
-            attempts.append(attempt_with_cause(reader, reader.state(history, managed), cause, user))
-    return attempts
+    attempts = (attempt_of_risk(reader, managed, risk, user) for risk in managed.risks if risk.certain)
+    return [attempt for attempt in attempts if attempt]
+
+
+def attempt_of_risk(reader: ClusterReader, managed: Managed, risk: Risk, user: str) -> Attempt | None:
+    cause = Cause.of_risk(risk, managed)
+    if risk.release.remote:
+        attempt = remote_attempt(reader, managed, risk.release, cause, risk.requester or user)
+        operation = Operation.UPGRADE if risk.prunes else Operation.UNINSTALL
+        return replace(attempt, case=attempt.case.model_copy(update={"operation": operation}))
+    if risk.prunes:
+        return sync_attempt(reader, managed, risk, manager_notes(managed))
+    history = reader.history(risk.release.ref)
+    if not history or not history.installed:
+        return None
+    return attempt_with_cause(reader, reader.state(history, managed), cause, user)
 
 
 def remote_attempt(reader: ClusterReader, managed: Managed, installed: Installed, cause: Cause, user: str) -> Attempt:
@@ -97,9 +114,10 @@ def remote_attempt(reader: ClusterReader, managed: Managed, installed: Installed
     return Attempt(case, protection, cause.side_effect, namespace_terminating=going)
 
 
-def manager_notes(managed: Managed | None) -> ManagerNotes:
+def manager_notes(managed: Managed | None, state: ReleaseState | None = None) -> ManagerNotes:
     if not managed:
-        return ManagerNotes()
+        deployer = deployer_of(state.newest) if state else None
+        return ManagerNotes(hand_over=deployer.hand_over_note(state.newest.annotations) if state and deployer else "")
     manager, obj = managed.manager, managed.obj
     return ManagerNotes(pause=manager.pause_reach(obj), hand_over=manager.hand_over_note(obj))
 

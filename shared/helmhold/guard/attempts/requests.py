@@ -1,16 +1,17 @@
 """Cases that a person asks for by a release's name, with no attempt before them."""
 
-from helmhold.guard.attempts.releases import manager_notes, noting_unreadable, remote_release
-from helmhold.managers import MANAGERS
+from helmhold.guard.attempts.releases import manager_notes, remote_release, uninstall_stakes
+from helmhold.managers import APPLIERS, MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import Kind
+from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.stakes import Stakes
 from helmhold.model.text import listed
+from helmhold.releases.listed import managers_named
 from helmhold.releases.owners import releases_in
+from helmhold.releases.pure.listed import listed_history
 from helmhold.releases.reader import ClusterReader
-from helmhold.releases.stakes import uninstall_stakes
 
 
 def planned_work_case(
@@ -27,9 +28,13 @@ def hand_over_case(
     reader: ClusterReader, name: str, namespace: str, user: str, manager_name: str | None = None
 ) -> Case:
     release, managed, _ = _only(_find(reader, name, namespace, manager_name))
-    if not managed:
+    if managed:
+        rest = "objects" if release.ref.listed_in else "history"
+        message = f"{managed.ref} is to be removed. The release and its {rest} stay."
+    elif release.deployment:
+        message = f"The release is to be taken away from {release.deployment.name}. It and its history stay."
+    else:
         raise BadInput(f"release {release} has no manager to remove")
-    message = f"{managed.ref} is to be removed. The release and its history stay."
     return _case(reader, Rule.HAND_OVER, Operation.HAND_OVER, message, user, release, managed, Stakes())
 
 
@@ -40,12 +45,15 @@ def _find(reader: ClusterReader, name: str, namespace: str, manager_name: str | 
     """One entry for each manager of the release, or a single one if it has none."""
     found: list[_Found] = []
     histories = [h for h in releases_in(reader, namespace) if h.ref.name == name and h.installed]
-    for state in map(reader.state, histories[:1]):
-        stakes = noting_unreadable(reader, state, uninstall_stakes(reader, state.newest))
+    named = [obj for kind in APPLIERS for obj in managers_named(reader, ObjectKey.at(kind, name))]
+    here = (h for h in map(listed_history, named) if h and namespace in (h.ref.home, reader.record(h.newest).namespace))
+    # Helm's records stay behind when a manager that writes none takes a release over, so that manager comes first.
+    for state in map(reader.state, [*here] or histories[:1]):
+        stakes = uninstall_stakes(reader, state)
         found += [(state.release(m), m, stakes) for m in state.managers] or [(state.release(), None, stakes)]
-    for obj in reader.manager_objects if not found or manager_name else ():
+    for obj in (*reader.manager_objects, *named) if not found or manager_name else ():
         for each in MANAGERS[Kind.of(obj)].installed(obj):
-            if each.remote and each.ref.name == name and namespace in (each.namespace, each.ref.storage_namespace):
+            if each.remote and each.ref.name == name and namespace in (each.namespace, each.ref.home):
                 managed = reader.managed(obj)
                 found.append((remote_release(managed, each), managed, Stakes()))
     if manager_name:
@@ -72,6 +80,7 @@ def _case(
     managed: Managed | None,
     stakes: Stakes,
 ) -> Case:
+    history = None if managed else reader.history(release.ref)
     return Case(
         cluster=reader.cluster.name,
         rule=rule,
@@ -82,5 +91,5 @@ def _case(
         # Each request is a case of its own.
         target=reader.now.isoformat(),
         stakes=stakes,
-        manager_notes=manager_notes(managed),
+        manager_notes=manager_notes(managed, reader.state(history) if history else None),
     )

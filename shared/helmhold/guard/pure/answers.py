@@ -23,8 +23,21 @@ def pauses_manager(hold: Hold) -> bool:
 
 
 def cause_persists(hold: Hold) -> bool:
-    """Whether the manager would try again as soon as it ran."""
-    return hold.spec.rule not in (Rule.UNINSTALL, Rule.HAND_OVER) and not hold.spec.deletes_a_manager
+    """Whether only a pause keeps the manager from trying again."""
+    is_paused = not is_held_without_pause(hold)
+    return is_paused and hold.spec.rule not in (Rule.UNINSTALL, Rule.HAND_OVER) and not hold.spec.deletes_a_manager
+
+
+def is_held_without_pause(hold: Hold) -> bool:
+    managers = [MANAGERS.get(ref.group_kind) for ref in hold.spec.managers]
+    return bool(managers) and not any(manager is None or manager.pauses_for_holds for manager in managers)
+
+
+def has_only_a_deployment(hold: Hold) -> bool:
+    """Whether a hand-over takes the release away from a deployer, there being no manager to remove."""
+    spec = hold.spec
+    is_removal = spec.operation in (Operation.UNINSTALL, Operation.HAND_OVER) or spec.rule == Rule.RECORD_DELETED
+    return bool(is_removal and spec.release and spec.release.deployment and not spec.managers)
 
 
 def is_a_move(hold: Hold) -> bool:
@@ -43,7 +56,7 @@ def available_answers(hold: Hold, now: datetime) -> list[Answer]:
         Answer.APPROVE: hold.spec.operation != Operation.HAND_OVER and not hold.approves(now),
         Answer.REJECT: hold.answer != Answer.REJECT,
         Answer.RESUME: pauses_manager(hold) and cause_persists(hold) and hold.answer != Answer.RESUME,
-        Answer.HAND_OVER: pauses_manager(hold),
+        Answer.HAND_OVER: pauses_manager(hold) or has_only_a_deployment(hold),
     }
     return [answer for answer, does in applies.items() if does]
 
@@ -60,6 +73,7 @@ def objection(hold: Hold, answer: Answer, without_snapshot: bool, now: datetime)
         return why_unrecognised(hold)
     # Resuming is offered only where it differs from rejecting, but it is never wrong.
     resumable = answer == Answer.RESUME and Answer.HAND_OVER in available_answers(hold, now)
+    resumable = resumable and pauses_manager(hold) and not is_held_without_pause(hold)
     if answer not in available_answers(hold, now) and not resumable:
         if hold.answer == Answer.HAND_OVER and not hold.closed:
             return f"Hold {hold.id} is being handed over; `reject` calls that off"

@@ -82,6 +82,10 @@ def covers(approved: Case, case: Case) -> bool:
     if case.deleted and any(item.key == case.deleted.key for item in approved.stakes.data):
         # One object of an approved uninstall or upgrade. A deleted record only loses track of its objects.
         return approved.rule != Rule.RECORD_DELETED and all(_includes(approved, release) for release in case.releases)
+    if case.deleted and case.rule == Rule.MANAGER_DELETED and approved.rule in LEADS_TO_UNINSTALL:
+        # The deletion of a manager whose own objects are managers, as in an app of apps, goes on to delete those.
+        is_shown = any(release.manager == case.deleted and release.ref.listed_in for release in approved.releases)
+        return is_shown and all(_includes(approved, release) for release in case.releases)
     if case.deleted or not case.releases or not all(_includes(approved, release) for release in case.releases):
         return False
     if approved.operation == Operation.DELETE:

@@ -1,12 +1,14 @@
 """Why a release is being uninstalled. Helm's mark looks the same whoever writes it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, Risk
 from helmhold.model.base import is_terminating
 from helmhold.model.case import Case, Rule
-from helmhold.releases.pure.state import ReleaseState
+from helmhold.model.keys import ReleaseRef
+from helmhold.releases.pure.state import ReleaseState, deployer_of
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,10 @@ class Cause:
         return cls(risk.rule, risk.message, True, risk.fix, risk.target, managed)
 
 
-def cause_of_uninstall(state: ReleaseState, user: str, record_writer: str) -> Cause:
+def cause_of_uninstall(
+    state: ReleaseState, user: str, record_writer: str, successor: Callable[[], ReleaseRef | None] = lambda: None
+) -> Cause:
+    """`successor` finds the release that a deployer has installed in this one's place."""
     for managed in state.managers:
         if is_terminating(managed.obj):
             return cause_of_manager_deletion(state, managed)
@@ -45,7 +50,19 @@ def cause_of_uninstall(state: ReleaseState, user: str, record_writer: str) -> Ca
             side_effect=True,
             fix="Fix the cause and upgrade again, or roll back. The release needs no uninstall for either.",
         )
+    deployer, annotations = deployer_of(state.newest), state.newest.annotations
+    if deployer and not state.failed and deployer.is_acting(annotations, user, record_writer):
+        other = successor()
+        message, fix = deployer.explain_uninstall(annotations, str(other) if other else None)
+        # Holding a release with no data would only keep the agent from its other work.
+        return Cause(_rule_of_replacement(state.history.ref, other), message, side_effect=False, fix=fix)
     return Cause(Rule.UNINSTALL, "The release is being uninstalled.", side_effect=False)
+
+
+def _rule_of_replacement(old: ReleaseRef, new: ReleaseRef | None) -> Rule:
+    if not new:
+        return Rule.CHART_REMOVED
+    return Rule.RELEASE_NAMESPACE_CHANGED if new.name == old.name else Rule.RELEASE_NAME_CHANGED
 
 
 def cause_of_manager_deletion(state: ReleaseState, managed: Managed) -> Cause:

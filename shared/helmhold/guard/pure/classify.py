@@ -47,6 +47,8 @@ def _manager_findings(change: ManagerChanged) -> Iterator[Finding]:
     release = installed[0].ref if installed else None
     if change.deleted:
         yield Finding(message=f"{key} is gone", release=release, manager=key)
+    elif manager.needs_a_look(obj) or (change.previous and manager.needs_a_look(change.previous)):
+        yield Finding(message=f"{key} has or had something to prune", release=release, manager=key)
     elif risks := manager.risks(obj, installed, {}):
         yield from (Finding(rule=r.rule, message=r.message, release=r.release.ref, manager=key) for r in risks)
     elif PAUSED in annotations_of(obj) or (change.previous and manager.is_paused(change.previous)):

@@ -4,16 +4,28 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from helmhold.guard.pure.approvals import covers
 from helmhold.guard.pure.causes import only_abandons
 from helmhold.managers.base import Managed, Related
 from helmhold.model.base import Json, dig, is_terminating
-from helmhold.model.case import Operation
+from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold, Outcome, State
 
 # `allow` and `hand-over` create a Hold and answer it seconds later, unless they are interrupted.
 _ABANDONED_AFTER = timedelta(minutes=10)
 _KEPT = "the manager is gone and the release was kept"
+
+
+@dataclass(frozen=True)
+class SyncFacts:
+    # The loss that the manager's next sync would cause, and whether that sync waits or starts by itself.
+    coming: Case | None = None
+    is_due: bool = False
+    # The manager cannot say at the moment what it would prune.
+    is_undecided: bool = False
+    # Some of the data that the Hold lists has gone.
+    has_pruned: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,10 @@ class HoldFacts:
     can_inspect: bool = False
     # How long the volumes of its releases are kept.
     keep: timedelta | None = None
+    # Whether the records of a release that is being handed over still have a deployer's mark.
+    is_still_deployed: bool = False
+    # Set for a Hold on a sync, while its manager is there.
+    sync: SyncFacts | None = None
 
     @property
     def undeleted(self) -> list[Json]:
@@ -66,9 +82,9 @@ def _consented(other: Hold, hold: Hold) -> bool:
 def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
     spec = hold.spec
     if hold.answer == Answer.HAND_OVER:
-        if not facts.managers:
+        if not facts.managers and not facts.is_still_deployed:
             return State.HANDED_OVER, _KEPT
-        under_way = hold.hands_over(now) or is_terminating(facts.managers[0].obj)
+        under_way = hold.hands_over(now) or any(is_terminating(managed.obj) for managed in facts.managers[:1])
         return None if under_way else (State.EXPIRED, "the hand-over could not be completed in time")
     if spec.deleted:
         pending = [obj for obj in facts.undeleted if dig(obj, "metadata", "uid") not in facts.wanted_again]
@@ -80,7 +96,7 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
             return State.WITHDRAWN, "the change was reverted in Git"
         if all(map(is_terminating, pending)):
             return None
-    elif spec.local_releases:
+    elif spec.local_releases and spec.rule != Rule.SYNC_DROPS_DATA:
         if facts.history is None:
             dropped = spec.operation in (Operation.UPGRADE, Operation.HAND_OVER)
             return State.WITHDRAWN if dropped else State.DONE, "the release is uninstalled"
@@ -95,6 +111,22 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
     return None
 
 
+def _end_of_sync(hold: Hold, sync: SyncFacts) -> tuple[State, str] | None:
+    spec, coming, approved = hold.spec, sync.coming, hold.answer == Answer.APPROVE
+    if sync.is_undecided:
+        return None
+    if not coming:
+        return (
+            (State.DONE, "the sync has pruned")
+            if approved or sync.has_pruned
+            else (State.WITHDRAWN, "the change was reverted")
+        )
+    # The stakes shrink while an approved sync prunes.
+    if coming.fingerprint != spec.fingerprint and not (approved and covers(spec, coming)):
+        return State.DONE if sync.has_pruned else State.WITHDRAWN, "another change has taken its place"
+    return None if sync.is_due or hold.answer else (State.WITHDRAWN, "the sync was called off")
+
+
 def _overtaken(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
     """Whether the situation that the Hold describes has been replaced by another."""
     spec, history = hold.spec, facts.history
@@ -103,6 +135,8 @@ def _overtaken(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str]
         return (State.WITHDRAWN, "it was called off") if abandoned or hold.answer == Answer.REJECT else None
     if spec.deleted or not spec.release:
         return None
+    if spec.rule == Rule.SYNC_DROPS_DATA:
+        return _end_of_sync(hold, facts.sync) if facts.sync else (State.WITHDRAWN, "the manager is gone")
     approved = hold.answer == Answer.APPROVE
     if history and history.anchor.uid not in spec.release.records:
         upgraded = approved and spec.operation == Operation.UPGRADE

@@ -16,6 +16,8 @@ from helmhold.guard.pure.causes import reaches_its_purge
 from helmhold.guard.pure.facts import Facts, RequestType
 from helmhold.guard.pure.reversibility import irreversible
 from helmhold.guard.pure.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
+from helmhold.guard.pure.syncing import JudgedSync, sync_step
+from helmhold.managers import APPLIERS
 from helmhold.managers.base import disown_pause_patch, object_ref
 from helmhold.model.base import Json
 from helmhold.model.case import Case
@@ -83,6 +85,23 @@ def owner_takes_over_pause(facts: Facts) -> Ruling | None:
 def our_pause_stays(facts: Facts) -> Ruling | None:
     ours = facts.managed.manager.is_paused_by_us(facts.request.old or {})
     return pausing.keep_pause(facts.managed, facts.request) if ours else None
+
+
+@_rule(RequestType.MANAGER_UPDATE)
+def sync_waits_before_pruning(facts: Facts) -> Ruling | None:
+    """A manager that prunes needs no pause, and must go on running in order to see a revert."""
+    if not (applier := APPLIERS.get(Kind.of(facts.request.obj))):
+        return None
+    before, obj = facts.request.old or {}, facts.request.obj
+    if (waiting := applier.make_sync_wait(before, obj)) and facts.has_guarded_data:
+        return Admit(patch=waiting)
+
+    def judged() -> JudgedSync | None:
+        found = (JudgedSync(a, judge(facts, a), facts.holds_related_to(a.case)) for a in facts.risk_attempts)
+        return next(found, None)
+
+    step = sync_step(applier, before, obj, judged)
+    return Admit(patch=step.patch, passed=step.passed, rule=step.rule) if step else Admit(rule="no-sync-waits")
 
 
 @_rule(RequestType.MANAGER_UPDATE)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from helmhold.guard.pure.answers import cause_persists, pauses_manager
+from helmhold.guard.pure.answers import cause_persists, is_held_without_pause, pauses_manager
 from helmhold.guard.pure.approvals import LEADS_TO_UNINSTALL, approvals_for
 from helmhold.guard.pure.conditions import conditions_of
 from helmhold.guard.pure.outcomes import HoldFacts, outcome
@@ -73,6 +73,13 @@ class CarryOut:
 
 
 @dataclass(frozen=True)
+class Disown:
+    """Take a deployer's mark out of the release's records, so that its agent leaves the release alone."""
+
+    history: History
+
+
+@dataclass(frozen=True)
 class Inspect:
     """Look for anything of the release that is missing, so that the alert claims only what was checked."""
 
@@ -89,7 +96,7 @@ class Forget:
 
 Step = (
     Record | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
-    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Patch | Delete | EndRefusal | Forget
+    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Disown | Patch | Delete | EndRefusal | Forget
 )  # fmt: skip
 
 
@@ -137,7 +144,11 @@ def wants_pause(hold: Hold, others: list[Hold], now: datetime) -> bool:
         return False
     if hold.answer == Answer.HAND_OVER:
         return True
-    if hold.spec.operation == Operation.HAND_OVER or approvals_for(hold.spec, others, now):
+    if (
+        is_held_without_pause(hold)
+        or hold.spec.operation == Operation.HAND_OVER
+        or approvals_for(hold.spec, others, now)
+    ):
         return False
     return hold.answer is None or (hold.answer == Answer.REJECT and cause_persists(hold))
 
@@ -264,6 +275,8 @@ def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wa
         if not managed.paused:
             return [Wait(f"{managed.ref} is not paused yet")]
         return [managed.manager.hand_over_step(managed.obj, facts.hand_over_related or {})]
+    if hold.answer == Answer.HAND_OVER and facts.history and facts.is_still_deployed:
+        return [Disown(facts.history)]
     return []
 
 

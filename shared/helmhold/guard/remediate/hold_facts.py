@@ -5,19 +5,22 @@ from collections.abc import Sequence
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
+from helmhold.guard.pure.answers import has_only_a_deployment
 from helmhold.guard.pure.outcomes import HoldFacts
+from helmhold.guard.remediate.syncs import sync_facts
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.model.base import Json, digest, is_terminating, labels_of
 from helmhold.model.bursts import home_of
-from helmhold.model.case import ObjectRef, Release
+from helmhold.model.case import ObjectRef, Release, Rule
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Protect, Protection
 from helmhold.recovery.snapshotting import records_state
-from helmhold.releases.pure.state import protection_in
+from helmhold.releases.listed import managers_named
+from helmhold.releases.pure.state import deployment_of, protection_in
 from helmhold.releases.reader import ClusterReader
 
 
@@ -31,6 +34,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     history = next(iter(histories), None)
     protections = [] if hold.closed else _protections(reader, hold, histories, managers)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
+    disowning = hold.answer == Answer.HAND_OVER and has_only_a_deployment(hold)
     return HoldFacts(
         history=history,
         records_state=digest([records_state(each) for each in histories if each], *sorted(spec.joined or ()))
@@ -49,6 +53,8 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         keep=min(each.keep_volumes_for for each in protections) if protections else None,
         siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
         unprotected=_unprotected(protections[0]) if spec.release and len(protections) == 1 else None,
+        is_still_deployed=bool(disowning and history and deployment_of(reader.record(history.newest))),
+        sync=sync_facts(reader, hold, managers[0]) if managers and spec.rule == Rule.SYNC_DROPS_DATA else None,
     )
 
 
@@ -65,14 +71,16 @@ def _is_wanted_again(reader: ClusterReader, hold: Hold, obj: Json) -> bool:
     for manager in MANAGERS.values():
         key = manager.applier_of(obj)
         with contextlib.suppress(Forbidden):
-            if key and (applier := reader.get(key)) and not is_terminating(obj):
-                return manager.has_stopped_pruning(applier, obj, hold.spec.requester)
+            if key and not is_terminating(obj):
+                appliers = reader.existing([key]).values() if key.namespace else managers_named(reader, key)
+                if any(manager.has_stopped_pruning(applier, obj, hold.spec.requester) for applier in appliers):
+                    return True
     return False
 
 
 def history_of(reader: ClusterReader, release: Release) -> History | None:
     """None once the release is uninstalled, even if another has been installed under its name."""
-    history = reader.records.history(release.ref)
+    history = reader.history(release.ref)
     if not history or not history.installed:
         return None
     if history.continues(release.records):
@@ -91,7 +99,7 @@ def _protections(
             *(labels_of(managed.obj) for managed in own),
             *([] if release.remote else records.get(release.ref, [])),
         ]
-        local = [] if release.remote else [release.namespace, release.storage_namespace]
+        local = [] if release.remote else [release.namespace, release.ref.home]
         namespaces = [reader.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
         found.append(protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces))
     home = home_of(hold.spec)

@@ -25,10 +25,11 @@ from helmhold.model.manifest import BrokenManifest
 from helmhold.model.names import PROTECT
 from helmhold.model.patches import merged
 from helmhold.model.policy import Protect
-from helmhold.model.record import with_status
+from helmhold.model.record import decode_record, record_body, with_body, with_status
 from helmhold.model.stakes import EVERY
 from helmhold.recovery.pure.undo_objects import helm_ownership
 from helmhold.recovery.snapshotting import Snapshotter
+from helmhold.releases.pure.state import deployer_of
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
 log = logging.getLogger(__name__)
@@ -122,8 +123,10 @@ class HoldLoop:
                 self._carry_out(step, hold, reader)
             case Patch(key, merge):
                 self._kube.patch(key, merge)
-            case Delete(key):
-                self._kube.delete(key)
+            case Delete(key, if_version):
+                self._kube.delete(key, if_version=if_version)
+            case steps.Disown(history):
+                self._disown(history)
             case steps.EndRefusal():
                 self._holds.end_refusal(hold)
             case steps.Forget():
@@ -177,6 +180,15 @@ class HoldLoop:
         if history.being_removed:
             self._record(hold, repairs=(*hold.status.repairs, "stopped an uninstall that had begun"), had_begun=True)
         log.info("remediate: set %s back to %s for Hold %s", history.newest.key, status, hold.id)
+
+    def _disown(self, history: History) -> None:
+        """The newest record comes last, because it is the one that says when the hand-over is complete."""
+        for record in filter(None, (self._kube.get(head.key) for head in history.heads)):
+            if deployer := deployer_of(decode_record(record)):
+                body = record_body(record)
+                chart = body["chart"]["metadata"]
+                chart["annotations"] = deployer.disowned(chart["annotations"])
+                self._kube.replace(with_body(record, body))
 
     def _put_back_ungated(self, hold: Hold, history: History, reader: ClusterReader) -> None:
         self._tried.add(steps.PutBackUngated)

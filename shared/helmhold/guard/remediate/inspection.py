@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from helmhold.adapters.kubernetes import ApiError
 from helmhold.guard.remediate.hold_facts import history_of
+from helmhold.managers import APPLIERS
 from helmhold.model.base import Json, is_terminating
 from helmhold.model.hold import Hold
 from helmhold.model.keys import POD, Kind, ObjectKey
@@ -26,6 +27,12 @@ def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...]
     for release in spec.local_releases:
         if not (history := history_of(reader, release)):
             gone.append(f"release {release}")
+        elif history.ref.listed_in:
+            manager = reader.get(history.newest.key) or {}
+            listing = APPLIERS[Kind.of(manager)].listing(manager)
+            # What the next sync changes may be new, and then it was never there.
+            there = (*(key for key in listing.objects if key not in listing.changing), *listing.pruned)
+            expected = dict.fromkeys(there) | expected
         elif not history.deployed:
             unchecked.add(EVERY)
         else:

@@ -8,7 +8,8 @@ from helmhold.guard.attempts.releases import UNKNOWN_REQUESTER, risk_attempts
 from helmhold.guard.pure.attempt import Action
 from helmhold.guard.pure.rules import case_to_hold, verdict
 from helmhold.guard.pure.steps import pause_is_forgotten
-from helmhold.managers import MANAGERS
+from helmhold.guard.remediate.syncs import settle_sync
+from helmhold.managers import APPLIERS, MANAGERS
 from helmhold.managers.base import Managed, disown_pause_patch
 from helmhold.model.base import annotations_of
 from helmhold.model.events import Passed
@@ -24,6 +25,8 @@ def settle_manager(cluster: GuardedCluster, holds: Holds, key: ObjectKey) -> Ite
         return
     managed = reader.managed(obj)
     yield from open_holds_for_risks(reader, holds, managed)
+    if key.group_kind in APPLIERS:
+        yield from settle_sync(reader, holds, managed)
     if PAUSED not in annotations_of(obj):
         return
     version = obj["metadata"]["resourceVersion"]
@@ -40,14 +43,16 @@ def open_holds_for_risks(reader: ClusterReader, holds: Holds, managed: Managed) 
         return []
     existing = holds_on(holds, managed)
     known = {(h.spec.rule, h.spec.target) for h in existing if not h.closed and managed.ref in h.spec.managers}
-    if all((risk.rule, risk.target) in known for risk in managed.risks if risk.certain):
+    # What a sync prunes can grow under the same target, so only its stakes tell whether it has a Hold.
+    if all((risk.rule, risk.target) in known and not risk.prunes for risk in managed.risks if risk.certain):
         return []
     user = annotations_of(managed.obj).get(REQUESTED_BY, UNKNOWN_REQUESTER)
     reports = []
     for attempt in risk_attempts(reader, managed, user):
         found = verdict(attempt, existing, reader.now)
         if found.action == Action.HOLD:
-            holds.open(case_to_hold(attempt), Refusal(at=reader.now, by=user), reader.policy.approval_lasts, False)
+            refusal = Refusal(at=reader.now, by=attempt.case.requester)
+            holds.open(case_to_hold(attempt), refusal, reader.policy.approval_lasts, False)
         elif found.action == Action.REPORT:
             reports.append(Passed(case=attempt.case, reason=found.reason, would_hold=True))
     return reports
@@ -67,5 +72,5 @@ def _is_forgotten(reader: ClusterReader, managed: Managed, holds: list[Hold]) ->
     # After a teardown the Holds are gone too, and the pause is all that still protects the release.
     if not is_registered(reader.kube, "webhooks"):
         return False
-    local = (reader.records.history(release.ref) for release in managed.installed if not release.remote)
+    local = (reader.history(release.ref) for release in managed.installed if not release.remote)
     return not managed.manager.resume_blocker(managed.obj, managed.related, next(local, None))

@@ -22,7 +22,7 @@ from helmhold.releases.reader import ClusterReader, GuardedCluster, despite_brok
 def settle_release(
     cluster: GuardedCluster, holds: Holds, snapshotter: Snapshotter, subcharts: SubchartWatch, finding: Finding
 ) -> Iterator[Payload]:
-    history = cluster.records.history(finding.release) if finding.release else None
+    history = cluster.records.history(finding.release) if finding.release and not finding.release.listed_in else None
     if not history or not history.installed:
         return
     reader = ClusterReader(cluster)

@@ -21,6 +21,8 @@ MAX_RECORD_BYTES = 32 * 2**20
 # Parsed text takes memory by the number of its values, and a megabyte of gzip can hold millions of them.
 _MAX_VALUES = 1_000_000
 _MAX_DOCUMENTS = 50_000
+# Charts keep whole changelogs in annotations, and those are not worth the memory.
+_SHORT_ANNOTATION = 253
 DELETE_EVENTS = frozenset({"pre-delete", "post-delete"})
 
 
@@ -43,6 +45,8 @@ class Record:
     crd_files: Manifest
     # The top chart's enabled dependencies, each with its condition.
     subcharts: Mapping[str, str] = field(default_factory=dict)
+    # The top chart's short annotations. Some tools note there that they installed it.
+    annotations: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_install(self) -> bool:
@@ -85,6 +89,7 @@ class _ChartMetadata(BaseModel):
     name: str = ""
     version: str = ""
     dependencies: list[_Dependency | None] | None = Field(None, max_length=_MAX_DOCUMENTS)
+    annotations: dict[str, str] | None = Field(None, max_length=_MAX_DOCUMENTS)
 
 
 class _Chart(BaseModel):
@@ -126,6 +131,7 @@ def decode_record(obj: Json) -> Record:
         delete_hooks=Manifest("\n---\n".join(hooks), namespace),
         crd_files=Manifest("\n---\n".join(crds), namespace),
         subcharts={each.name: each.condition for each in body.chart.metadata.dependencies or () if each},
+        annotations={k: v for k, v in (body.chart.metadata.annotations or {}).items() if len(v) <= _SHORT_ANNOTATION},
     )
 
 

@@ -38,6 +38,8 @@ def gaps(facts: UndoFacts) -> Iterator[str]:
 
 def cautions(facts: UndoFacts) -> Iterator[str]:
     """What may be missing or out of date, and only a person can tell."""
+    if facts.snapshot and facts.snapshot.release.listed_in:
+        yield "Objects that the snapshot does not have, or that a sync has changed, return with the next sync."
     if not (hold := facts.loss.hold):
         return
     spec = hold.spec

@@ -44,8 +44,9 @@ class _Planner:
         self.plan = UndoPlan()
         self._facts, self._live, snapshot = facts, facts.live, facts.snapshot
         self._saved_volumes = {ObjectKey.of(each).name: each for each in (snapshot.volumes if snapshot else ())}
-        self._restore = plan_restore(snapshot.records, facts.live_records) if snapshot else RestorePlan()
-        self._saved = _history(snapshot.records) if snapshot else None
+        records = snapshot.records if snapshot else None
+        self._restore = plan_restore(records, facts.live_records) if records else RestorePlan()
+        self._saved = _history(records) if records else None
         self._current = _history(facts.live_records) if facts.live_records else None
         self._is_reinstalled = bool(self._restore.remove)
         if self._is_reinstalled and snapshot:

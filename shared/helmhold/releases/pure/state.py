@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from helmhold.managers import DEPLOYERS
 from helmhold.managers.base import Managed
+from helmhold.managers.deployer import Deployer
 from helmhold.model.base import Json, is_terminating, labels_of
-from helmhold.model.case import Release
+from helmhold.model.case import Deployment, Release
 from helmhold.model.history import History
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS
@@ -41,7 +43,7 @@ class ReleaseState:
     @property
     def going_with_namespace(self) -> bool:
         """A namespace's deletion cannot be stopped halfway, and it takes these records or this manager."""
-        homes = [self.history.ref.storage_namespace, *(managed.ref.namespace for managed in self.managers)]
+        homes = [self.history.ref.home, *(managed.ref.namespace for managed in self.managers)]
         return any(is_terminating(self.namespaces.get(name, {})) for name in homes)
 
     def release(self, managed: Managed | None = None) -> Release:
@@ -58,6 +60,7 @@ class ReleaseState:
             installed_at=self.installed_at,
             records=tuple(dict.fromkeys((history.anchor.uid, history.newest.uid))),
             manager=managed.ref if managed else None,
+            deployment=deployment_of(self.newest),
         )
 
     @property
@@ -67,6 +70,14 @@ class ReleaseState:
     def protection(self, policy: Policy, cluster: str) -> Protection:
         labels = [*(labels_of(managed.obj) for managed in self.managers), self.history.newest.labels]
         return protection_in(policy, cluster, self.newest.namespace, labels, list(self.namespaces.values()))
+
+
+def deployer_of(record: Record) -> Deployer | None:
+    return next((deployer for deployer in DEPLOYERS if deployer.deployment(record.annotations)), None)
+
+
+def deployment_of(record: Record) -> Deployment | None:
+    return deployer.deployment(record.annotations) if (deployer := deployer_of(record)) else None
 
 
 def protection_in(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from helmhold.managers.base import Managed, Weakness
+from helmhold.managers.base import Managed, Risk, Weakness
 from helmhold.model.base import Json, annotations_of, labels_of
 from helmhold.model.case import Rule
 from helmhold.model.history import History
@@ -21,12 +21,14 @@ _OTHER_TOOLS_SWITCHES = ("kustomize.toolkit.fluxcd.io/prune", "argocd.argoproj.i
 _KEEP_IN_CHART = f"Have the chart render the annotation {HELM_RESOURCE_POLICY}: keep on it, and upgrade."
 
 
+def of_risk(risk: Risk) -> Weakness:
+    severity = Severity.CRITICAL if risk.certain else Severity.WARNING
+    return Weakness(risk.rule, risk.message, risk.dormant_fix or risk.fix, severity, risk.release)
+
+
 def of_manager(managed: Managed, is_held: bool) -> Iterator[Weakness]:
-    for risk in managed.risks:
-        fix = risk.dormant_fix or risk.fix
-        yield Weakness(
-            risk.rule, risk.message, fix, Severity.CRITICAL if risk.certain else Severity.WARNING, risk.release
-        )
+    """A prune is left out, because only the live objects show whether it loses anything."""
+    yield from (of_risk(risk) for risk in managed.risks if not risk.prunes)
     yield from managed.manager.weaknesses(managed.obj, managed.related)
     yield from of_protect_label(labels_of(managed.obj))
     if managed.paused and not is_held:

@@ -1,0 +1,47 @@
+"""What to do with a sync that waits for helmhold. The gate asks at each write, and remediate at each answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from helmhold.guard.pure.attempt import Action, Attempt, Verdict
+from helmhold.managers.applier import Applier, Sync
+from helmhold.model.base import Json
+from helmhold.model.hold import Answer, Hold, State
+
+
+@dataclass(frozen=True)
+class JudgedSync:
+    attempt: Attempt
+    verdict: Verdict
+    # The Holds on its release.
+    holds: Sequence[Hold]
+
+
+@dataclass(frozen=True)
+class SyncStep:
+    rule: str
+    # A merge patch for the manager.
+    patch: Json | None = None
+    # The loss that it lets go ahead, for the audit log.
+    passed: tuple[tuple[Attempt, Verdict], ...] = ()
+
+
+def sync_step(applier: Applier, before: Json, obj: Json, judged: Callable[[], JudgedSync | None]) -> SyncStep | None:
+    """`judged` gives None for a sync that harms no data."""
+    match applier.sync(obj):
+        case Sync.NONE:
+            return None
+        case Sync.UNCLEAR:
+            return SyncStep("sync-not-described-yet", applier.clarify_sync(obj))
+        case Sync.OUTDATED:
+            return SyncStep("sync-outdated", applier.end_sync(obj))
+    if not (loss := judged()):
+        return SyncStep("sync-keeps-data", applier.release_sync(obj))
+    hold_id = loss.attempt.case.hold_id
+    # Remediate writes an approval's state after it has taken the last snapshot, and no prune may come before that.
+    is_secured = all(hold.status.state == State.APPROVED for hold in loss.holds if hold.id in loss.verdict.approvals)
+    if loss.verdict.action != Action.HOLD and is_secured:
+        return SyncStep(loss.verdict.rule, applier.release_sync(obj), ((loss.attempt, loss.verdict),))
+    if any(hold.id == hold_id and hold.answer == Answer.REJECT and not hold.closed for hold in loss.holds):
+        return SyncStep("sync-rejected", applier.end_sync(obj))
+    return SyncStep("sync-held", applier.hold_sync(before, obj, hold_id))
