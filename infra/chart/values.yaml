@@ -44,6 +44,8 @@ rbac:
   approvers: []
   # Subjects as which a fleet's central remediate reaches this cluster.
   centralRemediate: []
+  # Let Google's Connect Agent act as those users. Connect Gateway needs this in a cluster outside Google Cloud.
+  connectGateway: false
   # The resource name of each of policy.dataKinds, such as {postgresql.cnpg.io/Cluster: clusters}.
   dataResources: {}
   # Read every resource: to count a CRD's instances, to follow a claim's owners through any kind, and to check
@@ -61,9 +63,25 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# These objects need the Prometheus Operator's CRDs.
+monitoring:
+  # The labels by which your Prometheus selects them, such as {release: kube-prometheus-stack}.
+  labels: {}
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  # The rules in alerts.yaml. They expect the job `helmhold`, which the ServiceMonitor gives.
+  rules:
+    enabled: false
+    # The names of the alerts to leave out.
+    disabled: []
+
 replicas: 2
-# A private GKE cluster's firewall lets the API server reach Pods on this port.
+# A private GKE cluster's firewall lets the API server reach Pods on this port. On EKS Fargate, and with hostNetwork,
+# the kubelet has it: use another, such as 10260.
 port: 10250
+# For a cluster whose API server cannot reach Pods, such as EKS with an overlay network.
+hostNetwork: false
 # "[::]" in an IPv6 cluster.
 listenHost: 0.0.0.0
 certificateDays: 365
@@ -72,11 +90,9 @@ drainSeconds: 10
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 768Mi}
+# This names no user or group, because OpenShift insists on choosing them. Elsewhere the image's 65532 applies.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 podAnnotations: {}
 podLabels: {}

@@ -17,7 +17,7 @@ data "google_project" "this" {
 
 resource "google_project_service" "this" {
   for_each = toset(concat(
-    ["cloudscheduler", "iam", "pubsub", "run", "secretmanager", "storage", "sts"],
+    ["cloudscheduler", "iam", "monitoring", "pubsub", "run", "secretmanager", "storage", "sts", "workloadidentity"],
     length(local.through_gateway) > 0 ? ["connectgateway"] : [],
   ))
 
@@ -34,6 +34,12 @@ resource "google_service_account" "this" {
   account_id   = "${var.prefix}-${each.key}"
   display_name = "helmhold ${each.key}"
   depends_on   = [google_project_service.this]
+}
+
+# Google may create Pub/Sub's service agent only at its first use, and refuses a grant to one that does not exist.
+resource "google_workload_identity_service_agent" "pubsub" {
+  parent     = "projects/${data.google_project.this.number}/locations/global/serviceProducers/pubsub.googleapis.com"
+  depends_on = [google_project_service.this]
 }
 
 locals {

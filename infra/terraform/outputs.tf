@@ -24,6 +24,8 @@ output "chart_values" {
       # With a kubeconfig, remediate is whoever that file says.
       rbac = {
         centralRemediate = cluster.pull || cluster.kubeconfig != null ? [] : [{ kind = "User", name = local.emails.remediate }]
+        # GKE knows Google's identities itself. Any other cluster is reached through the Connect Agent.
+        connectGateway = cluster.connect_gateway != null && cluster.gke == null
       }
     }
   }

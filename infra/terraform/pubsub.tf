@@ -1,5 +1,6 @@
 # A message carries no publisher identity, so each cluster has topics of its own. A function takes
-# the cluster's name from the subscription that delivered the message.
+# the cluster's name from the subscription that delivered the message. Pub/Sub also slows a whole
+# subscription when its pushes fail, so sharing one would let a cluster that is down delay the others.
 
 locals {
   stages = {
@@ -109,10 +110,11 @@ resource "google_pubsub_subscription" "dead_letters" {
 
 # Pub/Sub's own agent moves a dead letter: it publishes the copy and acknowledges the original.
 resource "google_pubsub_topic_iam_member" "dead_letters" {
-  project = var.project
-  topic   = google_pubsub_topic.dead_letters.name
-  role    = "roles/pubsub.publisher"
-  member  = local.pubsub_agent
+  project    = var.project
+  topic      = google_pubsub_topic.dead_letters.name
+  role       = "roles/pubsub.publisher"
+  member     = local.pubsub_agent
+  depends_on = [google_workload_identity_service_agent.pubsub]
 }
 
 resource "google_pubsub_subscription_iam_member" "dead_letters" {
@@ -122,10 +124,12 @@ resource "google_pubsub_subscription_iam_member" "dead_letters" {
   subscription = google_pubsub_subscription.this[each.key].name
   role         = "roles/pubsub.subscriber"
   member       = local.pubsub_agent
+  depends_on   = [google_workload_identity_service_agent.pubsub]
 }
 
 resource "google_service_account_iam_member" "pubsub_signs_pushes" {
   service_account_id = google_service_account.this["push"].name
   role               = "roles/iam.serviceAccountTokenCreator"
   member             = local.pubsub_agent
+  depends_on         = [google_workload_identity_service_agent.pubsub]
 }

@@ -133,6 +133,17 @@ variable "paging_webhook" {
   default     = false
 }
 
+variable "notification_channels" {
+  description = "The Cloud Monitoring channels that hear of a dead letter, as projects/PROJECT/notificationChannels/ID."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for name in var.notification_channels : can(regex("^projects/[^/]+/notificationChannels/[^/]+$", name))])
+    error_message = "A notification channel looks like projects/PROJECT/notificationChannels/ID."
+  }
+}
+
 variable "remind_after" {
   description = "How long a Hold may wait before a reminder, such as 30m."
   type        = string

@@ -130,6 +130,9 @@ def test_extra_variables_and_secrets_reach_the_container(binaries):
         ({"store": "/var/snapshots"}, "store"),
         ({"recipients": []}, "set recipients"),
         ({"recipients": [str(IDENTITY)]}, "not an age public key"),
+        ({"hostNetwork": True}, "the kubelet has 10250"),
+        ({"rbac": {"connectGateway": True}}, "needs remediate's User"),
+        ({"monitoring": {"rules": {"enabled": True, "disabled": ["HelmholdTypo"]}}}, "HelmholdTypo"),
         ({"mode": "agent"}, "set agent.project"),
         ({"mode": "observe"}, "embedded"),
         ({"policy": {"rules": [{"namespace": ["a"], "protect": "never"}]}}, "namespace"),
@@ -141,6 +144,28 @@ def test_values_that_would_protect_less_than_they_seem_to_are_refused(binaries, 
     with pytest.raises(ValueError, match=complaint) as refusal:
         render(binaries, VALUES | values)
     assert str(IDENTITY) not in str(refusal.value)
+
+
+def test_the_pods_leave_their_user_to_openshift_and_are_still_not_root(binaries):
+    spec = pod(render(binaries, VALUES))
+    settings = spec["securityContext"] | spec["containers"][0]["securityContext"]
+    assert settings["runAsNonRoot"]
+    assert not {"runAsUser", "runAsGroup", "fsGroup"} & set(settings)
+    # The kubelet can tell that a user is not root only from a number.
+    assert "\nUSER 65532:65532\n" in (CHART.parent / "Dockerfile").read_text()
+
+
+def test_on_the_hosts_network_another_port_is_used_throughout_and_an_update_needs_no_spare_node(binaries):
+    rendered = render(binaries, VALUES | {"hostNetwork": True, "port": 10260})
+    assert "10250" not in json.dumps(list(rendered.values()))
+    assert (pod(rendered)["hostNetwork"], pod(rendered)["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
+    assert rendered["Deployment", "helmhold"]["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
+
+
+def test_the_connect_agent_may_act_as_remediate_and_as_nobody_else(binaries):
+    subjects = [{"kind": "User", "name": "remediate@central"}, {"kind": "Group", "name": "admins"}]
+    rendered = render(binaries, AGENT | {"rbac": {"centralRemediate": subjects, "connectGateway": True}})
+    assert rights(rendered, "connect-agent-sa") == {("impersonate", "", "users", "remediate@central")}
 
 
 def test_a_shared_namespace_is_refused(binaries):

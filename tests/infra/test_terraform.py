@@ -101,3 +101,10 @@ def test_notify_may_write_where_it_keeps_its_state(state):
         "roles/storage.objectUser",
         "serviceAccount:helmhold-notify",
     )
+
+
+def test_pubsubs_service_agent_is_created_before_it_is_granted_anything(state):
+    everything = state["values"]["root_module"]["resources"]
+    grants = [each for each in everything if "@gcp-sa-pubsub." in (each["values"].get("member") or "")]
+    assert len({each["type"] for each in grants}) == 3
+    assert all("google_workload_identity_service_agent.pubsub" in each["depends_on"] for each in grants)

@@ -16,6 +16,12 @@ namespace: {{ .Release.Namespace | quote }}
 {{ include "helmhold.labels" . }}
 {{- end }}
 
+{{/* A Prometheus usually takes only the ServiceMonitors and rules that have a label of its choosing. */}}
+{{- define "helmhold.monitoringMetadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{ merge (dict) (.Values.monitoring.labels | default dict) (include "helmhold.labels" . | fromYaml).labels | toJson }}
+{{- end }}
+
 {{/* The webhooks skip helmhold's namespace. Without this, a dead gate would refuse the removal of the rest. */}}
 {{- define "helmhold.clusterMetadata" -}}
 annotations:
@@ -48,6 +54,9 @@ annotations:
   {{- if not (regexMatch "^age1[a-z0-9]{58}$" .) }}
     {{- fail "a recipient is not an age public key (age1...)" }}
   {{- end }}
+{{- end }}
+{{- if and .Values.hostNetwork (eq (int .Values.port) 10250) }}
+  {{- fail "with hostNetwork, set port to a free one such as 10260: the kubelet has 10250" }}
 {{- end }}
 {{- if hasKey .Values.env "HELMHOLD_MODE" }}
   {{- fail "set policy.mode instead of env.HELMHOLD_MODE" }}

@@ -7,7 +7,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}
+    # Two Pods cannot share a node's port, and there may be no spare node for a third.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "helmhold.selector" . | nindent 6 }}
@@ -21,6 +26,10 @@ spec:
       serviceAccountName: {{ .Values.serviceAccount.name | quote }}
       # The Service's own variables, such as HELMHOLD_PORT, would land among the settings.
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       terminationGracePeriodSeconds: {{ add .Values.drainSeconds 15 }}
       securityContext: {{ toJson .Values.podSecurityContext }}
       {{- with .Values.priorityClassName }}

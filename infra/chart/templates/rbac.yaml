@@ -61,6 +61,36 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: helmhold
 subjects: {{ toJson $subjects }}
 {{- end }}
 {{- end }}
+{{- if .Values.rbac.connectGateway }}
+{{- $users := list }}
+{{- range $central }}
+  {{- $users = eq .kind "User" | ternary (append $users .name) $users }}
+{{- end }}
+{{- /* With no names, the rule would allow impersonating anybody. */}}
+{{- if not $users }}
+  {{- fail "rbac.connectGateway needs remediate's User in rbac.centralRemediate" }}
+{{- end }}
+---
+# Google's Connect Agent makes each request in the name of the gateway's caller.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: helmhold-connect-gateway
+  {{- include "helmhold.clusterMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [users]
+    resourceNames: {{ toJson $users }}
+    verbs: [impersonate]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: helmhold-connect-gateway
+  {{- include "helmhold.clusterMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: helmhold-connect-gateway}
+subjects: [{kind: ServiceAccount, name: connect-agent-sa, namespace: gke-connect}]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

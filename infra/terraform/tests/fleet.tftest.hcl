@@ -12,11 +12,12 @@ mock_provider "google" {
 }
 
 variables {
-  project    = "central"
-  region     = "europe-west1"
-  image      = "registry.invalid/helmhold:0.1.0"
-  recipients = ["age1qyqszqgpqyqszqgpqyqszqgpqyqszqgpqyqszqgpqyqszqgpqyqs3290gq"]
-  slack      = { team = "T1", channel = "C1", approvers = ["U1", "U2"] }
+  project               = "central"
+  region                = "europe-west1"
+  image                 = "registry.invalid/helmhold:0.2.0"
+  notification_channels = ["projects/central/notificationChannels/7"]
+  recipients            = ["age1qyqszqgpqyqszqgpqyqszqgpqyqszqgpqyqszqgpqyqszqgpqyqs3290gq"]
+  slack                 = { team = "T1", channel = "C1", approvers = ["U1", "U2"] }
   clusters = {
     prod  = { gke = { project = "apps", project_number = "42" }, gke_endpoint = "gke-1.europe-west1.gke.goog" }
     stage = { gke = { project = "apps", project_number = "42" }, connect_gateway = "projects/42/locations/global/gkeMemberships/stage" }
@@ -120,6 +121,31 @@ run "fleet" {
   assert {
     condition     = google_cloud_scheduler_job.sweep.http_target[0].uri == "${google_cloud_run_v2_service.this["notify"].uri}/sweep"
     error_message = "The scheduler calls notify's sweep."
+  }
+
+  assert {
+    condition = (
+      google_monitoring_alert_policy.dead_letters.notification_channels == tolist(var.notification_channels) &&
+      strcontains(google_monitoring_alert_policy.dead_letters.conditions[0].condition_threshold[0].filter, "\"helmhold-dead-letters\"") &&
+      google_monitoring_alert_policy.dead_letters.conditions[0].condition_threshold[0].threshold_value == 0
+    )
+    error_message = "One dead letter alerts the channels."
+  }
+}
+
+run "connect_gateway_outside_google_cloud" {
+  command = plan
+
+  variables {
+    clusters = {
+      stage = { gke = { project = "apps", project_number = "42" }, connect_gateway = "projects/42/locations/global/gkeMemberships/stage" }
+      eks   = { oidc = { issuer = "https://issuer.invalid" }, connect_gateway = "projects/42/locations/global/memberships/eks" }
+    }
+  }
+
+  assert {
+    condition     = [for name, values in output.chart_values : name if values.rbac.connectGateway] == ["eks"]
+    error_message = "Only a cluster outside Google Cloud lets the Connect Agent act as remediate."
   }
 }
 
