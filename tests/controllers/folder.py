@@ -2,6 +2,7 @@
 
 flux-helm-controller, flux-kustomize-controller, flux-source-controller, crds/flux/
 k3s-helm-controller, klipper-helm-entry, crds/k3s/
+fleet-agent, crds/fleet/
 sveltos-addon-controller, crds/sveltos/ (those of addon-controller and of libsveltos)
 """
 
