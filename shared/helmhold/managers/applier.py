@@ -74,6 +74,10 @@ class Applier(Manager):
         """Whether the status cannot say at the moment what the next sync prunes."""
 
     @abstractmethod
+    def may_be_pruning(self, obj: Json) -> bool:
+        """Whether a sync may have pruned objects that the listing does not name yet."""
+
+    @abstractmethod
     def unseen_note(self, key: ObjectKey) -> str:
         """What helmhold cannot stop where it sees a marked object, but not its manager."""
 

@@ -57,7 +57,7 @@ class KeptVolume(Model):
         """A volume that belongs to no release goes by its claim's name."""
         if not self.release:
             return (self.claim.name, self.claim.namespace) == (name, namespace)
-        return self.release.name == name and namespace in (self.release.storage_namespace, self.release_namespace)
+        return self.release.name == name and namespace in (self.release.home, self.release_namespace)
 
     def annotating(self, **changes: object) -> Json:
         """A merge patch that stores this with these changes."""

@@ -34,7 +34,7 @@ def snapshots(
             wanted |= set(across(contexts, parts.cluster_name)[0].values())
         wanted |= {name for name in contexts if name}
     names = [name for name in parts.snapshot_reader(settings).names() if not wanted or name.cluster in wanted]
-    shown = [n for n in names if release in (None, n.release) and namespace in (None, n.namespace, n.storage_namespace)]
+    shown = [n for n in names if release in (None, n.release) and namespace in (None, n.namespace, n.ref.home)]
     if output == Format.JSON:
         print_json({"snapshots": [snapshot_json(name) for name in shown]})
     elif shown:

@@ -29,10 +29,16 @@ def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...]
             gone.append(f"release {release}")
         elif history.ref.listed_in:
             manager = reader.get(history.newest.key) or {}
-            listing = APPLIERS[Kind.of(manager)].listing(manager)
+            applier = APPLIERS[history.newest.key.group_kind]
+            listing = applier.listing(manager)
             # What the next sync changes may be new, and then it was never there.
-            there = (*(key for key in listing.objects if key not in listing.changing), *listing.pruned)
-            expected = dict.fromkeys(there) | expected
+            there = [key for key in listing.objects if key not in listing.changing]
+            expected = dict.fromkeys((*there, *listing.pruned)) | expected
+            # A manager forgets what it has pruned, so only the Hold still knows.
+            named = {f"{key.kind} {key.name}" for key in there}
+            gone += [name for name in hold.status.gone if name not in named and not name[0].isdigit()]
+            if spec.deleted and not spec.deletes_a_manager and applier.may_be_pruning(manager):
+                unchecked.add(EVERY)
         elif not history.deployed:
             unchecked.add(EVERY)
         else:

@@ -60,6 +60,9 @@ class ArgoCd(Applier):
     def is_undecided(self, obj: Json) -> bool:
         return syncs.is_undecided(obj) or syncs.state_of(obj) == Sync.UNCLEAR
 
+    def may_be_pruning(self, obj: Json) -> bool:
+        return syncs.may_be_pruning(obj)
+
     def unseen_note(self, key: ObjectKey) -> str:
         return (
             f"It has the mark of Argo CD's {key}, which helmhold does not see in this cluster. If Argo CD asked for "
@@ -198,11 +201,9 @@ def _coming_prunes(app: Json) -> tuple[tuple[ObjectKey, ...], str]:
     """What the waiting sync or else the next one prunes, and the rest of a sentence about that sync."""
     if not syncs.waits_undescribed(app):
         return resources.to_prune(app), "prunes objects that have left its source, and that loses data."
-    objects = resources.listing(app).objects
-    if only := syncs.only_prune(app):
-        named = tuple(key for key in objects if f"{key.group}/{key.kind}/{key.name}" == only)
+    if (named := syncs.only_prunes(app)) is not None:
         return named, "to another revision than its target prunes an object, and that loses data."
-    return objects, (
+    return resources.listing(app).objects, (
         "to another revision than its target prunes several objects. Argo CD does not say which, so any of the "
         "release's data may be among them."
     )

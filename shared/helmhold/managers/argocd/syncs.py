@@ -7,7 +7,7 @@ helmhold lets the sync go on by taking the option out of that copy.
 """
 
 from helmhold.managers.applier import Sync
-from helmhold.managers.argocd.resources import key_of, option
+from helmhold.managers.argocd.resources import key_of, listing, option, to_prune
 from helmhold.model.base import Json, annotations_of, dig, dig_as
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
@@ -54,13 +54,20 @@ def state_of(app: Json) -> Sync:
         return Sync.OUTDATED if is_newer and not is_undecided(app) and not _is_described(app) else Sync.NONE
     if not _waits_for_us(app):
         return Sync.NONE
+    return _state_of_waiting(app)
+
+
+def _state_of_waiting(app: Json) -> Sync:
+    note = note_of(app)
+    if _is_described(app) and _has_compared_its_destination(app):
+        # One revision can render differently twice, as with values from a URL. The status is then the older of the two.
+        is_stale = note == _CHECKING and _awaited(app).partition(" ")[0] not in map(_as_in_messages, to_prune(app))
+        return Sync.UNCLEAR if is_stale else Sync.WAITING
     if is_undecided(app):
         return Sync.UNCLEAR
-    if _is_described(app):
-        return Sync.WAITING
-    if note_of(app).startswith(_HELD):
+    if note.startswith(_HELD):
         return Sync.OUTDATED
-    if note_of(app) == _CHECKING or _REFRESH in annotations_of(app):
+    if note == _CHECKING or _REFRESH in annotations_of(app):
         return Sync.UNCLEAR
     # A person can sync to a revision that the status never describes, as in a rollback.
     return Sync.OUTDATED if dig(app, "operation", "initiatedBy", "automated") else Sync.WAITING
@@ -68,12 +75,22 @@ def state_of(app: Json) -> Sync:
 
 def is_undecided(app: Json) -> bool:
     """The source could not be rendered, or the spec has changed since it was."""
-    compared = dig(app, "status", "sync", "comparedTo")
-    places = [
-        {f: dig(each, "destination", f) or "" for f in ("namespace", "name")} for each in (compared, app.get("spec"))
-    ]
-    is_current = places[0] == places[1] and _sources(compared) == _sources(app.get("spec"))
-    return dig(app, "status", "sync", "status") not in ("Synced", "OutOfSync") or not is_current
+    # With the source hydrator, the spec has no source of its own.
+    wanted, compared = _sources(app.get("spec")), _sources(dig(app, "status", "sync", "comparedTo"))
+    return not _has_compared_its_destination(app) or wanted not in ([None], compared)
+
+
+def _has_compared_its_destination(app: Json) -> bool:
+    """A running sync keeps its source, but follows the spec's destination."""
+    compared = dig(app, "status", "sync")
+    places = [dig(each, "destination", "namespace") or "" for each in (dig(compared, "comparedTo"), app.get("spec"))]
+    return dig(compared, "status") in ("Synced", "OutOfSync") and places[0] == places[1]
+
+
+def may_be_pruning(app: Json) -> bool:
+    """Whether a sync is under way that has not yet said what it pruned."""
+    message = str(_running(app).get("message"))
+    return bool(dig(app, "operation", "sync", "prune")) and not message.startswith(_WAITING) and _REFUSED not in message
 
 
 def has_moved_on(app: Json) -> bool:
@@ -91,12 +108,22 @@ def waits_undescribed(app: Json) -> bool:
     return state_of(app) == Sync.WAITING and not _is_described(app)
 
 
-def only_prune(app: Json) -> str | None:
-    """The one object that a waiting sync prunes, as group/kind/name, if its message proves that there is no other."""
-    named = str(_running(app).get("message")).removeprefix(_WAITING)
+def only_prunes(app: Json) -> tuple[ObjectKey, ...] | None:
+    """What a waiting sync prunes, if its message names one object and so proves that there is no other."""
     # The message counts the prunes of one wave only.
     has_waves = any(each.get("syncWave") for each in dig_as(list, app, "status", "resources") or ())
-    return None if " " in named or has_waves else named
+    if has_waves or " " in (named := _awaited(app)):
+        return None
+    return tuple(key for key in listing(app).objects if _as_in_messages(key) == named)
+
+
+def _awaited(app: Json) -> str:
+    """Such as "/Secret/password and 2 more resources"."""
+    return str(_running(app).get("message")).removeprefix(_WAITING)
+
+
+def _as_in_messages(key: ObjectKey) -> str:
+    return f"{key.group}/{key.kind}/{key.name}"
 
 
 def clarify(app: Json) -> Json | None:

@@ -1,0 +1,1 @@
+"""Tests against real Argo CD: its application controller, repo server and ApplicationSet controller."""

@@ -1,0 +1,278 @@
+"""Syncs that would lose data, and syncs that would not."""
+
+from helmhold.model.base import annotations_of, utc_now
+from helmhold.model.names import PROTECT
+from tests.argocd.application import annotated, database
+from tests.support import disks, objects
+from tests.support.disks import Disk
+
+RULE = "sync-drops-data"
+
+
+def _held(app, disk, fate="destroyed"):
+    """The sync waits, with every object still there."""
+    hold = app.hold(RULE)
+    app.await_operation("Running", "waiting for pruning confirmation")
+    assert (disk.claim.name, fate) in [(item["key"]["name"], item["fate"]) for item in hold["stakes"]["data"]]
+    app.assert_objects_intact()
+    disk.assert_in_use()
+    return hold
+
+
+def _settled_by_a_revert(app, disk, revision):
+    assert app.hold(RULE, "withdrawn")["outcome"]["reason"] == "the change was reverted"
+    app.await_synced(revision)
+    app.assert_objects_intact()
+    disk.assert_in_use()
+
+
+def values_drop_a_claim_and_the_commit_is_reverted(app):
+    app.deploy()
+    disk = Disk(app)
+    app.push([objects.service()])
+    hold = _held(app, disk)
+    assert "Nothing was deleted." in app.shown(hold)
+    assert objects.SECRET_VALUE not in str(hold)
+
+    # Argo CD's own confirmation is no approval, before the revert or after it.
+    confirmation = {"argocd.argoproj.io/deletion-approved": f"{utc_now():%Y-%m-%dT%H:%M:%SZ}"}
+    assert confirmation.keys().isdisjoint(annotations_of(app.patch({"metadata": {"annotations": confirmation}})))
+    revision = app.push(database())
+    app.await_operation("Failed", "terminated")
+    app.patch({"metadata": {"annotations": confirmation}})
+    _settled_by_a_revert(app, disk, revision)
+
+    app.await_synced(app.push([*database(), objects.config("more")]))
+    disk.assert_in_use()
+
+
+def an_approved_prune_keeps_the_volume_and_is_undone(app):
+    app.deploy()
+    disk, password = Disk(app), disks.password_of(app)
+    revision = app.push([objects.service()])
+    app.answer("approve", _held(app, disk))
+    app.await_synced(revision)
+    disk.await_released()
+    assert app.hold(RULE, "done") and len(app.holds()) == 1
+    assert not app.live(objects.password())
+
+    undone = app.cli("undo", app.name, "-n", app.namespace, "--yes").stdout
+    disk.assert_back()
+    assert disks.password_of(app) == password
+    assert "is left paused" in undone
+
+    # Argo CD takes the objects as its own again.
+    revision = app.commit(database())
+    app.patch({"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": None}}})
+    app.refresh()
+    app.await_synced(revision)
+    disk.assert_back()
+
+
+def a_renamed_release_is_rejected(app):
+    app.deploy([disks.claim("{{ .Release.Name }}-data"), objects.password("{{ .Release.Name }}")])
+    disk = Disk(app, f"{app.name}-data")
+    app.patch({"spec": {"source": {"helm": {"releaseName": "renamed"}}}})
+    app.answer("reject", _held(app, disk))
+    app.await_operation("Failed", "terminated")
+    assert not app.live(disks.claim("renamed-data"))
+
+    app.patch({"spec": {"source": {"helm": None}}})
+    app.wait(lambda: app.hold(RULE, "rejected")["outcome"], "the revert to end the Hold")
+    app.assert_objects_intact()
+    disk.assert_in_use()
+
+
+def a_renamed_stateful_set_would_cut_its_claim_off(app):
+    app.deploy(disks.postgres())
+    disk = Disk(app, "disk-store-0")
+    app.push(disks.postgres(name="renamed"))
+    _held(app, disk, "cut-off")
+    _settled_by_a_revert(app, disk, app.push(disks.postgres()))
+
+
+def the_password_of_a_stateful_set_leaves_git(app):
+    app.deploy(disks.postgres())
+    disk = Disk(app, "disk-store-0")
+    app.push([disks.stateful_set(), objects.service()])
+    _held(app, disk, "cut-off")
+
+
+def the_destination_changes_and_changes_back(app):
+    revision = app.deploy()
+    disk, other = Disk(app), app.another().namespace
+    app.patch({"spec": {"destination": {"namespace": other}}})
+    app.wait(lambda: app.status("sync", "status") == "OutOfSync", "Argo CD to see the new destination")
+    # Without self-heal, Argo CD syncs each commit only once.
+    revision = app.push(database())
+    assert _held(app, disk)["namespace"] == app.namespace
+    app.patch({"spec": {"destination": {"namespace": app.namespace}}})
+    _settled_by_a_revert(app, disk, revision)
+
+
+def the_chart_stops_rendering_a_namespace(app):
+    home = objects.obj("v1", "Namespace", app.namespace)
+    app.deploy([home, *disks.postgres()])
+    disk = Disk(app, "disk-store-0")
+    app.push(disks.postgres())
+    _held(app, disk)
+
+
+def a_claim_is_pruned_in_a_later_wave_than_its_secret(app):
+    """Argo CD prunes in the reverse order of the waves. With its own Prune=confirm on the claim, the Secret goes."""
+    late = objects.password() | {"metadata": {"name": "password", "annotations": {"argocd.argoproj.io/sync-wave": "1"}}}
+    app.deploy([disks.claim(), late, objects.service()])
+    disk = Disk(app)
+    app.push([objects.service()])
+    _held(app, disk)
+
+
+def a_person_syncs_a_commit_that_argo_cd_has_not_compared(app):
+    app.deploy(policy={})
+    disk = Disk(app)
+    app.sync(revision=app.commit([objects.service()]))
+    assert _held(app, disk)["requester"] == "admin"
+
+
+def a_rollback_is_held_only_if_it_may_prune_data(app):
+    first = app.deploy([objects.service()], policy={})
+    second = app.commit(database())
+    app.sync(revision=second)
+    app.await_operation("Succeeded")
+    app.sync(revision=(third := app.commit([*database(), objects.config("more")])))
+    app.await_synced(third, database())
+    disk = Disk(app)
+
+    app.sync(revision=second)
+    app.await_operation("Succeeded")
+    assert not app.live(objects.config("more")) and not app.holds()
+
+    app.sync(revision=first)
+    assert "Argo CD does not say which" in _held(app, disk)["message"]
+
+
+def a_forced_replacement_of_a_claim(app):
+    app.deploy()
+    disk = Disk(app)
+    app.push([annotated(disks.claim(), "Force=true,Replace=true"), *database()[1:]])
+    app.hold("data-deleted")
+    app.await_operation("Running", "Retrying")
+    app.assert_objects_intact()
+    disk.assert_in_use()
+
+    revision = app.push(database())
+    app.hold("data-deleted", "withdrawn")
+    app.await_synced(revision)
+    disk.assert_in_use()
+
+
+def force_with_a_change_to_an_immutable_field_is_approved(app):
+    app.deploy()
+    disk = Disk(app)
+    shared = disks.claim() | {"spec": disks.claim()["spec"] | {"accessModes": ["ReadWriteMany"]}}
+    app.push([annotated(shared, "Force=true"), *database()[1:]])
+    hold = app.hold("data-deleted")
+    disk.assert_in_use()
+    app.answer("approve", hold)
+    disk.await_released()
+
+
+def harmless_syncs_need_no_answer(app):
+    def stack(secret, *more):
+        return [disks.claim(), disks.stateful_set(secret=secret), objects.password(secret), *more]
+
+    app.deploy(stack("password-1", objects.config("old"), annotated(disks.claim("kept"), "Prune=false")))
+    both = [Disk(app), Disk(app, "disk-store-0"), Disk(app, "kept")]
+    for manifests in (
+        stack("password-1", objects.config("old", edited="yes")),
+        stack("password-1"),
+        # A Secret with a hash in its name is replaced at every change.
+        stack("password-2"),
+    ):
+        revision = app.push(manifests)
+        app.wait(lambda r=revision: app.status("history")[-1]["revision"] == r, "the sync to end")
+        app.await_operation("Succeeded")
+    assert not app.live(objects.config("old")) and not app.live(objects.password("password-1"))
+    assert app.holds() == []
+    for disk in both:
+        disk.assert_in_use()
+
+
+def an_application_with_two_sources(app):
+    extra = app.another()
+    extra.commit([objects.config("extra"), objects.config("old")])
+    app.commit(database())
+    manifest = app.manifest()
+    manifest["spec"]["sources"] = [manifest["spec"].pop("source"), extra.manifest()["spec"]["source"]]
+    app.rig.kube.create(manifest)
+    app.await_operation("Succeeded")
+    app.remember_objects(database())
+    disk = Disk(app)
+
+    extra.commit([objects.config("extra")])
+    app.refresh()
+    app.wait(lambda: not app.live(objects.config("old")), "the harmless prune")
+    assert app.holds() == []
+    app.push([objects.service()])
+    _held(app, disk)
+
+
+def a_claim_that_opts_out_of_the_wait_is_still_refused(app):
+    """An object's own Prune=true overrides the option with which helmhold makes a sync wait."""
+    app.deploy([*(annotated(each, "Prune=true") for each in (disks.claim(), objects.password())), objects.service()])
+    disk = Disk(app)
+    app.push([objects.service()])
+    app.wait(lambda: app.hold("data-deleted")["gone"] == ["Secret password"], "the Hold to say what has gone")
+    disk.assert_in_use()
+
+
+def a_confirmation_that_the_user_asked_for_stays(app):
+    app.deploy(policy={"automated": {"prune": True}, "syncOptions": ["Prune=confirm"]})
+    revision = app.push(database()[:-1])
+    options = ("operationState", "operation", "sync", "syncOptions")
+    app.await_operation("Running", "waiting for pruning confirmation")
+    app.wait(lambda: app.status(*options) == ["Prune=confirm"], "helmhold to take its own option out")
+    assert app.live(objects.config())
+    app.patch(
+        {"metadata": {"annotations": {"argocd.argoproj.io/deletion-approved": f"{utc_now():%Y-%m-%dT%H:%M:%SZ}"}}}
+    )
+    app.await_synced(revision)
+    assert app.holds() == []
+
+
+def a_source_that_cannot_be_rendered_is_no_loss(app):
+    app.deploy()
+    app.push([objects.config("{{ fail `broken` }}")])
+    app.wait(lambda: app.status("sync", "status") == "Unknown", "the comparison to fail")
+    app.await_synced(app.push(database()))
+    assert app.holds() == []
+
+
+def without_protection_the_same_prune_wipes_the_claim(app):
+    app.kubectl("label", "namespace", app.namespace, f"{PROTECT}=never")
+    app.deploy()
+    disk = Disk(app)
+    app.await_synced(app.push([objects.service()]))
+    disk.await_wiped()
+    assert app.holds() == []
+
+
+def with_protect_undo_a_prune_asks_nobody(app):
+    app.kubectl("label", "namespace", app.namespace, f"{PROTECT}=undo")
+    app.deploy()
+    disk = Disk(app)
+    app.await_synced(app.push([objects.service()]))
+    disk.await_released()
+    assert app.hold(RULE, "done")["decision"]["via"] == "policy"
+
+
+def scan_finds_a_pending_prune_and_half_a_protection(app):
+    half = annotated(disks.claim("half"), "Delete=false")
+    app.deploy([disks.claim(), half], policy={})
+    Disk(app)
+    app.push([half])
+    app.wait(lambda: app.status("sync", "status") == "OutOfSync", "Argo CD to see the commit")
+    report = app.json("scan", "-n", app.namespace)
+    found = {each["rule"]: [item["key"]["name"] for item in each["atStake"]] for each in report["findings"]}
+    assert (found, report["releases"]) == ({RULE: ["data"], "ineffective-protection": ["data"]}, 1)
+    assert app.holds() == []

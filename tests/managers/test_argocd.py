@@ -1,0 +1,193 @@
+"""What helmhold makes of an Application. tests/argocd has the same routes with real Argo CD."""
+
+import json
+
+import pytest
+
+from helmhold.adapters.kubernetes import Kube
+from helmhold.managers.applier import Sync
+from helmhold.managers.argocd import ArgoCd
+from helmhold.model.admission import AdmissionRequest
+from helmhold.model.keys import ObjectKey
+from helmhold.model.patches import apply_merge_patch
+from tests.support import disks, objects
+from tests.support.table import situations
+
+ARGO = ArgoCd()
+SOURCE = {"repoURL": "https://git.example/shop", "path": "orders", "helm": {"values": objects.SECRET_VALUE}}
+DESTINATION = {"server": "https://kubernetes.default.svc", "namespace": "shop"}
+CLAIM = {"kind": "PersistentVolumeClaim", "namespace": "shop", "name": "data", "status": "Synced"}
+PRUNED = CLAIM | {"status": "OutOfSync", "requiresPruning": True}
+WAITING = "waiting for pruning confirmation of /PersistentVolumeClaim/data"
+TRACKING_ID = "argocd.argoproj.io/tracking-id"
+
+
+def application(*patches):
+    compared = {"status": "OutOfSync", "revision": "b", "comparedTo": {"source": SOURCE, "destination": DESTINATION}}
+    made = objects.within("argocd", objects.obj("argoproj.io/v1alpha1", "Application", "orders"))
+    made |= {
+        "spec": {"source": SOURCE, "destination": DESTINATION},
+        "status": {"sync": compared, "resources": [PRUNED]},
+    }
+    for patch in patches:
+        made = apply_merge_patch(made, patch(made) if callable(patch) else patch)
+    return made
+
+
+def started(automated=True, **options):
+    return {"operation": {"initiatedBy": {"automated": automated}, "sync": {"prune": True, **options}}}
+
+
+def guarded(app):
+    return ARGO.make_sync_wait({}, app)
+
+
+def running(message=WAITING):
+    result = {"revision": "b", "source": SOURCE}
+    state = {"phase": "Running", "message": message, "startedAt": "2026-01-01T00:00:05Z", "syncResult": result}
+    return lambda app: {"status": {"operationState": state | {"operation": app["operation"]}}}
+
+
+def held(app):
+    return ARGO.hold_sync(app, app, "orders-1")
+
+
+def refreshed(app):
+    return {"operation": ARGO.clarify_sync(app)["operation"]}
+
+
+def compared(**fields):
+    return {"status": {"sync": fields}}
+
+
+WAITS = (started(), guarded, running())
+BY_HAND = (started(automated=False), guarded, running())
+REFUSED = (started(), running("admission webhook denied the request: helmhold: held in Hold orders-1. Retrying"))
+
+
+@situations(
+    "patches, expected",
+    {
+        "no sync": ((), Sync.NONE),
+        "a sync that has not reached a prune": ((started(), guarded, running("one or more tasks")), Sync.NONE),
+        "a confirmation that only the user asked for": ((started(syncOptions=["Prune=confirm"]), running()), Sync.NONE),
+        "one that was let go": ((*WAITS, ARGO.release_sync), Sync.NONE),
+        "one that is ending": ((*WAITS, ARGO.end_sync), Sync.NONE),
+        "the status describes it": (WAITS, Sync.WAITING),
+        "the spec spells out empty fields": (
+            (*WAITS, {"spec": {"source": {"directory": {"recurse": False}}}}),
+            Sync.WAITING,
+        ),
+        "the source is hydrated": ((*WAITS, {"spec": {"source": None, "sourceHydrator": {}}}), Sync.WAITING),
+        "the status is of the commit before": ((*WAITS, compared(revision="a")), Sync.UNCLEAR),
+        "the status lacks the object that it waits for": ((*WAITS, {"status": {"resources": [CLAIM]}}), Sync.UNCLEAR),
+        "a later commit cannot be rendered": ((*WAITS, held, compared(revision="c", status="Unknown")), Sync.UNCLEAR),
+        "the destination has just changed": (
+            (*WAITS, held, {"spec": {"destination": {"namespace": "x"}}}),
+            Sync.UNCLEAR,
+        ),
+        "a refresh is under way": ((*BY_HAND, compared(revision="a"), ARGO.clarify_sync), Sync.UNCLEAR),
+        "a rollback, after the refresh": ((*BY_HAND, compared(revision="c"), refreshed), Sync.WAITING),
+        "an automated one that a commit overtook": ((*WAITS, compared(revision="c"), refreshed), Sync.OUTDATED),
+        "a held one, after a revert": ((*BY_HAND, held, compared(revision="c")), Sync.OUTDATED),
+        "a refused one": (REFUSED, Sync.NONE),
+        "a refused one with an older status": ((*REFUSED, compared(revision="a")), Sync.NONE),
+        "a refused one, after a revert": (
+            (*REFUSED, compared(revision="c"), {"status": {"reconciledAt": "2026-01-01T00:00:09Z"}}),
+            Sync.OUTDATED,
+        ),
+    },
+)
+def test_how_a_sync_stands(patches, expected):
+    assert ARGO.sync(application(*patches)) == expected
+
+
+@situations(
+    "options",
+    {"no prune": {"prune": False}, "a dry run": {"dryRun": True}, "pruning is off": {"syncOptions": ["Prune=false"]}},
+)
+def test_a_sync_that_cannot_prune_is_left_alone(options):
+    assert guarded(application(started(**options))) is None
+
+
+@pytest.mark.parametrize("own", [None, ["Prune=confirm"], ["Prune=true", "ServerSideApply=true"]])
+def test_a_sync_that_is_let_go_has_the_options_that_it_began_with(own):
+    app = application(started(syncOptions=own), guarded, running())
+    assert app["operation"]["sync"]["syncOptions"][0] == "Prune=confirm"
+    app = apply_merge_patch(app, ARGO.release_sync(app))
+    assert app["status"]["operationState"]["operation"]["sync"].get("syncOptions") == own
+
+
+@situations(
+    "patches, certain",
+    {
+        "nobody has synced yet": ((), [False]),
+        "automated pruning": (({"spec": {"syncPolicy": {"automated": {"prune": True}}}},), [True]),
+        "that, switched off": (({"spec": {"syncPolicy": {"automated": {"prune": True, "enabled": False}}}},), [False]),
+        "a person's sync": (BY_HAND, [True]),
+        "a sync of another object only": ((started(False, resources=[{"kind": "Secret", "name": "a"}]), guarded), []),
+        "the source cannot be rendered": (({"status": {"resources": [PRUNED | {"status": "Unknown"}]}},), []),
+        "a hook": (({"status": {"resources": [PRUNED | {"hook": True}]}},), []),
+    },
+)
+def test_whether_a_prune_is_coming(patches, certain):
+    app = application(*patches)
+    assert [risk.certain for risk in ARGO.risks(app, ARGO.installed(app), {})] == certain
+
+
+LABELLED = {"labels": {"app.kubernetes.io/instance": "orders"}}
+
+
+@situations(
+    "metadata, expected",
+    {
+        "the annotation": ({"annotations": {TRACKING_ID: "orders:/PersistentVolumeClaim:shop/data"}}, "orders"),
+        "an app in any namespace": (
+            {"annotations": {TRACKING_ID: "a_orders:/PersistentVolumeClaim:shop/data"}},
+            "a/orders",
+        ),
+        "a copy in another namespace": ({"annotations": {TRACKING_ID: "orders:/PersistentVolumeClaim:old/data"}}, None),
+        "a mark that a controller copied": ({"annotations": {TRACKING_ID: "orders:apps/StatefulSet:shop/data"}}, None),
+        "a selector in place of a name": (
+            {"annotations": {TRACKING_ID: "a,b=c:/PersistentVolumeClaim:shop/data"}},
+            None,
+        ),
+        "nonsense": ({"annotations": {TRACKING_ID: ""}}, None),
+        "the label on what Argo CD wrote": (LABELLED | {"managedFields": [{"manager": "argocd-controller"}]}, "orders"),
+        "the label on what Helm wrote": (LABELLED | {"managedFields": [{"manager": "helm"}]}, None),
+    },
+)
+def test_whose_object_it_is(metadata, expected):
+    found = ARGO.marked_by(apply_merge_patch(objects.within("shop", objects.claim()), {"metadata": metadata}))
+    assert (found and found.path) == expected
+
+
+def test_events_have_no_values_and_change_only_with_what_is_to_be_pruned():
+    view = ARGO.public_view(application(*WAITS))
+    assert objects.SECRET_VALUE not in json.dumps(view) and ARGO.needs_a_look(view)
+    settled = [application({"status": {"resources": [CLAIM]}}, compared(revision=each)) for each in "ab"]
+    assert ARGO.public_view(settled[0]) == ARGO.public_view(settled[1])
+    assert not ARGO.needs_a_look(ARGO.public_view(settled[0]))
+
+
+def test_only_an_object_with_its_mark_makes_the_gate_ask_about_argo_cd(rig, new_gate, monkeypatch):
+    """This cluster has none of Argo CD's CRDs, as one that is only deployed to."""
+    app, gate, paths, request = rig.app(), new_gate(), [], Kube.request
+    app.install([*disks.postgres(replicas=0), objects.claim()])
+    (loose,) = rig.apply(objects.within(app.namespace, objects.claim("loose")))
+
+    def noted(kube, method, path, *args, **options):
+        paths.append(path)
+        return request(kube, method, path, *args, **options)
+
+    def delete(obj):
+        return gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=obj, dry_run=True)).refusal
+
+    namespace = rig.kube.get(ObjectKey(kind="Namespace", name=app.namespace))
+    others = [app.live(objects.claim()), namespace, loose, app.live(objects.service())]
+    monkeypatch.setattr(Kube, "request", noted)
+    assert [bool(delete(obj)) for obj in others] == [True, True, False, False]
+    assert not [path for path in paths if "argoproj" in path]
+
+    mark = {TRACKING_ID: f"orders:/PersistentVolumeClaim:{app.namespace}/loose"}
+    assert "holds protected data" in delete(apply_merge_patch(loose, {"metadata": {"annotations": mark}}))
