@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from benchmarks import alerts, at_scale, functions, gate, helm_commands, undo
+from benchmarks import alerts, argocd, at_scale, functions, gate, helm_commands, undo
 
 GROUPS = {
     "helm": helm_commands.figures,
@@ -14,6 +14,7 @@ GROUPS = {
     "alerts": alerts.latency_figures,
     "storm": alerts.storm_figures,
     "undo": undo.figures,
+    "argocd": argocd.figures,
     "functions": functions.figures,
 }
 

@@ -41,6 +41,7 @@ from tests.support.rig import invoke
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 FORMAT_2 = FORMAT_1.with_name("format-2")
+FORMAT_3 = FORMAT_1.with_name("format-3")
 VOLUME_NAME = "pvc-353e138b-bb1f-408b-8913-4ee5efded7b0"
 
 
@@ -125,6 +126,15 @@ def test_a_snapshot_of_format_1_restores_a_history_that_helm_upgrades(rig, tmp_p
     assert objects.SECRET_VALUE in app.helm("get", "manifest", "db").stdout
     app.upgrade([objects.password(), objects.claim(), objects.service()])
     assert app.history()[-1] == (3, "deployed")
+
+
+def test_a_snapshot_of_format_3_opens_with_its_application_in_place_of_records():
+    snapshots = Snapshots(Store(str(FORMAT_3 / "store")))
+    (name,) = snapshots.names()
+    snapshot = snapshots.read(name, read_identities(FORMAT_3 / "test-key.txt"))
+    assert (snapshot.format, str(snapshot.release), snapshot.records) == (3, "Application:argocd/orders", [])
+    assert [each["kind"] for each in snapshot.managers] == ["Application"]
+    assert [each["kind"] for each in snapshot.objects] == ["Namespace", "Secret", "PersistentVolumeClaim"]
 
 
 def test_a_snapshot_of_format_2_opens_with_its_live_objects():
