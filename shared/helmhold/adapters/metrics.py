@@ -4,6 +4,7 @@ from prometheus_client import REGISTRY, Counter, Gauge, Histogram, generate_late
 
 GATE_REQUESTS = Counter("helmhold_gate_requests", "Admission requests, by result.", ["result"])
 GATE_DECISIONS = Counter("helmhold_gate_decisions", "Admission requests, by the deciding rule.", ["rule", "result"])
+GATE_READS = Counter("helmhold_gate_reads", "Requests that the gate has sent to the API server in order to decide.")
 GATE_SECONDS = Histogram("helmhold_gate_seconds", "Time taken to answer an admission request.")
 EVENTS = Counter("helmhold_events", "Events taken by a stage, by result.", ["stage", "result"])
 QUEUED = Gauge("helmhold_queued_events", "Events waiting for a stage in this process.", ["stage"])

@@ -1,18 +1,20 @@
 """Puts helmhold's CRD, policies and webhooks into a cluster, and takes them out."""
 
 import base64
+import json
 import time
 
 from helmhold.adapters.kubernetes import Kube, NotServed
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS as GATE_TIMEOUT_SECONDS
 from helmhold.adapters.manifests import GateAddress, manifest, webhook_configurations
-from helmhold.model.base import Json, annotations_of, dig, is_terminating
+from helmhold.model.base import Json, annotations_of, dig, is_terminating, utc_now
 from helmhold.model.errors import HelmholdError
+from helmhold.model.events import ModeChanged
 from helmhold.model.hold import HOLD
 from helmhold.model.keys import Kind, ObjectKey
-from helmhold.model.names import CLUSTER, POLICY
+from helmhold.model.names import CLUSTER, MODE_CHANGE, POLICY
 from helmhold.model.patches import merged
-from helmhold.model.policy import Policy, parse_policy
+from helmhold.model.policy import Mode, Policy, parse_policy
 
 MINIMUM_KUBERNETES = (1, 30)
 
@@ -51,16 +53,36 @@ def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, own
     unused = {"keep_volumes_for"} - policy.model_fields_set
     stored = policy.model_dump_json(by_alias=True, exclude_none=True, exclude=unused)
     for obj in manifest("crd"):
-        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: stored}}}))
+        change = _last_mode_change(kube, kube.get(ObjectKey.of(obj)), address, policy.mode)
+        noted = {MODE_CHANGE: change.model_dump_json(by_alias=True)} if change else {}
+        kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: stored} | noted}}))
     _await_hold_api(kube)
     for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode, policy.added_kinds)):
         kube.apply(merged(obj, {"metadata": {"ownerReferences": [owner]}}) if owner else obj)
 
 
+def _last_mode_change(kube: Kube, definition: Json | None, address: GateAddress, mode: Mode) -> ModeChanged | None:
+    """It is stored in the same write as the new policy, so that no crash can lose it."""
+    if not definition:
+        return None
+    # A newer version's policy can have fields that this one would refuse.
+    if json.loads(annotations_of(definition).get(POLICY) or "{}").get("mode", Mode.ENFORCE) == mode:
+        return ModeChanged.noted_on(definition)
+    return ModeChanged(mode=mode, at=utc_now(), by=kube.whoami(), gate=describe_location(address.location))
+
+
+def describe_location(client_config: Json) -> str:
+    service = client_config.get("service")
+    return f"Service {service['namespace']}/{service['name']}" if service else str(client_config.get("url"))
+
+
+def live_webhooks(kube: Kube) -> list[Json]:
+    return [live for obj in manifest("webhooks") if (live := kube.get(ObjectKey.of(obj)))]
+
+
 def owned_webhooks(kube: Kube, owner: Json) -> list[Json]:
     """The live webhook configurations, unless they were removed or another helmhold has taken them over."""
-    live = (kube.get(ObjectKey.of(obj)) for obj in manifest("webhooks"))
-    return [obj for obj in live if obj and owner in (dig(obj, "metadata", "ownerReferences") or ())]
+    return [obj for obj in live_webhooks(kube) if owner in (dig(obj, "metadata", "ownerReferences") or ())]
 
 
 def trusts(configuration: Json, ca_bundle: bytes) -> bool:

@@ -22,6 +22,9 @@ GateMode = Annotated[Mode | None, typer.Option(help="`observe` refuses and chang
 Recipients = Annotated[
     list[str] | None, typer.Option("--recipient", help="An age public key to encrypt snapshots to. It can repeat.")
 ]
+TakeOver = Annotated[
+    bool | None, typer.Option("--take-over", help="Take the webhooks even if another helmhold guards the cluster.")
+]
 
 
 def run(
@@ -34,6 +37,7 @@ def run(
     recipients: Recipients = None,
     cluster: Cluster = None,
     context: Context = None,
+    take_over: TakeOver = None,
 ) -> None:
     """Run every stage in one process, and register it with the cluster."""
     settings = load_settings(**locals())
@@ -55,6 +59,7 @@ def agent(
     store: StoreLocation = None,
     recipients: Recipients = None,
     context: Context = None,
+    take_over: TakeOver = None,
 ) -> None:
     """Run the in-cluster half of a fleet: the gate, and the forwarding of events to Pub/Sub."""
     settings = load_settings(**locals())

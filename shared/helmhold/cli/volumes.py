@@ -1,7 +1,6 @@
 """`volumes` and `purge`."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Annotated
 
 import typer
@@ -14,7 +13,7 @@ from helmhold.model.base import Json
 from helmhold.model.errors import Refused
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import VOLUME
-from helmhold.model.text import counted, listed, rough_duration
+from helmhold.model.text import counted, listed, rough_duration, span_of
 from helmhold.recovery.pure.keeping import why_not_purged
 from helmhold.recovery.volumes import KeptVolumes
 from helmhold.settings import load_settings
@@ -99,5 +98,5 @@ def print_volumes(shown: Sequence[KeptVolume]) -> None:
 def _until(kept: KeptVolume) -> str:
     if kept.undoing_since:
         return "an undo is finished"
-    span = rough_duration(timedelta(seconds=kept.seconds))
+    span = rough_duration(span_of(kept.seconds))
     return f"{kept.until:%Y-%m-%d %H:%M}" if kept.until else f"{span} after its claim is gone"

@@ -1,18 +1,23 @@
-"""Proves with dry runs that protection is live. Nothing is written."""
+"""Proves with dry runs that protection is live. Nothing is written to the cluster."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from helmhold.adapters.holds import hold_object
-from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
-from helmhold.adapters.registration import MINIMUM_KUBERNETES, is_registered, kubernetes_version
+from helmhold.adapters.kubernetes import Forbidden, Kube
+from helmhold.adapters.manifests import GateAddress, webhook_configurations
+from helmhold.adapters.registration import MINIMUM_KUBERNETES, is_registered, kubernetes_version, live_webhooks
+from helmhold.guard.gate import TRIAL_ANSWER
 from helmhold.guard.gate.review import PROBE_ANSWER
+from helmhold.guard.probes import ask_gate, dry_run, empty_hold
+from helmhold.guard.pure.coverage import gaps
 from helmhold.model.base import Json, utc_now
-from helmhold.model.case import Operation, Rule
-from helmhold.model.hold import Answer, Decision, HoldSpec
-from helmhold.model.names import HELM_HOOK, PROBE
+from helmhold.model.hold import Answer, Decision
+from helmhold.model.keys import NAMESPACE
+from helmhold.model.names import HELM_HOOK, PROBE, SNAPSHOT_PROBE
 from helmhold.model.policy import Mode
 from helmhold.model.record import Status
+from helmhold.recovery.trial import Trial
 
 _PARTS = {"crd": "Hold resource", "policies": "admission policies", "webhooks": "webhooks"}
 
@@ -23,6 +28,8 @@ class Check:
     ok: bool
     detail: str
     mode: Mode | None = None
+    # It has not failed, but the detail says what it leaves unproved or unguarded.
+    partial: bool = False
 
 
 def check_up(kube: Kube, namespace: str) -> Iterator[Check]:
@@ -40,6 +47,48 @@ def check_up(kube: Kube, namespace: str) -> Iterator[Check]:
         yield _probe_approvers(kube)
 
 
+def check_coverage(kube: Kube, mode: Mode) -> Check:
+    def by_name(configurations: list[Json]) -> dict[str, Json]:
+        return {webhook["name"]: webhook for each in configurations for webhook in each["webhooks"]}
+
+    wanted = by_name(webhook_configurations(GateAddress({}, b""), mode))
+    try:
+        namespaces = kube.list(NAMESPACE, metadata_only=True)
+    except Forbidden as error:
+        return Check("coverage", True, f"not checked: {error}", partial=True)
+    found = "; ".join(gaps(by_name(live_webhooks(kube)), wanted, namespaces))
+    return Check("coverage", True, found or "the webhooks are as registered, in every namespace", partial=bool(found))
+
+
+def ask_for_trial(kube: Kube) -> Trial | None:
+    """None from a process that takes no snapshots itself."""
+    answer = ask_gate(kube, SNAPSHOT_PROBE)
+    if TRIAL_ANSWER in answer:
+        return Trial.model_validate(json.JSONDecoder().raw_decode(answer.partition(TRIAL_ANSWER)[2])[0])
+    return None if PROBE_ANSWER in answer else Trial(failure=answer or "the gate did not answer")
+
+
+def check_snapshots(trial: Trial | None) -> Check:
+    if not trial:
+        detail = "not checked, because they are taken outside this cluster; give --store and --key-file to try one here"
+        return Check("snapshots", True, detail, partial=True)
+    if trial.failure:
+        return Check("snapshots", False, trial.failure)
+    written = f"a trial was written to {trial.store}, read back"
+    if trial.decrypted:
+        return Check("snapshots", True, f"{written} and decrypted")
+    return Check(
+        "snapshots", True, f"{written} and not decrypted; give --store and --key-file to try a key", partial=True
+    )
+
+
+def _probe_approvers(kube: Kube) -> Check:
+    # An answer for a round that the Hold is not in is refused whoever sends it.
+    refusal = dry_run(kube, empty_hold(Decision(answer=Answer.REJECT, by=kube.whoami(), at=utc_now(), round=2)))
+    enforced = "helmhold-approvers" in refusal
+    return Check("approvers", enforced, "the API server checks answers" if enforced else refusal or "not enforced yet")
+
+
 def _probe_gate(
     kube: Kube, name: str, namespace: str, labels: Json | None = None, annotations: Json | None = None
 ) -> Check:
@@ -49,35 +98,8 @@ def _probe_gate(
         "labels": (labels or {}) | {PROBE: "true"},
         "annotations": annotations or {},
     }
-    refusal = _dry_run(kube, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+    refusal = dry_run(kube, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
     if PROBE_ANSWER in refusal:
         mode = Mode(refusal.partition(PROBE_ANSWER)[2].strip())
         return Check(name, True, f"answered a dry run, in {mode} mode", mode)
     return Check(name, False, refusal or f"no answer: the gate is down, or namespace {namespace} is bypassed")
-
-
-def _probe_approvers(kube: Kube) -> Check:
-    # An answer for a round that the Hold is not in is refused whoever sends it.
-    decision = Decision(answer=Answer.REJECT, by=kube.whoami(), at=utc_now(), round=2)
-    spec = HoldSpec(
-        cluster="",
-        rule=Rule.UNINSTALL,
-        operation=Operation.UNINSTALL,
-        message="",
-        requester="",
-        decision=decision,
-    )
-    refusal = _dry_run(kube, hold_object("helmhold-probe", spec, {}))
-    enforced = "helmhold-approvers" in refusal
-    return Check("approvers", enforced, "the API server checks answers" if enforced else refusal or "not enforced yet")
-
-
-def _dry_run(kube: Kube, obj: Json) -> str:
-    """Why the API server refused to create the object; empty if it would have."""
-    try:
-        kube.create(obj, dry_run=True)
-    except ApiError as error:
-        if isinstance(error, Forbidden) and "denied" not in str(error):
-            raise
-        return str(error)
-    return ""

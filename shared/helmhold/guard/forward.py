@@ -24,6 +24,7 @@ from helmhold.model.events import (
     HoldChanged,
     HoldReport,
     ManagerChanged,
+    ModeChanged,
     Payload,
     RecordChanged,
     Tick,
@@ -80,10 +81,8 @@ class Forwarder:
                 Watched(kind, partial(self._manager_changed, manager), remember=manager.public_view)
                 for kind, manager in MANAGERS.items()
             ),
-            *(
-                Watched(kind, self._check_overrides, metadata_only=True, remember=_identity)
-                for kind in (NAMESPACE, CRD)
-            ),
+            Watched(NAMESPACE, self._check_overrides, metadata_only=True, remember=_identity),
+            Watched(CRD, self._definition_changed, metadata_only=True, remember=_identity),
             Watched(VOLUME, self._volume_changed, metadata_only=True, remember=_identity),
             *(
                 Watched(EVENT, self._warning_seen, fields=_warnings_about(kind), remember=lambda _: None)
@@ -124,6 +123,12 @@ class Forwarder:
             # Remediate will find nothing to report, so the Hold's page would stay open for ever.
             self._report(hold, outcome=Outcome(state=State.WITHDRAWN, at=now, reason="somebody deleted the Hold"))
         self._send(HoldChanged(hold=hold))
+
+    def _definition_changed(self, change: str, obj: Json) -> None:
+        self._check_overrides(change, obj)
+        # An installation that has been taken over sees this too, and it is the one that people listen to.
+        if change != DELETED and (mode_change := ModeChanged.noted_on(obj)):
+            self._send(mode_change)
 
     def _volume_changed(self, change: str, obj: Json) -> None:
         self._check_overrides(change, obj)

@@ -20,6 +20,8 @@ class Action(StrEnum):
     OBSERVED = "observed"
     BYPASS = "bypass"
     PROTECT_NEVER = "protect-never"
+    # The gate went from enforce mode to observe mode, or back.
+    MODE = "mode"
     RESTORE = "restore"
     UNDO = "undo"
     # A volume was kept after its claim's deletion, and later freed by a person or by time.

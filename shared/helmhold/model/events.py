@@ -7,14 +7,16 @@ from datetime import datetime
 from enum import StrEnum
 from typing import ClassVar
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, ValidationError
 
-from helmhold.model.base import Json, Model, utc_now
+from helmhold.model.base import Json, Model, annotations_of, utc_now
 from helmhold.model.case import Case, Release, Rule
 from helmhold.model.fleet import ClusterStatus
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.names import MODE_CHANGE
+from helmhold.model.policy import Mode
 from helmhold.model.record import RecordHead, Status
 
 
@@ -260,6 +262,31 @@ class SwitchChanged(Payload):
     @property
     def subject(self) -> str:
         return str(self.about)
+
+
+class ModeChanged(Payload):
+    """A process has registered the gate in another mode than the one before it."""
+
+    type = "dev.helmhold.mode.changed.v1"
+    topic = Topic.NOTICES
+
+    mode: Mode
+    at: AwareDatetime
+    # The Kubernetes user that the process ran as, and where its gate is.
+    by: str
+    gate: str
+
+    @property
+    def subject(self) -> str:
+        return "mode"
+
+    @classmethod
+    def noted_on(cls, definition: Json) -> "ModeChanged | None":
+        """From the Hold CRD."""
+        try:
+            return cls.model_validate_json(annotations_of(definition).get(MODE_CHANGE, ""))
+        except ValidationError:
+            return None
 
 
 PAYLOADS: dict[str, type[Payload]] = {payload.type: payload for payload in Payload.__subclasses__()}

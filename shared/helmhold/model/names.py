@@ -27,8 +27,11 @@ RESTORING = f"{GROUP}/restoring"
 # On the Hold CRD: the cluster's name, and the policy that its gate runs with.
 CLUSTER = f"{GROUP}/cluster"
 POLICY = f"{GROUP}/policy"
-# On the dry-run objects that `doctor` sends.
+# Beside those: the last change of the mode, from which it is alerted and audited.
+MODE_CHANGE = f"{GROUP}/mode-change"
+# On the dry-run objects that `doctor` sends. With the second value, it asks for a trial snapshot.
 PROBE = f"{GROUP}/probe"
+SNAPSHOT_PROBE = "snapshot"
 
 HELM_RELEASE_NAME = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"

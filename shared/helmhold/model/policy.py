@@ -23,7 +23,7 @@ from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME, Kind
 from helmhold.model.names import PROTECT
-from helmhold.model.text import parse_duration
+from helmhold.model.text import TooLong, parse_duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
 
 MAX_POLICY_BYTES = 2**16
@@ -50,8 +50,10 @@ LABEL_VALUES = (Protect.ALWAYS, Protect.UNDO, Protect.NEVER)
 def _duration(value: object) -> timedelta:
     try:
         return value if isinstance(value, timedelta) else parse_duration(value if isinstance(value, str) else "")
-    except BadInput:
-        raise ValueError("write a duration like 90s, 30m, 2h or 1d") from None
+    except BadInput as error:
+        raise ValueError(
+            str(error) if isinstance(error, TooLong) else "write a duration like 90s, 30m, 2h or 1d"
+        ) from None
 
 
 Duration = Annotated[

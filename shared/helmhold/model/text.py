@@ -7,7 +7,12 @@ from datetime import timedelta
 from helmhold.model.errors import BadInput
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION = re.compile(r"(?:\d{1,6}[dhm]|\d{1,12}s)+")
+_DURATION = re.compile(r"(?:\d{1,30}[dhms])+")
+_MOST_DAYS = 999_999
+
+
+class TooLong(BadInput):
+    pass
 
 
 def printable(text: str) -> str:
@@ -18,7 +23,15 @@ def printable(text: str) -> str:
 def parse_duration(text: str) -> timedelta:
     if not _DURATION.fullmatch(text):
         raise BadInput(f"{text!r} is not a duration; write it like 90s, 30m, 2h or 1d")
-    return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\D)", text)))
+    seconds = sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\D)", text))
+    if seconds > _MOST_DAYS * _UNITS["d"]:
+        raise TooLong(f"that duration is too long; it can be {_MOST_DAYS}d at most")
+    return span_of(seconds)
+
+
+def span_of(seconds: int) -> timedelta:
+    """Dates run from the year 1 to 9999, so a span of more than a thousand years counts as that."""
+    return timedelta(seconds=max(0, min(seconds, 365_000 * _UNITS["d"])))
 
 
 def rough_duration(span: timedelta) -> str:

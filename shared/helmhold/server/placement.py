@@ -8,9 +8,11 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from helmhold.adapters.certificates import issue_certificate
+from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.lease import campaign
 from helmhold.adapters.manifests import GateAddress
 from helmhold.adapters.registration import chart_owner, register
+from helmhold.guard.takeover import refuse_to_take_over
 from helmhold.model.base import Json
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.snapshot import path_segment
@@ -30,6 +32,9 @@ class Placement(Protocol):
     pem: Path
     drain_seconds: float
     removal: str
+
+    def check_is_vacant(self, kube: Kube) -> None:
+        """Raises if registering would take the webhooks from another installation."""
 
     def register(self, cluster: GuardedCluster) -> None:
         """Write the certificate to `pem`, and register webhooks that trust it."""
@@ -52,13 +57,19 @@ class Alone:
             raise BadInput(
                 "give --gate-url https://HOST:PORT, the address at which the API server reaches this process"
             )
-        self._url = settings.gate_url
+        self._url, self._exempt = settings.gate_url, settings.exempt_namespaces
         self._host, _ = _host_and_port(self._url, "--gate-url")
         self.listen_on = _listen_address(settings)
         self.pem = settings.state_dir.expanduser() / f"gate-{path_segment(self._host)}.pem"
 
+    def check_is_vacant(self, kube: Kube) -> None:
+        refuse_to_take_over(kube, self._address(), None)
+
     def register(self, cluster: GuardedCluster) -> None:
-        register(cluster.kube, cluster.name, GateAddress({"url": self._url}, self._certificate()), cluster.policy)
+        register(cluster.kube, cluster.name, self._address(), cluster.policy)
+
+    def _address(self) -> GateAddress:
+        return GateAddress({"url": self._url}, self._certificate(), self._exempt)
 
     def start(self, lead: Lead, stopping: threading.Event) -> None:
         lead(stopping)
@@ -91,6 +102,9 @@ class Replica:
         self.pem = settings.state_dir.expanduser() / "gate.pem"
         self.drain_seconds = replicas.drain_seconds
 
+    def check_is_vacant(self, kube: Kube) -> None:
+        refuse_to_take_over(kube, GateAddress(self._location, b""), chart_owner(kube))
+
     def register(self, cluster: GuardedCluster) -> None:
         namespace = self._service.namespace
         self._owner = chart_owner(cluster.kube)
@@ -99,7 +113,7 @@ class Replica:
         self._keyring = replica.keyring(cluster.kube, self._replicas, self._owner, self._hosts).sync()
         write_pem(self.pem, self._keyring.current)
         # Our own namespace is exempt, so that a gate that is down never blocks its own repair or removal.
-        address = GateAddress(self._location, self._keyring.bundle, exempt_namespaces=[namespace])
+        address = GateAddress(self._location, self._keyring.bundle, [namespace, *self._settings.exempt_namespaces])
         register(cluster.kube, cluster.name, address, cluster.policy, self._owner)
 
     def start(self, lead: Lead, stopping: threading.Event) -> None:

@@ -1,5 +1,6 @@
 """The HTTP routes of the long-running process."""
 
+import re
 import threading
 import time
 
@@ -9,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.adapters.metrics import exposition
 from helmhold.guard.gate import Gate
 from helmhold.model.admission import MAX_REVIEW_BYTES, parse_review
@@ -28,9 +30,10 @@ def application(gate: Gate, threads: int, stopping: threading.Event) -> Starlett
             review = parse_review(await request.body())
         except (BadInput, ClientDisconnect) as error:
             return PlainTextResponse(f"{error}\n", 400)
+        timeout = _timeout_of(request)
         is_bulk = review.operation == "DELETE" and labels_of(review.obj).get("owner") != "helm"
         answer = await (deletes if is_bulk else others).run(
-            lambda: http_answer(review, lambda: gate.answer(review, arrived), arrived),
+            lambda: http_answer(review, lambda: gate.answer(review, arrived, timeout), arrived),
             instead=lambda: http_answer(review, lambda: gate.turn_away(review), arrived),
         )
         return Response(answer.body, answer.status, media_type=answer.mimetype)
@@ -52,3 +55,9 @@ def application(gate: Gate, threads: int, stopping: threading.Event) -> Starlett
         Route("/metrics", metrics),
     ]
     return Starlette(routes=routes, max_body_size=MAX_REVIEW_BYTES)
+
+
+def _timeout_of(request: Request) -> float:
+    """The API server says how long it will wait. Gardener, for one, shortens the timeout that we register."""
+    found = re.fullmatch(r"([1-9][0-9]?)s", request.query_params.get("timeout", ""))
+    return int(found[1]) if found else GATE_TIMEOUT_SECONDS

@@ -12,6 +12,9 @@ from helmhold.model.errors import BadInput
 from helmhold.model.policy import MAX_POLICY_BYTES, Duration, Mode, Policy, parse_policy
 from helmhold.recovery.pure.retention import Retention
 
+# In seconds. A wait that is far longer overflows the clock.
+LONGEST_INTERVAL = 10**8
+
 
 def _split(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
@@ -49,7 +52,9 @@ class Settings(Variables):
     mode: Mode | None = None
     gate_url: str | None = None
     listen: str | None = None
-    tick_seconds: float = Field(10, gt=0)
+    take_over: bool = False
+    exempt_namespaces: Words = []
+    tick_seconds: float = Field(10, gt=0, le=LONGEST_INTERVAL)
     keep_snapshots: int = Field(Retention.newest, ge=1)
     keep_snapshots_for: Duration = Retention.age
     pubsub_project: str | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from helmhold.model.errors import BadInput
-from helmhold.settings import Variables
+from helmhold.settings import LONGEST_INTERVAL, Variables
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _SHARED_NAMESPACES = ("default", "kube-system")
@@ -27,9 +27,9 @@ class ServiceAddress:
 class InCluster(Variables):
     # The format is NAMESPACE/NAME[:PORT]. The settings below apply only when this one is set.
     service: str | None = None
-    lease_seconds: int = Field(15, ge=2)
+    lease_seconds: int = Field(15, ge=2, le=LONGEST_INTERVAL)
     # How long a stopping replica goes on serving, while the Service learns that it is leaving.
-    drain_seconds: float = Field(10, ge=0)
+    drain_seconds: float = Field(10, ge=0, le=LONGEST_INTERVAL)
     certificate_days: int = Field(365, ge=1, le=3650)
     certificate_check_seconds: float = Field(20, gt=0, le=600)
 

@@ -11,6 +11,7 @@ from helmhold.settings import Settings
 from helmhold.wiring import parts
 from helmhold.wiring.pipeline import Pipeline
 from helmhold.wiring.topics import publisher, topic_names
+from helmhold.wiring.trials import trial_of_running_process
 
 _PUBLISHERS = 8
 
@@ -18,6 +19,8 @@ _PUBLISHERS = 8
 class Agent(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        if settings.pull:
+            self.gate.try_snapshot = trial_of_running_process(settings, self.gate.cluster.name)
         self._publisher = publisher(settings)
         self._outbox = WorkQueue("publish", self._send, self.publish, _PUBLISHERS, settings.outbox_size, patient=True)
 

@@ -15,6 +15,7 @@ from helmhold.settings import Settings
 from helmhold.wiring import alerts, parts
 from helmhold.wiring.notices import Notices
 from helmhold.wiring.pipeline import Pipeline
+from helmhold.wiring.trials import trial_of_running_process
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Embedded(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         remediator = parts.remediator(settings)
+        self.gate.try_snapshot = trial_of_running_process(settings, self.gate.cluster.name)
         remediate = WorkQueue("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
         # An answer from Slack is retried until it succeeds, because no resync could bring a lost click back.
         decide = WorkQueue("decide", remediator.handle, self.publish, workers=1, patient=True)

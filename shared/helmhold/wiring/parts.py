@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pyrage.x25519 import Identity, Recipient
 
+from helmhold.adapters import metrics
 from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
 from helmhold.adapters.auditlog import AuditLog
 from helmhold.adapters.holds import Holds
@@ -16,7 +17,7 @@ from helmhold.adapters.registration import is_registered, registered_as
 from helmhold.adapters.store import Store
 from helmhold.guard.gate import Gate
 from helmhold.guard.remediate import Remediator
-from helmhold.model.errors import HelmholdError
+from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.recovery.snapshots import Snapshots
 from helmhold.releases.reader import GuardedCluster
 from helmhold.settings import Settings
@@ -63,6 +64,7 @@ def cluster_name(client: Kube) -> str:
 def gate(settings: Settings, publish: Publish) -> Gate:
     # Its own pool, so that no other stage can keep it waiting for a connection.
     client = Kube(connect(settings.context), _GATE_READ_SECONDS, 2 * GATE_THREADS)
+    client.on_request = metrics.GATE_READS.inc
     return Gate(guarded_cluster(settings, client), publish)
 
 
@@ -93,6 +95,12 @@ def recipients(settings: Settings) -> list[Recipient]:
 def ensure_key(settings: Settings, say: Callable[[str], None]) -> None:
     # A named key file that is missing is a mistake, not a first use.
     if not settings.recipients and not settings.key_file and not settings.key_path.exists():
+        if Snapshots(Store(settings.store_location, create=True)).names():
+            raise BadInput(
+                f"the snapshot key {settings.key_path} is missing, and only it opens the snapshots in "
+                f"{settings.store_location}. Put your copy back, or name it with --key-file. If it is lost for good, "
+                "start with an empty --store, and a new key is made."
+            )
         create_key_file(settings.key_path)
         say(
             f"Created the snapshot key {settings.key_path}\n"

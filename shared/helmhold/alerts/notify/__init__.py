@@ -10,10 +10,11 @@ from helmhold.adapters.store import Store
 from helmhold.alerts.notify import state
 from helmhold.alerts.notify.attempts import attempt_all
 from helmhold.alerts.notify.heartbeats import Heartbeats
+from helmhold.alerts.pure.modes import mode_update
 from helmhold.alerts.pure.updates import AlertUpdate, hold_update, notice_update, observed_update
 from helmhold.model.base import utc_now
 from helmhold.model.errors import HelmholdError
-from helmhold.model.events import AnswerDeclined, Event, HoldReport, Notice, Passed, Tick
+from helmhold.model.events import AnswerDeclined, Event, HoldReport, ModeChanged, Notice, Passed, Tick
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,9 @@ class Notifier:
                     self._tell(update)
             case Notice() as notice:
                 self._tell(notice_update(cluster, notice))
+            case ModeChanged() as change:
+                if update := mode_update(cluster, change, now):
+                    self._tell(update)
             case Passed(would_hold=True) as passed:
                 self._tell(observed_update(cluster, passed))
             case Passed(case=case, reason=reason):

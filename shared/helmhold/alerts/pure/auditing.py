@@ -1,17 +1,17 @@
 """What an event adds to the audit log."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from helmhold.model.audit import Action, AuditEntry
 from helmhold.model.base import digest, hour_of
 from helmhold.model.case import Case
-from helmhold.model.events import AnswerDeclined, Event, HoldReport, Passed, SwitchChanged, VolumeReport
+from helmhold.model.events import AnswerDeclined, Event, HoldReport, ModeChanged, Passed, SwitchChanged, VolumeReport
 from helmhold.model.hold import Hold
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.names import BYPASS
-from helmhold.model.text import rough_duration
+from helmhold.model.text import rough_duration, span_of
 
 
 def audit_entries(event: Event) -> list[AuditEntry]:
@@ -37,6 +37,8 @@ def audit_entries(event: Event) -> list[AuditEntry]:
             return volume_entries(event.cluster, kept)
         case SwitchChanged() as change:
             return [_of_switch(event.cluster, change)]
+        case ModeChanged() as change:
+            return [_of_mode(event.cluster, change)]
     return []
 
 
@@ -45,7 +47,7 @@ def volume_entries(cluster: str, kept: KeptVolume) -> list[AuditEntry]:
     what = f"volume {kept.volume} ({kept.size}) of claim {kept.claim.path}"
     happenings: list[tuple[str, datetime, str | None, str]] = []
     if kept.until:
-        span = rough_duration(timedelta(seconds=kept.seconds))
+        span = rough_duration(span_of(kept.seconds))
         happenings.append((Action.KEEP, kept.kept_at, kept.by, f"{what} is kept for {span}"))
     if kept.ending:
         happenings.append((kept.ending.action, kept.ending.at, kept.ending.by, f"{what} is freed"))
@@ -107,4 +109,11 @@ def _of_switch(cluster: str, change: SwitchChanged) -> AuditEntry:
         message=f"{setting} was {'set on' if change.on else 'taken off'} {about}",
         by=f"field manager {change.writer}" if change.writer else None,
         namespace=about.name if about.group_kind == NAMESPACE else about.namespace or None,
+    )
+
+
+def _of_mode(cluster: str, change: ModeChanged) -> AuditEntry:
+    message = f"the mode was changed to {change.mode}, by the gate at {change.gate}"
+    return AuditEntry(
+        id=digest(change.to_json()), at=change.at, cluster=cluster, action=Action.MODE, message=message, by=change.by
     )

@@ -3,6 +3,7 @@
 import logging
 import time
 import traceback
+from collections.abc import Callable
 
 from helmhold.adapters import metrics
 from helmhold.adapters.deadlines import OutOfTime, deadline
@@ -12,16 +13,20 @@ from helmhold.guard.gate.review import Review
 from helmhold.guard.pure.facts import RequestType
 from helmhold.guard.pure.overload import reply_when_busy
 from helmhold.model.admission import AdmissionRequest, Reply
+from helmhold.model.base import labels_of
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import HOLD, Kind, ObjectKey
+from helmhold.model.names import PROBE, SNAPSHOT_PROBE
 from helmhold.model.record import RecordHead
+from helmhold.recovery.trial import Trial
 from helmhold.releases.reader import GuardedCluster, despite_broken_manifests
 
 log = logging.getLogger(__name__)
 
 
+TRIAL_ANSWER = "helmhold: the trial snapshot: "
 # The rest of the webhook's timeout is for the connection and the reply.
-_DECIDES_WITHIN_SECONDS = GATE_TIMEOUT_SECONDS - 1
+_SHARE_FOR_DECIDING = 0.9
 
 
 class Gate:
@@ -29,11 +34,17 @@ class Gate:
         self.cluster = cluster
         self._publish = publish
         self._refused_last = False
+        # Set where this process takes snapshots too.
+        self.try_snapshot: Callable[[], Trial] | None = None
 
-    def answer(self, request: AdmissionRequest, arrived: float | None = None) -> Reply:
+    def answer(
+        self, request: AdmissionRequest, arrived: float | None = None, timeout: float = GATE_TIMEOUT_SECONDS
+    ) -> Reply:
         """Raises if it cannot decide. The webhook's failure policy then does. `arrived` is on the monotonic clock."""
+        if self.try_snapshot and asks_for_a_trial(request):
+            return Reply(refusal=TRIAL_ANSWER + self.try_snapshot().model_dump_json(), rule="probe")
         try:
-            with deadline((arrived or time.monotonic()) + _DECIDES_WITHIN_SECONDS):
+            with deadline((arrived or time.monotonic()) + timeout * _SHARE_FOR_DECIDING):
                 reply = despite_broken_manifests(
                     lambda: Review(self.cluster, request, self._publish).answer(self._refused_last)
                 )
@@ -52,6 +63,11 @@ class Gate:
         if reply := reply_when_busy(RequestType.of(request, RecordHead.of(request.obj)), self.cluster.policy.mode):
             return _noted(request, reply)
         raise HelmholdError("there was no time to check this request")
+
+
+def asks_for_a_trial(request: AdmissionRequest) -> bool:
+    """Only who may create a Hold can ask, because the answer names the store."""
+    return request.dry_run and Kind.of(request.obj) == HOLD and labels_of(request.obj).get(PROBE) == SNAPSHOT_PROBE
 
 
 def _noted(request: AdmissionRequest, reply: Reply) -> Reply:

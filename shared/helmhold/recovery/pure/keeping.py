@@ -14,6 +14,7 @@ from helmhold.model.kept import Ending, KeptVolume
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS, KEPT, KEPT_CLAIM
 from helmhold.model.patches import merged
+from helmhold.model.text import span_of
 from helmhold.releases.pure.volumes import own_reclaim_policy, owner_applied_retain, reclaim_policy
 
 # Another admission webhook can refuse a delete that we admitted, and it has up to 30 s to do so.
@@ -93,7 +94,7 @@ def next_volume_step(volume: Json, claim: Json | None, now: datetime, others: Se
         survived = not is_terminating(claim) and now - kept.kept_at > DELETE_TAKES_AT_MOST
         return VolumeStep("its claim was not deleted after all", FORGET | _policy(kept.was)) if survived else None
     if not kept.until:
-        return VolumeStep("its claim is gone", kept.annotating(until=now + timedelta(seconds=kept.seconds)))
+        return VolumeStep("its claim is gone", kept.annotating(until=now + span_of(kept.seconds)))
     if now < kept.until or not is_released(volume):
         return None
     if twin := _twin(volume, others):
