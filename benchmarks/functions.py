@@ -90,5 +90,5 @@ def _cold_starts():
         rounds = [[cold_start(*each) for each in first_requests.items()] for _ in range(_STARTS)]
     *ours, floor = map(statistics.median, zip(*rounds, strict=True))
     for name, took in zip(first_requests, ours, strict=False):
-        yield Figure(f"Cold start of {name}, to its first publish", f"{took:.2f} s", "under 0.5 s", took < 0.5)
-    yield Figure("Cold start of a function that does nothing", f"{floor:.2f} s")
+        result = f"{took / floor:.2f}x ({took:.2f} s, {floor:.2f} s)"
+        yield Figure(f"Cold start of {name}, over an empty function", result, "at most 1.8x", took / floor <= 1.8)

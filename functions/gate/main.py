@@ -1,15 +1,18 @@
 import functions_framework
 from flask import Request, Response
 
-from helmhold.server.admission import answer_admission
-from helmhold.settings import load_settings
-from helmhold.wiring import parts
-from helmhold.wiring.logs import configure_logging
-from helmhold.wiring.notices import Notices
+from helmhold.server.starting import quick_start
 
-_settings = load_settings()
-configure_logging(_settings)
-_gate = parts.gate(_settings, Notices(_settings).handle)
+with quick_start():
+    from helmhold.server.admission import answer_admission
+    from helmhold.settings import load_settings
+    from helmhold.wiring import parts
+    from helmhold.wiring.logs import configure_logging
+    from helmhold.wiring.notices import Notices
+
+    _settings = load_settings()
+    configure_logging(_settings)
+    _gate = parts.gate(_settings, Notices(_settings).handle)
 
 
 @functions_framework.http

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from helmhold.model.base import first_problem
 from helmhold.model.errors import BadInput
@@ -20,15 +19,22 @@ def _split(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
-Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Words = Annotated[list[str], BeforeValidator(_split)]
 
 
 def _default_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "helmhold"
 
 
-class Variables(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="HELMHOLD_", env_ignore_empty=True, hide_input_in_errors=True)
+class Variables(BaseModel):
+    """pydantic-settings does the same, but importing it would be a tenth of what a function adds to its cold start."""
+
+    model_config = ConfigDict(extra="forbid", validate_default=True, hide_input_in_errors=True)
+
+    def __init__(self, **given: Any) -> None:
+        variables = {name.upper(): value for name, value in os.environ.items() if value}
+        named = {field: variables.get(f"HELMHOLD_{field.upper()}") for field in type(self).model_fields}
+        super().__init__(**{field: value for field, value in named.items() if value} | given)
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

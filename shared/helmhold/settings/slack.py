@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
-from pydantic_settings import NoDecode
 
 from helmhold.alerts.pure.routes import Route
 from helmhold.model.errors import BadInput
@@ -65,7 +64,7 @@ class SlackSettings(Variables):
     slack_channel: str | None = None
     slack_approvers: Annotated[Words, AfterValidator(lambda users: list(map(_user_id, users)))] = Field([])
     slack_approver_group: str | None = None
-    slack_routes: Annotated[list[Route], NoDecode, BeforeValidator(_routes)] = Field([])
+    slack_routes: Annotated[list[Route], BeforeValidator(_routes)] = Field([])
     slack_api_url: Annotated[str, AfterValidator(https_url)] = "https://slack.com/api/"
     webhook_url: Annotated[Secret, AfterValidator(_http_url)] | None = None
     # A value of zero turns off the reminders or the alert about a silent cluster.
