@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from obstore.exceptions import AlreadyExistsError, BaseError, GenericError
+from obstore.exceptions import AlreadyExistsError, BaseError, GenericError, PermissionDeniedError
 from obstore.store import LocalStore, from_url
 
 from helmhold.adapters.stalls import Stalls
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # By default obstore retries for three minutes, which is too long when an alert is waiting.
 _RETRY: "RetryConfig" = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
+# Cloud Storage takes one write a second to an object, and answers 429 to more. Quicker retries would all be refused.
+_RETRY_GOOGLE: "RetryConfig" = _RETRY | {"backoff": {"init_backoff": timedelta(seconds=1.1)}}
 # Stalls are tracked by location, because snapshots, notify and the audit log each open their own Store on it.
 _STALLS: defaultdict[str, Stalls] = defaultdict(Stalls)
 
@@ -39,6 +41,13 @@ def _credentials(location: str) -> dict[str, Any]:
     return {"credential_provider": GoogleCredentialProvider(default_credentials())}
 
 
+def _says_path_is_taken(error: BaseError) -> bool:
+    # To a caller that may only create objects, Cloud Storage answers 403 instead of 412. It names the right to delete,
+    # which replacing the object would need.
+    may_not_replace = isinstance(error, PermissionDeniedError) and "storage.objects.delete" in str(error)
+    return may_not_replace or isinstance(error, AlreadyExistsError)
+
+
 class Store:
     def __init__(self, location: str, create: bool = False) -> None:
         self.location = location
@@ -46,7 +55,8 @@ class Store:
         self._is_bucket = "://" in location and not location.startswith("file://")
         with self._named_errors("open"):
             if self._is_bucket:
-                self._backend = from_url(location, retry_config=_RETRY, **_credentials(location))
+                retry = _RETRY_GOOGLE if location.startswith("gs://") else _RETRY
+                self._backend = from_url(location, retry_config=retry, **_credentials(location))
                 return
             folder = Path(location.removeprefix("file://")).expanduser()
             if create:
@@ -66,10 +76,14 @@ class Store:
 
     def create(self, path: str, content: bytes) -> bool:
         """False if the path is taken. Of several racing callers, exactly one gets True."""
-        with self._errors("write to"), contextlib.suppress(AlreadyExistsError):
-            self._backend.put(path, content, mode="create")
-            return True
-        return False
+        with self._errors("write to"):
+            try:
+                self._backend.put(path, content, mode="create")
+            except BaseError as error:
+                if _says_path_is_taken(error):
+                    return False
+                raise
+        return True
 
     def paths(self, prefix: str) -> list[str]:
         with self._errors("list"):
