@@ -9,6 +9,7 @@ from helmhold.model.events import Event, Tick
 from helmhold.model.fleet import ClusterStatus, mode_of
 from helmhold.model.policy import Policy
 from helmhold.sandbox.processes import free_port
+from tests.support.kubeconfigs import write_kubeconfig
 from tests.support.rig import invoke
 from tests.support.table import situations
 
@@ -74,12 +75,7 @@ def test_a_steady_cluster_is_recorded_once_a_minute(desk):
 def test_a_context_whose_cluster_was_never_heard_is_shown_too(desk, tmp_path):
     beat(desk, "prod")
     beat(desk, "edge")
-    config = {
-        "clusters": [{"name": "down", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
-        "contexts": [{"name": name, "context": {"cluster": "down"}} for name in ("prod", "new")],
-        "current-context": "prod",
-    }
-    (path := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    path = write_kubeconfig(tmp_path, free_port(), "prod", "new")
     listed = clusters("--store", desk.store, "--all-contexts", env={"KUBECONFIG": str(path)})
     assert [(name, bool(each["lastHeartbeat"])) for name, each in listed.items()] == [("new", False), ("prod", True)]
 

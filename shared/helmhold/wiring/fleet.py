@@ -16,7 +16,7 @@ from helmhold.settings import Settings
 from helmhold.settings.fleet import ClusterAccess, parse_clusters
 from helmhold.wiring import parts
 
-# A cluster that hangs can tie up this many of the function's threads, and no more.
+# A cluster that hangs can tie up this many of the function's threads at first, and one after that.
 _THREADS_PER_CLUSTER = 4
 _WAIT_FOR_THREAD_SECONDS = 1
 _READ_SECONDS = 8
@@ -50,11 +50,25 @@ class _Member:
         self._kube: Kube | None = None
         self._remediator: Remediator | None = None
         self._policy_until = 0.0
-        self._unreachable_until = 0.0
+        # This is None for as long as the cluster answers.
+        self._unreachable_until: float | None = None
+        self._trying_again = threading.Lock()
 
     def handle(self, event: Event) -> Iterator[Event]:
-        if time.monotonic() < self._unreachable_until:
+        if (until := self._unreachable_until) is None:
+            yield from self._handle(event)
+            return
+        # One event finds out whether the cluster is back, or a few clusters that stay down would take every thread.
+        if time.monotonic() < until or not self._trying_again.acquire(blocking=False):
             raise Unreachable(f"cluster {self._name} did not answer a moment ago")
+        try:
+            yield from self._handle(event)
+        finally:
+            if self._unreachable_until == until:
+                self._unreachable_until = None
+            self._trying_again.release()
+
+    def _handle(self, event: Event) -> Iterator[Event]:
         if not self._threads.acquire(timeout=_WAIT_FOR_THREAD_SECONDS):
             raise HelmholdError(f"cluster {self._name} is busy")
         try:
