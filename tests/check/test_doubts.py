@@ -18,7 +18,7 @@ START = {
     "infra/other.yaml": obj("v1", "ConfigMap", "other"),
 }
 NAMED = {"apps/db.yaml": release(releaseName="${NAME}")}
-UNKNOWN, TWO_UNKNOWN = "unknown unknown", "unknown unknown unknown unknown"
+UNKNOWN, FAILS = "unknown unknown", "unknown build-fails unknown"
 
 
 def apps(path="./apps", **spec):
@@ -81,11 +81,11 @@ CASES = {
         values({"postgresql": ON}, postgresql=OFF),
         "upgrade",
     ),
-    "mistyped path": ({"apps/ns.yaml": NAMESPACE}, {"apps/ns.yaml": NAMESPACE} | apps("./apsp"), TWO_UNKNOWN),
+    "mistyped path": ({"apps/ns.yaml": NAMESPACE}, {"apps/ns.yaml": NAMESPACE} | apps("./apsp"), FAILS),
     "renamed and still listed": (
         listing("db.yaml"),
         listing("db.yaml") | {"apps/db.yaml": None, "apps/pg.yaml": release()},
-        TWO_UNKNOWN,
+        FAILS,
     ),
     "deleted beside a path that was always missing": (
         listing("db.yaml", "submodule"),

@@ -14,7 +14,7 @@ from helmhold.check.run import Options, check_files
 from helmhold.check.sources import Source
 from helmhold.model.errors import BadInput
 from helmhold.model.tree import MAX_FILE_BYTES
-from tests.check import test_flux, test_k3s_and_sveltos, test_repositories
+from tests.check import test_argocd, test_data, test_flux, test_following_flux, test_k3s_and_sveltos, test_repositories
 from tests.check.support import compare, complaint, release, report, run, text, write
 from tests.support.rig import invoke
 
@@ -149,7 +149,9 @@ def test_bad_flags(args, expected):
     assert expected in complaint(invoke("check", *args))
 
 
+NEWER = (*test_following_flux.CASES.values(), *test_argocd.CASES.values(), *test_data.CLAIMS.values())
 SAMPLES = [
+    *(after if isinstance(after, dict) and "kind" not in after else {"all.yaml": after} for _, after, _ in NEWER),
     *({"all.yaml": case[1]} for cases in (test_flux.CASES, test_k3s_and_sveltos.CASES) for case in cases.values()),
     *(test_repositories.OVERLAYS | edit for edit, _ in test_repositories.OVERLAY_EDITS.values()),
     *(test_repositories.FLUX | edit for _, edit, _ in test_repositories.FLUX_EDITS.values()),
@@ -170,7 +172,7 @@ def in_memory(files):
     return Source(ListedTree(dict.fromkeys(texts, 1), {}, texts.__getitem__))
 
 
-@settings(max_examples=300)
+@settings(max_examples=400)
 @given(st.sampled_from(SAMPLES), st.data())
 def test_a_field_of_any_type_gives_a_verdict_or_a_complaint(files, data):
     path = data.draw(st.sampled_from(list(files)))

@@ -20,8 +20,9 @@ def test_json():
         "rule": "release-name-changed",
         "severity": "critical",
         "message": only["reason"],
-        "fix": "Revert the change, or set spec.releaseName: db.",
+        "fix": finding["fix"],
     }
+    assert finding["fix"].startswith("Revert the change, or set spec.releaseName: db. ")
     assert only == place | {"verdict": "reinstall", "reason": only["reason"], "manager": "HelmRelease shop/db"}
 
 
@@ -50,7 +51,7 @@ def test_an_annotation_stays_one_command():
     annotation, summary = hostile("github").splitlines()
     assert annotation.startswith("::error file=after/a%2Cb%3Ac\\n.yaml,line=14,title=release-name-changed%3A shop/db::")
     assert "%250A" in annotation
-    assert summary == "1 release: 1 reinstall."
+    assert summary == "1 release: 1 reinstall. 0 could not be judged."
 
 
 def test_markdown_fits_in_a_comment():
@@ -73,5 +74,5 @@ def test_no_value_is_quoted(output):
 def test_the_kubernetes_client_is_not_imported():
     command = ("-X", "importtime", "-m", "helmhold", "check", "--before", write("a", release()), "--after", "a")
     done = subprocess.run((sys.executable, *command), capture_output=True, text=True, check=True)
-    assert done.stdout == "1 release: 1 no change.\n"
+    assert done.stdout == "1 release: 1 no change. 0 could not be judged.\n"
     assert " kubernetes" not in done.stderr

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import threading
 import time
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import urllib3
@@ -44,7 +45,7 @@ class Artifacts:
             data = self._download(url)
             if hashlib.new(algorithm, data).hexdigest() != expected:
                 raise BadInput("it does not have its digest")
-            chart = read_chart_archive(data, origin="it")
+            chart = _without_files(read_chart_archive(data, origin="it"))
         except (BadInput, ValueError) as error:
             log.info("cannot use a Flux artifact: %s", error)
             return None
@@ -72,3 +73,8 @@ class Artifacts:
         finally:
             response.close()
         return bytes(data)
+
+
+def _without_files(chart: Chart) -> Chart:
+    """Nothing here renders a chart, and its raw files would stay in the cache."""
+    return replace(chart, files={}, subcharts=tuple(map(_without_files, chart.subcharts)))

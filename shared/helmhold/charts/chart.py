@@ -55,6 +55,8 @@ class Chart:
     templates: Mapping[str, str] = field(default_factory=dict, repr=False)
     crds: Mapping[str, str] = field(default_factory=dict, repr=False)
     other_files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Every file outside charts/ as it is, for Helm to render.
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False, compare=False)
 
 
 class Budget:
@@ -163,6 +165,7 @@ def _assemble(files: Mapping[str, bytes], origin: str, budget: Budget, depth: in
         templates={name: text(name) for name in sorted(files) if name.startswith("templates/")},
         crds={name: text(name) for name in manifests if name.startswith("crds/")},
         other_files={name: text(name) for name in manifests if not name.startswith(("templates/", "crds/", "charts/"))},
+        files={name: data for name, data in files.items() if not name.startswith("charts/")},
     )
 
 

@@ -62,6 +62,15 @@ def overlaid(under: Table, over: Table) -> Table:
     return result
 
 
+def resolved(value: Any) -> Any:
+    """Values that Helm can be given. An unreadable source sets nothing, and an unknown value becomes a word."""
+    if isinstance(value, dict):
+        return {key: resolved(item) for key, item in value.items() if key is not REST}
+    if isinstance(value, list):
+        return [resolved(item) for item in value]
+    return f"unknown-{value.identity}" if isinstance(value, Unknown) else value
+
+
 class _GoLoader(KubernetesLoader):
     bool_values = KubernetesLoader.bool_values | {"y": True, "n": False}
 

@@ -12,6 +12,7 @@ import typer
 from helmhold.check.charts import GivenCharts
 from helmhold.check.run import Options, check_files, check_live
 from helmhold.check.sources import STDIN, from_git, from_paths
+from helmhold.check.tools import Tools
 from helmhold.cli import check_output
 from helmhold.cli.options import Context
 from helmhold.cli.output import print_json, warn
@@ -54,6 +55,9 @@ def check(
     flux_version: Annotated[str | None, typer.Option(help="Such as 2.4. Default: the newest.")] = None,
     fail_on: Annotated[FailOn, typer.Option(help="The severity that makes the exit status 1.")] = FailOn.CRITICAL,
     output: Annotated[CheckFormat, typer.Option("--output", "-o", help="How to print the result.")] = CheckFormat.TABLE,
+    fetch_remote: Annotated[
+        bool, typer.Option("--fetch-remote", help="Let kustomize download remote resources.")
+    ] = False,
 ) -> None:
     """Say whether a change to manifests will upgrade, reinstall or uninstall each release."""
     paths, before, after = paths or [], before or [], after or []
@@ -61,7 +65,9 @@ def check(
         raise BadInput("say what to compare with: one of --before PATH, --ref REF and --live")
     if [*paths, *before, *after].count(STDIN) > 1:
         raise BadInput("standard input can be read only once")
-    options = Options(GivenCharts.of(chart or (), before_chart or ()), _version(flux_version))
+    options = Options(
+        GivenCharts.of(chart or (), before_chart or ()), _version(flux_version), Tools.installed(fetch_remote)
+    )
     if ref is not None and after:
         raise BadInput("--ref compares with the working tree, so it takes no --after")
     if before and (paths or not after):

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from helmhold.cli.output import print_table, say
+from helmhold.model.case import Rule
 from helmhold.model.forecast import CheckFinding, Forecast, ReleaseForecast, Verdict
 from helmhold.model.report import Severity
 from helmhold.model.text import counted, printable
@@ -16,6 +17,8 @@ from helmhold.model.text import counted, printable
 MAX_COMMENT = 60_000
 
 _MAX_CELL = 1000
+# These come with a verdict that sounds harmless.
+_DATA_RULES = (Rule.DATA_DELETED, Rule.UPGRADE_DROPS_DATA, Rule.SYNC_DROPS_DATA)
 _LEVELS = {Severity.CRITICAL: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_{}\[\]<>&|~$!#@]|(?<=www)\.|:(?=[^\s\d])", re.IGNORECASE)
 
@@ -71,7 +74,15 @@ def annotation_lines(result: Forecast) -> Iterator[str]:
 def summary(result: Forecast) -> str:
     counts = Counter(each.verdict for each in result.releases)
     parts = [f"{counts[verdict]} {verdict.replace('-', ' ')}" for verdict in Verdict if counts[verdict]]
-    return f"{counted(len(result.releases), 'release')}: {', '.join(parts)}." if parts else "No releases were found."
+    sentences = [
+        f"{counted(len(result.releases), 'release')}: {', '.join(parts)}." if parts else "No releases were found.",
+        f"{result.unjudged} could not be judged.",
+    ]
+    if result.unrendered:
+        sentences.append(f"The effect on data of {counted(result.unrendered, 'upgrade')} was not checked.")
+    if losses := sum(each.rule in _DATA_RULES for each in result.findings):
+        sentences.append(f"{counted(losses, 'change')} would lose data.")
+    return " ".join(sentences)
 
 
 def _changed(result: Forecast) -> list[ReleaseForecast]:

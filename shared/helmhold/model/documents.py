@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from yaml.resolver import Resolver
 
+from helmhold.model.base import lazy
 from helmhold.model.yamltext import KubernetesLoader
 
 MAX_DEPTH = 100
@@ -80,6 +81,11 @@ class Document:
                 return self.offset + line + 1, False
             line, node = step[0].start_mark.line, step[1]
         return self.offset + line + 1, True
+
+    @lazy
+    def blanks(self) -> list[tuple[str, ...]]:
+        """The keys outside lists that have nothing at all after them, not even `null`."""
+        return list(_blanks(self.node, ()))
 
     def items(self) -> Iterator["Document"]:
         """Itself or, of a `kind: List` or a bare array, what it holds."""
@@ -219,6 +225,14 @@ def _check_keys(node: yaml.Node | None, levels: int = 2) -> None:
             seen.add(key.value)
             if levels > 1 and key.value in ("metadata", "spec"):
                 _check_keys(value, levels - 1)
+
+
+def _blanks(node: yaml.Node | None, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            yield from _blanks(value, (*path, key.value))
+    elif isinstance(node, yaml.ScalarNode) and not node.value and node.tag != _STRING:
+        yield path
 
 
 def _child(node: yaml.Node | None, part: str | int) -> tuple[yaml.Node, yaml.Node] | None:

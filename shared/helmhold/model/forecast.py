@@ -7,6 +7,8 @@ from helmhold.model.report import ReportFinding
 
 # The rule of a finding that says what could not be resolved.
 UNKNOWN_RULE = "unknown"
+# The rule of a finding that a path leads nowhere, so that nothing in its build is applied or pruned.
+BUILD_FAILS_RULE = "build-fails"
 
 
 class Verdict(StrEnum):
@@ -41,3 +43,7 @@ class ReleaseForecast(Model):
 class Forecast(Model):
     findings: tuple[CheckFinding, ...]
     releases: tuple[ReleaseForecast, ...]
+    # How many releases, files and builds could not be judged, in whole or in part.
+    unjudged: int = 0
+    # How many upgrades were judged without rendering their chart on both sides.
+    unrendered: int = 0

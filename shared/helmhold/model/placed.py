@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
-from helmhold.model.base import Json
+from helmhold.model.base import Json, lazy
 from helmhold.model.documents import Document, FieldPath
 from helmhold.model.keys import ObjectKey
 
@@ -37,6 +36,8 @@ class Edit:
     path: str
     location: Location
     fields: Json = field(repr=False)
+    # Whether it wrote the whole object anew, as a JSON patch does.
+    rewrites: bool = False
 
     def sets(self, path: FieldPath) -> bool:
         value = self.fields
@@ -49,6 +50,17 @@ class Edit:
         return bool(path)
 
 
+@dataclass(frozen=True)
+class Guess:
+    """A build with a step that we do not model, and that the real kustomize did not run."""
+
+    # This completes "its build has".
+    why: str
+    cure: str
+    # A digest of all that goes into the build. While it stays the same, so does the result.
+    inputs: str
+
+
 @dataclass(frozen=True, eq=False)
 class Placed:
     obj: Json = field(repr=False)
@@ -57,12 +69,16 @@ class Placed:
     edits: tuple[Edit, ...] = ()
     # The top folder of what is deployed together, usually one cluster. Empty for a file that stands alone.
     scope: str = ""
-    # The Flux Kustomization that applies it.
+    # The Flux Kustomization or the Argo CD Application that applies it.
     applier: "Placed | None" = None
-    # Variables with a secret value, and build steps that we do not run: a digest of each, which shows only a change.
+    # Variables with a secret or unseen value: a digest of each, which shows only a change.
     hidden: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The names and namespaces that it had before overlays changed them, oldest first.
+    former: tuple[tuple[str, str], ...] = ()
+    # Set if its build, or that of a Kustomization above it, is only our best guess.
+    guess: Guess | None = None
 
-    @cached_property
+    @lazy
     def key(self) -> ObjectKey:
         return ObjectKey.of(self.obj)
 

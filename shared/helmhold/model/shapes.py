@@ -7,9 +7,12 @@ from typing import Any
 
 from helmhold.model.base import Json
 from helmhold.model.documents import FieldPath
-from helmhold.model.keys import CONFIG_MAP, NAMESPACE, SECRET, Kind
+from helmhold.model.keys import CLAIM, CONFIG_MAP, NAMESPACE, SECRET, Kind
 
 FLUX_KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io", "Kustomization")
+ARTIFACT_GENERATOR = Kind("source.extensions.fluxcd.io", "ArtifactGenerator")
+GIT_REPOSITORY = Kind("source.toolkit.fluxcd.io", "GitRepository")
+EXTERNAL_ARTIFACT = Kind("source.toolkit.fluxcd.io", "ExternalArtifact")
 # Each makes a Secret, by default of its own name.
 SECRET_MAKERS = (Kind("bitnami.com", "SealedSecret"), Kind("external-secrets.io", "ExternalSecret"))
 
@@ -20,9 +23,9 @@ def strings(*names: str) -> Json:
 
 # A type, a mapping of field names to shapes, or a list of the one shape of its items.
 REFERENCE = strings("apiVersion", "kind", "name", "namespace")
-METADATA = strings("name", "namespace") | {"labels": dict, "annotations": dict, "finalizers": list}
+METADATA = strings("name", "namespace") | {"labels": dict, "annotations": dict, "finalizers": [str]}
 TARGET = strings("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
-_PATCH = strings("patch", "path") | {"target": TARGET}
+_PATCH = strings("patch", "path") | {"target": TARGET, "options": dict}
 _GENERATOR = strings("name", "namespace", "behavior") | {"files": [str], "literals": [str], "envs": [str]}
 _BUILD = strings("namePrefix", "nameSuffix") | {
     "components": [str],
@@ -40,13 +43,19 @@ KUSTOMIZATION_FILE = _BUILD | {
     "configMapGenerator": [_GENERATOR],
     "secretGenerator": [_GENERATOR],
     "replacements": [{"path": str}],
+    **{field: [str] for field in ("configurations", "generators", "transformers", "validators")},
 }
 # The kinds that `check` reads whichever manager is in use.
 COMMON_SPECS: dict[Kind, Json] = {
     FLUX_KUSTOMIZATION: _BUILD
     | strings("path", "targetNamespace")
-    | {"sourceRef": REFERENCE, "postBuild": {"substitute": dict, "substituteFrom": [REFERENCE]}},
-    **{kind: {} for kind in (*SECRET_MAKERS, NAMESPACE, CONFIG_MAP, SECRET)},
+    | {"sourceRef": REFERENCE, "postBuild": {"substitute": dict, "substituteFrom": [REFERENCE]}}
+    | {"commonMetadata": {"labels": dict, "annotations": dict}},
+    ARTIFACT_GENERATOR: {
+        "pathPattern": str,
+        "artifacts": [{"name": str, "copy": [strings("from", "to", "strategy") | {"exclude": [str]}]}],
+    },
+    **{kind: {} for kind in (*SECRET_MAKERS, NAMESPACE, CONFIG_MAP, SECRET, CLAIM)},
 }
 
 _WORDS = {str: "a string", dict: "a mapping", list: "a list", int: "a number"}

@@ -3,6 +3,7 @@
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
 
 from helmhold.model.errors import BadInput
 
@@ -60,6 +61,15 @@ class Tree(ABC):
 
     def too_large(self, path: str) -> BadInput:
         return BadInput(f"{self.described(path)} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+
+
+def matching(tree: Tree, pattern: str) -> list[str]:
+    """The files and folders that a glob matches. As in Go, no wildcard matches a `/`."""
+    found = ["."]
+    for glob in pattern.replace("[^", "[!").split("/")[:MAX_FOLDER_DEPTH]:
+        names = ((folder, name) for folder in found[:MAX_ENTRIES] for name in sorted(tree.entries(folder) or ()))
+        found = [joined(folder, name) for folder, name in names if name != ".git" and fnmatchcase(name, glob)]
+    return found
 
 
 def joined(folder: str, path: str) -> str:

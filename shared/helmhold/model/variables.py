@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from helmhold.model.base import Json, dig, digest
+from helmhold.model.documents import Malformed, parse_document
 from helmhold.model.keys import CONFIG_MAP, SECRET, Kind
+from helmhold.model.substitution import MAX_VALUE, substituted
 
-_SUBSTITUTION = re.compile(r"(?<!\$)\$\{(\w+)(?:(:?[=-])([^${}]*))?\}")
 _UNRESOLVED = re.compile(r"(?<!\$)\$\{[^${}]*\}|\{\{[^{}]*\}\}|ENC\[[^\[\]]*\]")
 _NAME = re.compile(r"\$\{#?(\w+)")
-_MAX_VALUE = 4096
+# Kustomize writes a string without quotes, unless it has one of these in it.
+_NEEDS_QUOTES = re.compile(r"""^[\s#,\[\]{}&*!|>'"%@`]|^[-?:]\s|:(?:\s|$)|\s#|\s$|\n""")
 
 
 @dataclass
@@ -23,14 +25,16 @@ class Variables:
     secret: dict[str, str] = field(default_factory=dict)
     # The sources that were not seen. With none, a variable that nothing sets takes its default.
     unseen: list[str] = field(default_factory=list)
+    # The hidden variables of the Kustomization itself, which its inline values can hand down.
+    inherited: Mapping[str, str] = field(default_factory=dict)
 
     def add(self, source: Json) -> None:
         self.set(plain_data(source), secret=Kind.of(source) != CONFIG_MAP or "sops" in source)
 
     def set(self, values: Mapping[str, Any], secret: bool = False) -> None:
         for name, value in values.items():
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            if secret or len(text) > _MAX_VALUE:
+            text = str(value).lower() if isinstance(value, bool) else str(value).replace("\n", "")
+            if secret or len(text) > MAX_VALUE:
                 self.known.pop(name, None)
                 self.secret[name] = digest(text)
             else:
@@ -40,24 +44,36 @@ class Variables:
     def hidden(self, names: Iterable[str]) -> dict[str, str]:
         """For each variable that is not filled in, a digest of its secret value or of where it may come from."""
         elsewhere = digest(*self.unseen) if self.unseen else ""
-        return {name: found for name in names if name not in self.known and (found := self.secret.get(name, elsewhere))}
+        hidden = {}
+        for name in names:
+            if name not in self.known:
+                hidden[name] = self.secret.get(name, elsewhere)
+            elif inner := {each: self.inherited.get(each, "") for each in variable_names(self.known[name])}:
+                hidden |= inner | {name: digest(self.known[name], inner)}
+        return {name: found for name, found in hidden.items() if found}
 
     def filled_in(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self.filled_in(item) for key, item in value.items()}
+            return {substituted(str(key), self._value_of): self.filled_in(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.filled_in(item) for item in value]
-        if not isinstance(value, str) or "${" not in value:
+        if not isinstance(value, str) or "$" not in value or (text := substituted(value, self._value_of)) == value:
             return value
-        text = _SUBSTITUTION.sub(self._value_of, value)
-        # Flux substitutes in the YAML text, so a switch comes out as a boolean.
-        return {"true": True, "false": False}.get(text, text)
+        return text if _NEEDS_QUOTES.search(value) or "${" in text else _read_again(text)
 
-    def _value_of(self, match: re.Match[str]) -> str:
-        name, has_default, default = match.groups()
+    def _value_of(self, name: str, has_default: bool) -> str | None:
+        """A variable that nothing sets fails the build in Flux 2.9, and is empty before. We leave it unresolved."""
         if name in self.known:
-            return self.known[name] or default or ""
-        return default if has_default and not self.unseen and name not in self.secret else match[0]
+            return self.known[name]
+        return "" if has_default and not self.unseen and name not in self.secret else None
+
+
+def _read_again(text: str) -> Any:
+    """Flux substitutes in the YAML text, so a number comes out as a number, and quotes in a value are taken off."""
+    try:
+        return text if "*" in text else parse_document(f"value: {text}").body["value"]
+    except Malformed:
+        return text
 
 
 def unresolved(value: Any) -> list[str]:

@@ -6,18 +6,19 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmhold.check.pure.kinds import CHART_USES, MANAGER_KINDS, READ_KINDS, shape_problem
-from helmhold.model.base import dig, digest
+from helmhold.check.pure.kinds import CHART_USES, EXPANDERS, MANAGER_KINDS, READ_KINDS, shape_problem
+from helmhold.model.base import dig, dig_as, digest, lazy
 from helmhold.model.documents import AliasBudget, Document, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import Kind
 from helmhold.model.placed import Location, Origin
-from helmhold.model.shapes import FLUX_KUSTOMIZATION, KUSTOMIZATION_FILE, misfit
+from helmhold.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY, KUSTOMIZATION_FILE, misfit
 from helmhold.model.tree import Tree, is_within, joined, parent
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_TOTAL_BYTES = 512 * 2**20
 
+_SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=[ \t]*(\S+)", re.MULTILINE)
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -44,6 +45,9 @@ class Unread:
     content: str
     # False where the rest of the file was read.
     hides_all: bool
+    # It is not out of our sight but missing, so the build fails.
+    fails_build: bool = False
+    cure: str = ""
 
 
 class Files:
@@ -69,28 +73,70 @@ class Files:
         self._aliases = AliasBudget()
 
     def candidates(self) -> list[str]:
+        return self._candidates
+
+    @lazy
+    def _candidates(self) -> list[str]:
         found = (
             self.manifests_under(start) if self.tree.entries(start) is not None else [start] for start in self.starts
         )
         return list(dict.fromkeys(path for paths in found for path in paths))
 
     def manifests_under(self, folder: str) -> list[str]:
-        paths = self.tree.walk(folder, lambda path: not _is_hidden(path))
+        paths = list(self.tree.walk(folder, lambda path: not _is_hidden(path)))
+        for path in (path for path in paths if path.rpartition("/")[2] == ".sourceignore"):
+            rules = [line for line in (self.text(path) or "").splitlines() if line.strip() and line[0] != "#"]
+            self.note(path, 1, "hides other files from Flux", "\n".join(rules), hides_all=False)
         return [path for path in paths if path.lower().endswith(_SUFFIXES) or is_kustomization(path)]
 
+    def home(self, path: str) -> str:
+        """The file's path in the repository."""
+        return path
+
+    def is_supplied(self, path: str) -> bool:
+        """Whether a path that is not in the tree may still be there when it is built, as a submodule is."""
+        return path.startswith(("..", "/")) or any(is_within(path, folder) for folder in self._supplied)
+
+    @lazy
+    def _supplied(self) -> list[str]:
+        submodules = _SUBMODULE.findall(self.text(".gitmodules") or "")
+        specs = (origin.document.body.get("spec") for origin in self.of_kind(GIT_REPOSITORY))
+        includes = (each for spec in specs for each in dig_as(list, spec, "include") or ())
+        folders = (dig(each, "toPath") or dig(each, "repository", "name") for each in includes)
+        return [joined(".", str(folder)) for folder in (*submodules, *folders)]
+
     def text(self, path: str) -> str | None:
+        content = self.content(path)
+        return None if content is None else content.decode("utf-8-sig", "replace")
+
+    def content(self, path: str) -> bytes | None:
         if (content := self.tree.read(path)) is None:
             return None
         self._bytes += len(content)
         if self._bytes > MAX_TOTAL_BYTES:
             raise BadInput(f"the manifests come to more than {MAX_TOTAL_BYTES // 2**20} MiB; name a smaller folder")
-        return content.decode("utf-8-sig", "replace")
+        return content
 
     def objects(self, path: str) -> list[Origin]:
         """The objects of the kinds that we read."""
         if path not in self._objects:
             self._objects[path] = self._read_objects(path)
         return self._objects[path]
+
+    def of_kind(self, kind: Kind) -> list[Origin]:
+        """The objects of a kind as they are written, whether anything deploys them or not."""
+        return self._by_kind.get(kind, [])
+
+    @lazy
+    def _by_kind(self) -> dict[Kind, list[Origin]]:
+        found: dict[Kind, list[Origin]] = {}
+        for path in self._candidates:
+            for origin in self.objects(path) if self._is_manifest(path) else ():
+                found.setdefault(Kind.of(origin.document.body), []).append(origin)
+        return found
+
+    def _is_manifest(self, path: str) -> bool:
+        return not (is_kustomization(path) and self.kustomization(parent(path)))
 
     def kustomization(self, folder: str) -> Origin | None:
         if folder not in self._kustomizations:
@@ -103,8 +149,18 @@ class Files:
         found = (self._parse(offset, piece) for offset, piece in split_documents(text))
         return [document for document in found if document.body is not None]
 
-    def note(self, path: str, line: int, why: str, content: str, hides_all: bool = True) -> None:
-        unread = Unread(path, Location(self.tree.shown(path), line), why, digest(content.strip()), hides_all)
+    def read_kinds_in(self, output: str) -> list[Document]:
+        """The objects of the kinds that we read, from what a tool printed. Raises Malformed."""
+        pieces = (piece for piece in split_documents(output) if _NAMES_READ_KIND.search(piece[1]))
+        documents = (self._parse(*piece) for piece in pieces)
+        return [each for each in documents if isinstance(each.body, dict) and Kind.of(each.body) in READ_KINDS]
+
+    def note(self, path: str, line: int, why: str, content: str, hides_all: bool = True, cure: str = "") -> None:
+        unread = Unread(path, Location(self.tree.shown(path), line), why, digest(content.strip()), hides_all, cure=cure)
+        self.unread.setdefault((path, unread.content), unread)
+
+    def note_failure(self, path: str, line: int, why: str, content: str) -> None:
+        unread = Unread(path, Location(self.tree.shown(path), line), why, digest(why, content), False, True)
         self.unread.setdefault((path, unread.content), unread)
 
     def reject(self, path: str, error: Malformed, text: str, matters: bool = True) -> None:
@@ -205,7 +261,7 @@ def _is_wrapper(body: Any) -> bool:
 
     A Kustomization does not count, because it has only patches.
     """
-    if not isinstance(body, dict) or Kind.of(body) in (*MANAGER_KINDS, FLUX_KUSTOMIZATION):
+    if not isinstance(body, dict) or Kind.of(body) in (*MANAGER_KINDS, *EXPANDERS, FLUX_KUSTOMIZATION):
         return False
     return "apiVersion" in body and "metadata" in body and _holds_manager(body)
 

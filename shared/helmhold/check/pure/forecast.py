@@ -1,19 +1,24 @@
 """Says what a change to manifests does to each release."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
+from helmhold.check.pure.claims import LostClaims
 from helmhold.check.pure.files import Unread
 from helmhold.check.pure.kinds import JUDGES
-from helmhold.managers.changes.outcomes import Judged
+from helmhold.check.pure.rendered import Renderer, with_data
+from helmhold.managers.changes.outcomes import Judged, Outcome, gravest
 from helmhold.managers.changes.removal import RENDER
-from helmhold.managers.changes.sides import Comparison
-from helmhold.model.forecast import UNKNOWN_RULE, CheckFinding, Forecast, ReleaseForecast, Verdict
+from helmhold.managers.changes.sides import Comparison, Pair
+from helmhold.model.forecast import BUILD_FAILS_RULE, UNKNOWN_RULE, CheckFinding, Forecast, ReleaseForecast, Verdict
 from helmhold.model.placed import UNSET_NAMESPACE
 from helmhold.model.report import Severity
 from helmhold.model.tree import is_within
 
 
-def forecast(change: Comparison, unread: Iterable[Unread] = (), within: Collection[str] = ()) -> Forecast:
+def forecast(
+    change: Comparison, unread: Iterable[Unread] = (), within: Collection[str] = (), renderer: Renderer | None = None
+) -> Forecast:
     """`unread` are the changed files that we could not read.
 
     `within` keeps only the releases that these paths affect.
@@ -22,7 +27,9 @@ def forecast(change: Comparison, unread: Iterable[Unread] = (), within: Collecti
     def is_wanted(paths: Iterable[str]) -> bool:
         return not within or any(is_within(path, folder) for path in paths for folder in within)
 
-    findings, releases = [], []
+    findings, releases, unrendered = [], [], set()
+    renderer = renderer or Renderer()
+    claims = LostClaims(change, renderer)
     for pair in change.pairs:
         both = [placed for placed in (pair.new, pair.old) if placed]
         judge = JUDGES.get(both[0].key.group_kind)
@@ -30,20 +37,66 @@ def forecast(change: Comparison, unread: Iterable[Unread] = (), within: Collecti
             # A release that only the cluster has is listed when the manifests reach it.
             if not both[0].origin and not (judged.outcome.paths - {""} and judged.outcome.verdict != Verdict.NO_CHANGE):
                 continue
-            if not within or is_wanted(judged.outcome.paths.union(*(placed.trail for placed in both))):
+            outcome = _with_claims(judged, pair, claims)
+            if outcome.is_quiet and not outcome.concerns:
+                continue
+            if not within or is_wanted(outcome.paths.union(*(placed.trail for placed in both))):
+                if (
+                    pair.old
+                    and pair.new
+                    and outcome.has_chart
+                    and outcome.verdict in (Verdict.UPGRADE, Verdict.UNKNOWN)
+                ):
+                    outcome = with_data(outcome, pair.old, pair.new, change, renderer)
+                judged = replace(judged, outcome=outcome)
                 releases.append(_release(judged))
                 findings += _findings(judged)
+                if outcome.verdict == Verdict.UPGRADE and not outcome.is_rendered:
+                    unrendered.add(releases[-1])
+    for claim, outcome in claims.protected():
+        if is_wanted(outcome.paths):
+            found = _findings(Judged(claim, claim.key.namespace, "", outcome))
+            findings += [finding.model_copy(update={"release": None}) for finding in found]
     for each in (each for each in unread if is_wanted([each.path])):
-        message = f"This file {each.why}, and that part of it changes. It may hold releases."
         where = {"namespace": None, "release": None, "file": each.location.file, "line": each.location.line}
-        releases.append(ReleaseForecast.model_validate(where | {"verdict": Verdict.UNKNOWN, "reason": message}))
-        finding = {"rule": UNKNOWN_RULE, "severity": Severity.WARNING, "message": message, "fix": RENDER}
+        if each.fails_build:
+            rule, fix = BUILD_FAILS_RULE, "Correct the path, or remove what names it, and check again."
+            message = _worded(f"This file {each.why}. The build fails, so nothing in it is applied or pruned.")
+        else:
+            rule, fix = UNKNOWN_RULE, each.cure or RENDER
+            message = _worded(f"This file {each.why}, and that part of it changes. It may hold releases.")
+            releases.append(ReleaseForecast.model_validate(where | {"verdict": Verdict.UNKNOWN, "reason": message}))
+        finding = {"rule": rule, "severity": Severity.WARNING, "message": message, "fix": fix}
         findings.append(CheckFinding.model_validate(where | finding))
     order = list(Verdict)
     return Forecast(
         findings=tuple(sorted(dict.fromkeys(findings), key=lambda each: (-each.severity.rank, _name(each)))),
         releases=tuple(sorted(dict.fromkeys(releases), key=lambda each: (order.index(each.verdict), _name(each)))),
+        unjudged=_unjudged(findings, releases),
+        unrendered=len(unrendered),
     )
+
+
+def _with_claims(judged: Judged, pair: Pair, claims: LostClaims) -> Outcome:
+    """A lost claim is reported even beside an uninstall, which by itself would have left it."""
+    outcome = judged.outcome
+    for lost in claims.of_release(pair.old, judged.namespace, judged.release) if pair.old else ():
+        if lost.verdict == Verdict.UNKNOWN:
+            outcome = replace(gravest((outcome, lost)), has_chart=outcome.has_chart)
+        else:
+            outcome = replace(outcome.also(*lost.concerns), paths=outcome.paths | lost.paths)
+    return outcome
+
+
+def _unjudged(findings: list[CheckFinding], releases: list[ReleaseForecast]) -> int:
+    """A release can have a definite verdict and still an open question, as when it is new and a subchart is missing."""
+
+    def subject(each: CheckFinding | ReleaseForecast) -> object:
+        return (each.scope, each.namespace, each.release) if each.release else (each.file, each.line)
+
+    unknown = {each for each in releases if each.verdict == Verdict.UNKNOWN}
+    doubted = {subject(each) for each in findings if each.rule in (UNKNOWN_RULE, BUILD_FAILS_RULE)}
+    return len(unknown) + len(doubted - set(map(subject, unknown)))
 
 
 def _release(judged: Judged) -> ReleaseForecast:

@@ -16,6 +16,8 @@ MANAGER_KINDS = tuple(kind for rules in _RULES.values() for kind in rules.releas
 CLUSTER_SCOPED = (NAMESPACE, *(kind for rules in _RULES.values() for kind in rules.cluster_scoped))
 JUDGES = {kind: judge for rules in _RULES.values() for kind, judge in rules.judges.items()}
 CHART_USES = {kind: rules.charts for kind, rules in _RULES.items() if rules.charts}
+APPLYING = {kind: applying for rules in _RULES.values() for kind, applying in rules.applying.items()}
+EXPANDERS = {kind: expand for rules in _RULES.values() for kind, expand in rules.expanders.items()}
 
 
 def kinds_to_list(in_manifests: Collection[Kind]) -> list[Kind]:

@@ -1,55 +1,80 @@
-"""The part of `kustomize build` that decides which releases there are, and what they are called."""
+"""The part of `kustomize build` that we model exactly, for the kinds that `check` reads.
 
-import base64
-import re
+A step outside that part is recorded as a gap, and `builds` then asks the real tool.
+"""
+
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from helmhold.check.pure.files import Files, folders_above, is_kustomization
-from helmhold.check.pure.kinds import CLUSTER_SCOPED
-from helmhold.check.pure.patching import edited, patched, with_replacement
-from helmhold.model.base import Json, dig, digest
-from helmhold.model.documents import Document, Malformed
+from helmhold.check.pure.generators import generated
+from helmhold.check.pure.kinds import MANAGER_KINDS
+from helmhold.check.pure.patching import FAILED_PATCH, may_select, patched, with_replacement
+from helmhold.check.pure.staging import LISTS, is_inline, is_remote, unknown_fields
+from helmhold.check.pure.transformers import Build, Layer, label, rename, set_namespace
+from helmhold.model.base import Json, dig
+from helmhold.model.documents import Malformed
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import CONFIG_MAP, NAMESPACE, SECRET
 from helmhold.model.placed import Edit, Location, Origin, Placed
 from helmhold.model.tree import joined, parent
 
 MAX_OVERLAYS = 64
 MAX_OBJECTS = 500_000
+REMOTE = "a remote resource"
 
-# Steps that can rewrite any field, and that we do not run.
-_NOT_RUN = ("transformers", "vars")
-_REMOTE = re.compile(r"://|\?|^[\w-]+@|^github\.com[/:]")
+_NOT_MODELLED = ("vars", "generators", "validators", "crds", "openapi")
+_RENAMES = ("namespace", "namePrefix", "nameSuffix")
+_LISTED_PATCHES = ("patchesStrategicMerge", "patches", "patchesJson6902")
+# source-controller leaves these out of an artifact.
+_NEVER_FETCHED = (".git", ".github", ".circleci")
 
 
 class Builder:
-    def __init__(self, files: Files) -> None:
+    """If the real tool `fetches` remote resources, they are a gap for it to fill."""
+
+    def __init__(self, files: Files, fetches: bool = False) -> None:
         self.files = files
-        self._built: dict[str, list[Placed]] = {}
+        self._fetches = fetches
+        self._built: dict[str, Build] = {}
         self._members: dict[str, list[str]] = {}
         self._open: list[str] = []
+        self._others: dict[Files, Builder] = {}
+        self._top = self
         self._work = 0
+
+    def within(self, files: Files) -> "Builder":
+        """A builder for other files, such as an artifact's, that shares this one's limit."""
+        if files not in self._others:
+            self._others[files] = Builder(files, self._fetches)
+            self._others[files]._top = self
+        return self._others[files]
 
     def build(self, path: str) -> list[Placed]:
         """Build a file, a folder with a kustomization.yaml, or a folder for which Flux would generate one."""
+        return self.built(path).objects
+
+    def built(self, path: str, over: Layer | None = None) -> Build:
+        """Flux and Argo CD write the fields of `over` into the folder's own kustomization.yaml, and build that."""
+        if over and over.fields:
+            return self._build_folder(path, Build(), over)
         if path not in self._built:
             if self.files.tree.entries(path) is None:
-                self._built[path] = [Placed(origin.document.body, origin) for origin in self.files.objects(path)]
+                self._built[path] = Build([Placed(each.document.body, each) for each in self.files.objects(path)])
             else:
-                self._built[path] = self._build_folder(path, [])
-        self._spend(len(self._built[path]))
+                self._built[path] = self._build_folder(path, Build())
+        self.spend(len(self._built[path].objects))
         return self._built[path]
 
     def members(self, folder: str) -> list[str]:
-        """What Flux applies from a folder with no kustomization.yaml: all of it, but each overlay as a whole."""
+        """What Flux applies from a folder with no kustomization.yaml: all its YAML, but each overlay as a whole."""
         if folder not in self._members:
             found = []
-            for path in self.files.manifests_under(folder):
-                inside = folders_above(path)
-                overlays = [each for each in inside[: inside.index(folder)] if self.files.kustomization(each)]
-                found.append(overlays[-1] if overlays else path)
+            for path in self.files.tree.walk(folder, lambda each: each.rpartition("/")[2] not in _NEVER_FETCHED):
+                if path.endswith((".yaml", ".yml")) or is_kustomization(path):
+                    inside = folders_above(path)
+                    overlays = [each for each in inside[: inside.index(folder)] if self.files.kustomization(each)]
+                    found.append(overlays[-1] if overlays else path)
             self._members[folder] = list(dict.fromkeys(found))
         return self._members[folder]
 
@@ -58,173 +83,189 @@ class Builder:
         if not (origin := self.files.kustomization(folder)):
             return self.members(folder)
         body = origin.document.body
-        names = [name for field in ("resources", "bases", "components") for name in body.get(field) or ()]
-        return [joined(folder, name) for name in (*names, *(path for _, path, _, _ in _patches(body) if path))]
+        names = [name for each in (*LISTS, "transformers") for name in body.get(each) or () if not is_inline(name)]
+        paths = (entry.get("path") for each in _LISTED_PATCHES for _, entry in _patches(body, each))
+        return [joined(folder, name) for name in (*names, *filter(None, paths))]
 
     def customised(self, objects: list[Placed], settings: Json, folder: str, origin: Origin, *at: str) -> list[Placed]:
         """Apply the fields that a kustomization.yaml and a Flux Kustomization share.
 
         `at` is the path to those fields.
         """
-        for index, name in enumerate(settings.get("components") or ()):
-            if self._exists(joined(folder, name), name, origin.at(*at, "components", index), origin):
-                objects = self._build_folder(joined(folder, name), objects)
-        for place, path, inline, target in _patches(settings):
-            for patch, file, location in self._read_patch(folder, path, inline, origin, origin.at(*at, *place)):
-                objects = patched(objects, patch, target, file, location)
-        for field in ("namespace", "targetNamespace", "namePrefix", "nameSuffix"):
-            if value := settings.get(field):
-                location = origin.at(*at, field)
-                objects = _renamed(objects, field, value, origin.path, location)
-        return objects
+        namespace = {"namespace": settings["targetNamespace"]} if settings.get("targetNamespace") else {}
+        return self._transformed(Build(list(objects)), folder, [Layer(settings | namespace, origin, at)]).objects
 
-    def _build_folder(self, folder: str, objects: list[Placed]) -> list[Placed]:
-        """`objects` are what a component starts with."""
+    def _build_folder(self, folder: str, build: Build, over: Layer | None = None) -> Build:
+        """`build` is what a component starts with."""
         if folder in self._open or len(self._open) >= MAX_OVERLAYS:
             problem = "includes itself" if folder in self._open else f"is more than {MAX_OVERLAYS} overlays deep"
             raise BadInput(f"the kustomization in {self.files.tree.described(folder)} {problem}")
-        self._spend(1 + len(objects))
+        self.spend(1 + len(build.objects))
         self._open.append(folder)
         try:
+            layers = [over] if over else []
             if origin := self.files.kustomization(folder):
-                return self._kustomized(origin, list(objects))
-            return [*objects, *(placed for member in self.members(folder) for placed in self.build(member))]
+                layers.insert(0, own := Layer(origin.document.body, origin))
+                self._gather(build, folder, own)
+            else:
+                for member in map(self.built, self.members(folder)):
+                    build.objects += member.objects
+                    build.add(member)
+            return self._transformed(build, folder, layers)
         finally:
             self._open.pop()
 
-    def _kustomized(self, origin: Origin, objects: list[Placed]) -> list[Placed]:
-        folder, body = parent(origin.path), origin.document.body
-        for field in ("resources", "bases"):
-            for index, name in enumerate(body.get(field) or ()):
-                path, location = joined(folder, name), origin.at(field, index)
-                if self._exists(path, name, location, origin):
-                    listed = Edit(origin.path, location, {})
-                    objects += [replace(placed, edits=(*placed.edits, listed)) for placed in self.build(path)]
-        objects = self.customised(self._generated(objects, origin), body, folder, origin)
-        labels = {k: v for entry in body.get("labels") or () for k, v in (entry.get("pairs") or {}).items()}
-        metadata = {"labels": labels | (body.get("commonLabels") or {}), "annotations": body.get("commonAnnotations")}
-        if metadata := {field: value for field, value in metadata.items() if value}:
-            objects = [edited(placed, {"metadata": metadata}, origin.path, origin.at()) for placed in objects]
-        for field in (field for field in _NOT_RUN if body.get(field)):
-            objects = _marked(objects, field, self._with_files(folder, body[field]))
-        for index, entry in enumerate(body.get("replacements") or ()):
-            for found, file, at in self._read_patch(
-                folder, entry.get("path"), entry, origin, origin.at("replacements", index)
-            ):
-                for each in found if isinstance(found, list) else [found]:
-                    objects = with_replacement(objects, each, file, at) or _marked(objects, "replacements", str(each))
-        return objects
+    def _gather(self, build: Build, folder: str, layer: Layer) -> None:
+        for name in ("resources", "bases"):
+            for path, at in self._listed(build, folder, layer, name):
+                listed, inner = Edit(layer.origin.path, at, {}), self.built(path)
+                build.objects += [replace(placed, edits=(*placed.edits, listed)) for placed in inner.objects]
+                build.add(inner)
+        build.objects = generated(build.objects, self.files, folder, layer.origin, build.gaps.append)
+        fields = layer.fields
+        build.gaps += [f"`{name}`" for name in (*_NOT_MODELLED, *unknown_fields(fields)) if fields.get(name)]
+        for name in fields.get("configurations") or ():
+            for config, _, _ in self._read(build, folder, name, None, layer.origin, layer.where("configurations")):
+                build.follows_names = True
+                if not isinstance(config, dict) or config.keys() - {"nameReference"}:
+                    build.gaps.append("`configurations`")
 
-    def _exists(self, path: str, name: str, location: Location, origin: Origin) -> bool:
-        tree = self.files.tree
-        if not name.startswith("/") and (tree.entries(path) is not None or self._is_file(path)):
+    def _transformed(self, build: Build, folder: str, layers: list[Layer]) -> Build:
+        """The steps are in kustomize's order. A later layer adds to a list, and replaces a string."""
+        for layer in layers:
+            for path, _ in self._listed(build, folder, layer, "components"):
+                self._build_folder(path, build)
+        self._patch(build, folder, layers, "patchesStrategicMerge")
+        self._patch(build, folder, layers, "patches")
+        for name in _RENAMES:
+            if setter := next((layer for layer in reversed(layers) if layer.fields.get(name)), None):
+                rename(build, name, setter.fields[name], setter.origin.path, setter.where(name))
+        for layer in layers:
+            label(build, layer)
+        self._patch(build, folder, layers, "patchesJson6902")
+        for layer in layers:
+            # Kustomize looks for a list of containers anywhere in any object.
+            has_images = layer.fields.get("images") or layer.fields.get("imageTags")
+            if has_images and any("ontainers'" in str(placed.obj) for placed in build.objects):
+                build.gaps.append("`images`")
+            self._replace(build, folder, layer)
+            self._run_transformers(build, folder, layer)
+            if build.has_remote:
+                self._note_effect_on_remote(layer)
+        if build.follows_names and build.changes_names:
+            build.gaps.append("`configurations`")
+        return build
+
+    def _patch(self, build: Build, folder: str, layers: list[Layer], name: str) -> None:
+        def doubt(gap: str) -> None:
+            # The patch may be for a remote object.
+            if not (build.has_remote and gap == FAILED_PATCH and target is None):
+                build.gaps.append(gap)
+
+        for layer in layers:
+            for index, entry in _patches(layer.fields, name):
+                target, options, at = entry.get("target"), entry.get("options"), layer.where(name, index)
+                found = list(self._read(build, folder, entry.get("path"), entry.get("patch"), layer.origin, at))
+                if target is not None and len(found) > 1:
+                    doubt(FAILED_PATCH)
+                for patch, file, location in found:
+                    self.spend(len(build.objects) // 100)
+                    build.objects = patched(build.objects, patch, target, file, location, options, doubt)
+                    build.changes_names |= bool(options) or (
+                        isinstance(patch, list) and "/metadata/name'" in str(patch)
+                    )
+                    selector = target if target is not None else {"kind": dig(patch, "kind")}
+                    if build.has_remote and may_select(selector, MANAGER_KINDS):
+                        self._note_remote(file, location, str((target, patch)))
+
+    def _replace(self, build: Build, folder: str, layer: Layer) -> None:
+        for index, entry in enumerate(layer.fields.get("replacements") or ()):
+            place = layer.where("replacements", index)
+            for found, file, at in self._read(build, folder, entry.get("path"), entry, layer.origin, place):
+                for each in found if isinstance(found, list) else [found]:
+                    if (objects := with_replacement(build.objects, each, file, at)) is None:
+                        build.gaps.append("`replacements` that do more than copy a string")
+                    else:
+                        build.objects = objects
+
+    def _run_transformers(self, build: Build, folder: str, layer: Layer) -> None:
+        for index, name in enumerate(layer.fields.get("transformers") or ()):
+            path, place = None if is_inline(name) else name, layer.where("transformers", index)
+            if path and not self._is_file(joined(folder, path)):
+                build.gaps.append("`transformers`")
+                continue
+            for config, file, at in self._read(build, folder, path, name, layer.origin, place):
+                if not set_namespace(build, config, file, at):
+                    build.gaps.append("`transformers`")
+
+    def _note_effect_on_remote(self, layer: Layer) -> None:
+        for name in (name for name in _RENAMES if layer.fields.get(name)):
+            self._note_remote(layer.origin.path, layer.where(name), name + layer.fields[name])
+
+    def _note_remote(self, path: str, at: Location, content: str) -> None:
+        cure = "Pass --fetch-remote if it is a URL. Otherwise check the output of `kustomize build`."
+        self.files.note(path, at.line or 1, "lists or changes a resource that is kept elsewhere", content, False, cure)
+
+    def _listed(self, build: Build, folder: str, layer: Layer, name: str) -> Iterator[tuple[str, Location]]:
+        for index, entry in enumerate(layer.fields.get(name) or ()):
+            path, at = joined(folder, entry), layer.where(name, index)
+            if not self._exists(build, path, entry, at, layer.origin):
+                continue
+            if self.files.tree.entries(path) is not None and not self.files.kustomization(path):
+                self._lacks(build, joined(path, "kustomization.yaml"), f"{entry}/kustomization.yaml", at, layer.origin)
+            yield path, at
+
+    def _exists(self, build: Build, path: str, name: str, at: Location, origin: Origin) -> bool:
+        if not name.startswith("/") and (self.files.tree.entries(path) is not None or self._is_file(path)):
             return True
-        if not _REMOTE.search(name):
-            self.files.missing.add((origin.path, name))
-        self.files.note(
-            origin.path, location.line or 1, "lists a resource that is remote or missing", name, hides_all=False
-        )
+        self._lacks(build, path, name, at, origin)
         return False
 
-    def _is_file(self, path: str) -> bool:
-        return path.rpartition("/")[2] in (self.files.tree.entries(parent(path)) or ()) and not is_kustomization(path)
+    def _lacks(self, build: Build, path: str, name: str, at: Location, origin: Origin) -> None:
+        if not is_remote(name):
+            self.files.missing.add((origin.path, name))
+        if self._fetches and is_remote(name):
+            build.gaps.append(REMOTE)
+        elif is_remote(name) or self.files.is_supplied(path):
+            build.has_remote = True
+            self._note_remote(origin.path, at, name)
+        else:
+            self.files.note_failure(origin.path, at.line or 1, f"lists {name}, which is not there", path)
 
-    def _read_patch(
-        self, folder: str, name: str, inline: Any, origin: Origin, at: Location
+    def _is_file(self, path: str) -> bool:
+        is_folder = (self.files.tree.entries(parent(path)) or {}).get(path.rpartition("/")[2])
+        return is_folder is False and not is_kustomization(path)
+
+    def _read(
+        self, build: Build, folder: str, name: str | None, inline: Any, origin: Origin, at: Location
     ) -> Iterator[tuple[Any, str, Location]]:
+        """The documents of a step that is given as a file or inline, each with its file and place."""
         if not name and not isinstance(inline, str):
             yield inline, origin.path, at
             return
-        path = joined(folder, name) if name else origin.path
-        if name and not self._exists(path, name, at, origin):
+        path = joined(folder, name or ".")
+        if name and not self._exists(build, path, name, at, origin):
             return
-        text = (self.files.text(path) or "") if name else inline
+        text, file = (self.files.text(path) or "", self.files.home(path)) if name else (inline, origin.path)
         try:
             documents = self.files.documents(text)
         except Malformed as error:
             error.line = error.line if name else at.line or 1
-            self.files.reject(path, error, text)
+            self.files.reject(file, error, text)
             return
         for document in documents:
-            yield document.body, path, Location(self.files.tree.shown(path), document.locate()[0]) if name else at
+            yield document.body, file, Location(self.files.tree.shown(path), document.locate()[0]) if name else at
 
-    def _generated(self, objects: list[Placed], origin: Origin) -> list[Placed]:
-        """Generate ConfigMaps and Secrets without kustomize's hash suffix.
-
-        Kustomize adds the same suffix to the references, so the names match without it.
-        """
-        for field, kind in (("configMapGenerator", CONFIG_MAP), ("secretGenerator", SECRET)):
-            for index, entry in enumerate(origin.document.body.get(field) or ()):
-                data, paths = self._generator_data(parent(origin.path), entry)
-                if kind == SECRET:
-                    data = {key: base64.b64encode(text.encode()).decode() for key, text in data.items()}
-                at, name = origin.at(field, index), entry.get("name") or ""
-                metadata = {"name": name} | ({"namespace": entry["namespace"]} if entry.get("namespace") else {})
-                old = next((p for p in objects if (p.key.group_kind, p.key.name) == (kind, name)), None)
-                if old and entry.get("behavior") in ("merge", "replace"):
-                    objects, metadata = [placed for placed in objects if placed is not old], old.obj["metadata"]
-                    data = (old.obj.get("data") or {}) | data if entry["behavior"] == "merge" else data
-                obj = {"apiVersion": "v1", "kind": kind.kind, "metadata": metadata, "data": data}
-                made_at = replace(origin, document=Document(obj, None, (at.line or 1) - 1))
-                edits = (
-                    Edit(path, Location(self.files.tree.shown(path), 1), {"data": {key: True}})
-                    for key, path in paths.items()
-                )
-                objects = [*objects, Placed(obj, made_at, tuple(edits))]
-        return objects
-
-    def _generator_data(self, folder: str, entry: Json) -> tuple[dict[str, str], dict[str, str]]:
-        """The data, and the file that each key comes from."""
-        paths = {}
-        for source in entry.get("files") or ():
-            key, _, name = source.rpartition("=")
-            paths[key or name.rpartition("/")[2]] = joined(folder, name)
-        env_files = (self.files.text(joined(folder, name)) or "" for name in entry.get("envs") or ())
-        lines = [*(line for text in env_files for line in text.splitlines()), *(entry.get("literals") or ())]
-        pairs = (line.partition("=") for line in lines if "=" in line and not line.startswith("#"))
-        data = {key.strip(): value.strip("\"'") for key, _, value in pairs}
-        return data | {key: text for key, path in paths.items() if (text := self.files.text(path)) is not None}, paths
-
-    def _with_files(self, folder: str, entries: Any) -> list[Any]:
-        """A step's entries, with the content of a file in place of its name."""
-        listed = entries if isinstance(entries, list) else [entries]
-        names = (entry if isinstance(entry, str) else dig(entry, "path") for entry in listed)
-        return [
-            (isinstance(name, str) and self.files.text(joined(folder, name))) or str(entry)
-            for name, entry in zip(names, listed, strict=True)
-        ]
-
-    def _spend(self, objects: int) -> None:
-        self._work += objects
-        if self._work > MAX_OBJECTS:
+    def spend(self, objects: int) -> None:
+        self._top._work += objects
+        if self._top._work > MAX_OBJECTS:
             raise BadInput(f"the overlays expand to more than {MAX_OBJECTS:,} objects")
 
 
-def _patches(settings: Json) -> Iterator[tuple[tuple[str, int], str, Any, Json | None]]:
-    """Each patch: where it is listed, its file or its text, and its target."""
-    for field in ("patchesStrategicMerge", "patches", "patchesJson6902"):
-        for index, entry in enumerate(settings.get(field) or ()):
-            if isinstance(entry, str):
-                yield (field, index), "" if "\n" in entry else entry, entry, None
-            elif field == "patchesStrategicMerge":
-                yield (field, index), "", entry, None
-            else:
-                yield (field, index), entry.get("path") or "", entry.get("patch"), entry.get("target")
-
-
-def _marked(objects: list[Placed], field: str, content: object) -> list[Placed]:
-    """Note on the objects that they pass through a build step that we do not run."""
-    step = f"kustomize's {field}"
-    return [replace(p, hidden={**p.hidden, step: digest(p.hidden.get(step), content)}) for p in objects]
-
-
-def _renamed(objects: list[Placed], field: str, value: str, path: str, at: Location) -> list[Placed]:
-    def changes(placed: Placed) -> Json:
-        kind, name = placed.key.group_kind, placed.key.name
-        if field in ("namePrefix", "nameSuffix"):
-            # A ConfigMap or Secret keeps its name here, for the same reason that it gets no hash.
-            keeps = kind in (NAMESPACE, CONFIG_MAP, SECRET)
-            return {} if keeps else {"name": value + name if field == "namePrefix" else name + value}
-        return {"name": value} if kind == NAMESPACE else {} if kind in CLUSTER_SCOPED else {"namespace": value}
-
-    return [edited(p, {"metadata": metadata}, path, at) if (metadata := changes(p)) else p for p in objects]
+def _patches(fields: Json, name: str) -> Iterator[tuple[int, Json]]:
+    """Each patch in one of the three lists, in the form that `patches` has."""
+    for index, entry in enumerate(fields.get(name) or ()):
+        if isinstance(entry, str):
+            yield index, {"patch" if is_inline(entry) else "path": entry}
+        else:
+            yield index, {"patch": entry} if name == "patchesStrategicMerge" else entry

@@ -1,53 +1,112 @@
-"""Kustomize's patches. Without a schema, as for any custom resource, a strategic merge replaces lists whole."""
+"""Kustomize's patches and replacements, as far as we model them exactly.
+
+Without a schema, as for any custom resource, a strategic merge replaces lists whole.
+"""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import jsonpatch
 
 from helmhold.check.pure.kinds import READ_KINDS, shape_problem
-from helmhold.model.base import Json, annotations_of, dig, digest, labels_of
+from helmhold.model.base import Json, annotations_of, dig, dig_as, labels_of
 from helmhold.model.documents import MAX_DEPTH
-from helmhold.model.keys import Kind
+from helmhold.model.keys import NAMESPACE, Kind
 from helmhold.model.placed import Edit, Location, Placed
 from helmhold.model.selectors import selects
 from helmhold.model.shapes import TARGET, misfit
 
 FAILED_PATCH = "a patch that does not apply"
 
+# This is told about each step whose result we cannot vouch for.
+Doubt = Callable[[str], None]
+
 _PLAIN_PATH = re.compile(r"[A-Za-z][\w-]*(?:\.[A-Za-z][\w-]*){0,20}")
+_LITERAL = re.compile(r"[\w-]*")
+# Python's matcher backtracks where Go's does not, so a pattern may repeat only single characters, and only twice.
+_SLOW_OR_FOREIGN = re.compile(r"\)[*+{]|\(\?|\[:|\\[^.dw-]|(?:[*+{][^*+{]*){3}|(?:[?(][^?(]*){9}")
 _REPLACEMENT = {
     "source": TARGET | {"fieldPath": str},
     "targets": [{"select": TARGET, "reject": [TARGET], "fieldPaths": [str], "options": dict}],
 }
+_PATCH_ERRORS = (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, KeyError, AttributeError)
 
 
-def patched(objects: list[Placed], patch: Any, target: Json | None, path: str, at: Location) -> list[Placed]:
-    if not target and isinstance(patch, dict):
-        target = {"kind": patch.get("kind"), "name": re.escape(str(dig(patch, "metadata", "name")))}
-        target["namespace"] = re.escape(str(dig(patch, "metadata", "namespace") or ""))
-        target["group"] = re.escape(Kind.of(patch).group)
-    result = []
-    for placed in objects:
-        if not target or not _is_target(placed, target):
-            result.append(placed)
-        elif dig(patch, "$patch") != "delete":
-            result.append(_applied(placed, patch, path, at))
-    return result
+def patched(
+    objects: list[Placed],
+    patch: Any,
+    target: Json | None,
+    path: str,
+    at: Location,
+    options: Json | None = None,
+    doubt: Doubt = lambda _: None,
+) -> list[Placed]:
+    options = options or {}
+    if options.get("allowKindChange") or any(dig(step, "path") in ("", "/kind") for step in _operations(patch)):
+        doubt("a patch that changes an object's kind")
+    if target is not None and any(_is_unsafe(target.get(part)) for part in TARGET if "Selector" not in part):
+        doubt("a patch whose target is an intricate regular expression")
+    if target is None:
+        chosen = [placed for placed in objects if _is_named_by(placed, patch)] if isinstance(patch, dict) else []
+        if len(chosen) != 1 and (not isinstance(patch, dict) or Kind.of(patch) in READ_KINDS):
+            doubt(FAILED_PATCH)
+    else:
+        chosen = [placed for placed in objects if _is_target(placed, target)]
+    if dig(patch, "$patch") == "delete":
+        return [placed for placed in objects if placed not in chosen]
+    results = {placed: _applied(placed, patch, path, at, options, doubt) for placed in chosen}
+    return [results.get(placed, placed) for placed in objects] if results else objects
 
 
 def edited(placed: Placed, fields: Json, path: str, at: Location) -> Placed:
-    return replace(placed, obj=_merged(placed.obj, fields), edits=(*placed.edits, Edit(path, at, fields)))
+    return _changed(placed, _merged(placed.obj, fields), Edit(path, at, fields))
 
 
-def _applied(placed: Placed, patch: Any, path: str, at: Location) -> Placed:
+def may_select(target: Any, kinds: frozenset[Kind] | tuple[Kind, ...]) -> bool:
+    """Whether a selector can match an object of one of these kinds."""
+    patterns = dig(target, "group"), dig(target, "kind")
+    return any(map(_is_unsafe, patterns)) or any(all(map(_fits, patterns, kind)) for kind in kinds)
+
+
+def _changed(placed: Placed, obj: Json, edit: Edit) -> Placed:
+    former = placed.former if _identity(obj) == _identity(placed.obj) else (*placed.former, _identity(placed.obj))
+    return replace(placed, obj=obj, edits=(*placed.edits, edit), former=former)
+
+
+def _identity(obj: Json) -> tuple[str, str]:
+    """The name and the namespace, as kustomize compares them."""
+    namespace = "" if obj.get("kind") == NAMESPACE.kind else dig(obj, "metadata", "namespace") or "default"
+    return dig(obj, "metadata", "name") or "", namespace
+
+
+def has_been_called(placed: Placed, obj: Json) -> bool:
+    """Whether the object has the other's name and namespace, or had them before an overlay changed that."""
+    return _identity(obj) in (_identity(placed.obj), *placed.former)
+
+
+def _is_named_by(placed: Placed, patch: Json) -> bool:
+    same_type = placed.obj["kind"] == patch.get("kind") and placed.obj.get("apiVersion") == patch.get("apiVersion")
+    return same_type and has_been_called(placed, patch)
+
+
+def _operations(patch: Any) -> list[Any]:
+    return patch if isinstance(patch, list) else []
+
+
+def _applied(placed: Placed, patch: Any, path: str, at: Location, options: Json, doubt: Doubt) -> Placed:
     try:
         if isinstance(patch, dict):
             # These fields only select the object to patch, so they are not applied as changes.
-            metadata = {k: v for k, v in (patch.get("metadata") or {}).items() if k not in ("name", "namespace")}
+            selecting = ("namespace",) if options.get("allowNameChange") else ("name", "namespace")
+            metadata = {k: v for k, v in (patch.get("metadata") or {}).items() if k not in selecting}
             fields = {k: v for k, v in patch.items() if k not in ("apiVersion", "kind")} | {"metadata": metadata}
-            result = edited(placed, fields, path, at)
+            if _has_directive(fields) or (not placed.key.group and metadata.keys() & {"finalizers", "ownerReferences"}):
+                doubt("a patch that merges lists")
+            if _retypes(placed.obj, fields):
+                doubt("a patch that changes a string's type")
+            result = _changed(placed, _merged(_without_blanks(placed), fields), Edit(path, at, fields))
         else:
             obj, fields = placed.obj, {}
             for operation in patch:
@@ -55,13 +114,41 @@ def _applied(placed: Placed, patch: Any, path: str, at: Location) -> Placed:
                     raise jsonpatch.InvalidJsonPatch
                 obj = _operated(obj, operation)
                 fields = _merged(fields, _nested(operation["path"].split("/")[1:]))
-            result = replace(placed, obj=obj, edits=(*placed.edits, Edit(path, at, fields)))
-        if Kind.of(result.obj) in READ_KINDS and not shape_problem(result.obj):
+            result = _changed(placed, obj, Edit(path, at, fields, rewrites=True))
+        if Kind.of(result.obj) in READ_KINDS and not shape_problem(result.obj) and dig(result.obj, "metadata", "name"):
             return result
-    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, KeyError, AttributeError):
+    except _PATCH_ERRORS:
         pass
-    hidden = {**placed.hidden, FAILED_PATCH: digest(placed.hidden.get(FAILED_PATCH), str(patch))}
-    return replace(placed, hidden=hidden, edits=(*placed.edits, Edit(path, at, {})))
+    doubt(FAILED_PATCH)
+    return replace(placed, edits=(*placed.edits, Edit(path, at, {})))
+
+
+def _has_directive(value: Any, in_list: bool = False) -> bool:
+    """Whether a patch has an instruction other than to replace or delete a mapping."""
+    if isinstance(value, list):
+        return any(_has_directive(item, True) for item in value)
+    return isinstance(value, dict) and any(
+        (in_list or item not in ("delete", "replace") if key == "$patch" else _has_directive(item, in_list))
+        or str(key).startswith(("$setElementOrder", "$retainKeys", "$deleteFromPrimitiveList"))
+        for key, item in value.items()
+    )
+
+
+def _retypes(obj: Any, patch: Any) -> bool:
+    """Kustomize keeps a string's quotes, so a number or a boolean that replaces it may come out as a string."""
+    if isinstance(patch, dict) and isinstance(obj, dict):
+        return any(_retypes(obj.get(key), item) for key, item in patch.items())
+    return isinstance(obj, str) and isinstance(patch, int | float)
+
+
+def _without_blanks(placed: Placed) -> Json:
+    """A merge drops each key with nothing after it, and keeps a `null`. A JSON patch has made nulls of them all."""
+    obj = placed.obj
+    if placed.origin and not any(edit.rewrites for edit in placed.edits):
+        for path in placed.origin.document.blanks:
+            if isinstance(holder := dig(obj, *path[:-1]), dict) and holder.get(path[-1], "") is None:
+                obj = _merged(obj, _nested(list(path), None))
+    return obj
 
 
 def _operated(obj: Json, operation: Json) -> Json:
@@ -92,46 +179,99 @@ def _merged(obj: Any, patch: Json) -> Json:
 
 
 def _is_target(placed: Placed, target: Json) -> bool:
-    if not (_fits(target.get("kind"), placed.key.kind) and _fits(target.get("group"), placed.key.group)):
+    group, _, version = str(placed.obj.get("apiVersion")).rpartition("/")
+    if not (_fits(target.get("kind"), placed.obj["kind"]) and _fits(target.get("group"), group)):
         return False
-    # A patch may use the name that an object had before an overlay changed it.
-    original = placed.origin.document.body if placed.origin else None
+    # A target may use the name that an object had at first, but none that it had in between.
+    names, namespaces = zip(_identity(placed.obj), *placed.former[:1], strict=True)
     return (
-        all(
-            any(_fits(target.get(part), dig(obj, "metadata", part) or default) for obj in (placed.obj, original))
-            for part, default in (("name", ""), ("namespace", "default"))
-        )
-        and _fits(target.get("version"), str(placed.obj.get("apiVersion")).rpartition("/")[2])
-        and selects(target.get("labelSelector"), labels_of(placed.obj))
-        and selects(target.get("annotationSelector"), annotations_of(placed.obj))
+        any(_fits(target.get("name"), name) for name in names)
+        and any(_fits(target.get("namespace"), namespace) for namespace in namespaces)
+        and _fits(target.get("version"), version)
+        and _is_labelled(placed, target)
     )
 
 
+def _is_labelled(placed: Placed, target: Json) -> bool:
+    labels, annotations = target.get("labelSelector"), target.get("annotationSelector")
+    return (not labels or selects(labels, labels_of(placed.obj))) and (
+        not annotations or selects(annotations, annotations_of(placed.obj))
+    )
+
+
+def _is_unsafe(pattern: object) -> bool:
+    return bool(pattern and _SLOW_OR_FOREIGN.search(str(pattern)[:1000])) or len(str(pattern)) > 1000
+
+
 def _fits(pattern: object, text: str) -> bool:
+    if not pattern or pattern == text:
+        return True
     try:
-        return not pattern or pattern == text or re.fullmatch(str(pattern), text) is not None
+        is_pattern = not _LITERAL.fullmatch(str(pattern)) and not _is_unsafe(pattern)
+        return is_pattern and re.fullmatch(str(pattern), text[:253]) is not None
     except re.error:
         return False
 
 
 def with_replacement(objects: list[Placed], replacement: Any, path: str, at: Location) -> list[Placed] | None:
     """Copy one string from field to field. None for a replacement that does more, or whose source we do not read."""
-    if misfit(replacement, _REPLACEMENT) or not (source := replacement.get("source")) or source.get("options"):
+    if misfit(replacement, _REPLACEMENT):
         return None
-    found = [placed for placed in objects if _is_target(placed, source)]
-    value = dig(found[0].obj, *(source.get("fieldPath") or "metadata.name").split(".")) if len(found) == 1 else None
-    if not isinstance(value, str):
+    targets = replacement.get("targets") or ()
+    if targets and not any(may_select(target.get("select"), READ_KINDS) for target in targets):
+        return objects
+    if not (source := replacement.get("source")) or source.get("options"):
         return None
-    for target in replacement.get("targets") or ():
+    found = [placed for placed in objects if _is_identified(placed, source)]
+    value = dig_as(str, found[0].obj, *(source.get("fieldPath") or "metadata.name").split(".")) if found else None
+    if len(found) != 1 or value is None:
+        return None
+    for target in targets:
         options, fields = target.get("options") or {}, target.get("fieldPaths") or ["metadata.name"]
-        if options.keys() - {"create"} or not all(_PLAIN_PATH.fullmatch(field) for field in fields):
+        if not target.get("select") or options.keys() - {"create"} or not all(map(_PLAIN_PATH.fullmatch, fields)):
             return None
-        for field in fields:
-            change = _nested(field.split("."), value)
-            objects = [edited(p, change, path, at) if _is_selected(p, target) else p for p in objects]
+        selectors = (target["select"], *(target.get("reject") or ()))
+        if not all(_LITERAL.fullmatch(each.get(part) or "") for each in selectors for part in ("kind", "name")):
+            return None
+        for parts in (field.split(".") for field in fields):
+            chosen = [placed for placed in objects if _is_selected(placed, target)]
+            if not all(_takes_string(placed.obj, parts, bool(options.get("create")), value) for placed in chosen):
+                return None
+            results = {placed: edited(placed, _nested(parts, value), path, at) for placed in chosen}
+            objects = [results.get(placed, placed) for placed in objects]
     return None if any(Kind.of(p.obj) not in READ_KINDS or shape_problem(p.obj) for p in objects) else objects
 
 
+def _takes_string(value: Any, parts: list[str], creates: bool, text: str) -> bool:
+    """Kustomize keeps the type of a field that is there, and reads a new one's type from its text."""
+    for part in parts:
+        if not isinstance(value, dict):
+            return False
+        if part not in value:
+            return creates and text[:1].isalpha() and text.lower() not in ("true", "false", "null")
+        value = value[part]
+    return isinstance(value, str)
+
+
+def _is_identified(placed: Placed, selector: Json) -> bool:
+    """A replacement selects by plain names, and by any that the object has had."""
+    group, _, version = str(placed.obj.get("apiVersion")).rpartition("/")
+    wanted = [selector.get(part) for part in ("group", "version", "kind", "name", "namespace")]
+    return any(
+        all(
+            not want or want == has
+            for want, has in zip(wanted, (group, version, placed.obj["kind"], *each), strict=True)
+        )
+        for each in (_identity(placed.obj), *placed.former)
+    )
+
+
 def _is_selected(placed: Placed, target: Json) -> bool:
-    rejected = (_is_target(placed, each) for each in target.get("reject") or ())
-    return _is_target(placed, target.get("select") or {}) and not any(rejected)
+    def is_rejected(selector: Json) -> bool:
+        by_name = any(value for part, value in selector.items() if "Selector" not in part)
+        by_label = any(value for part, value in selector.items() if "Selector" in part)
+        return (by_name and _is_identified(placed, selector)) or (by_label and _is_labelled(placed, selector))
+
+    select = target["select"]
+    is_chosen = _is_identified(placed, select) and _is_labelled(placed, select)
+    return is_chosen and not any(map(is_rejected, target.get("reject") or ()))

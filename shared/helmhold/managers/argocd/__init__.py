@@ -1,6 +1,7 @@
 """Argo CD's Application. Argo CD only renders a chart, and applies and prunes the objects itself."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from helmhold.managers.applier import Applier, Listing, Sync
 from helmhold.managers.argocd import resources, syncs
@@ -13,6 +14,9 @@ from helmhold.model.keys import CLAIM, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKe
 from helmhold.model.names import HELM_RESOURCE_POLICY
 from helmhold.model.patches import merged
 from helmhold.model.text import listed
+
+if TYPE_CHECKING:
+    from helmhold.managers.changes.rules import ChangeRules
 
 _SKIP_RECONCILE = "argocd.argoproj.io/skip-reconcile"
 # What Go's ParseBool takes for true.
@@ -34,6 +38,11 @@ class ArgoCd(Applier):
         "spec.syncPolicy.automated.prune",
         "spec.syncPolicy.automated.enabled",
     )
+
+    def change_rules(self) -> "ChangeRules":
+        from helmhold.managers.argocd.changes import RULES
+
+        return RULES
 
     def installed(self, obj: Json) -> list[Installed]:
         found = resources.listing(obj)

@@ -31,6 +31,11 @@ class Outcome:
     concerns: tuple[Concern, ...] = ()
     # These files contribute to the outcome, in addition to the manager's own.
     paths: frozenset[str] = frozenset()
+    # Whether the chart is at hand after the change, and whether Helm has then shown what an upgrade does to data.
+    has_chart: bool = False
+    is_rendered: bool = False
+    # Set for a manager with no chart that nothing happens to. It is listed only if it loses a claim.
+    is_quiet: bool = False
 
     def also(self, *concerns: Concern) -> "Outcome":
         return replace(self, concerns=(*self.concerns, *concerns))

@@ -8,14 +8,16 @@ from helmhold.managers.changes.sides import Comparison, Pair
 from helmhold.model.base import annotations_of, labels_of
 from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
-from helmhold.model.keys import NAMESPACE, ObjectKey
+from helmhold.model.keys import CLAIM, NAMESPACE, Kind, ObjectKey
 from helmhold.model.placed import Placed
+from helmhold.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY
 from helmhold.model.variables import unresolved
 
 RENDER = "Check the output of `kustomize build` or `flux build` instead."
 
 # Comparing every deleted object with every new one in a large file would take quadratic time.
 _MAX_RIVALS = 20
+_SELECTS_FILES = ("ref", "ignore", "include", "sparseCheckout", "bucketName", "prefix")
 _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
 _SPARING = {
     (_PRUNE, "disabled"),
@@ -30,11 +32,16 @@ def why_not_pruned(old: Placed, change: Comparison) -> str | None:
 
     If nothing is known to apply it, we assume that it is deleted.
     """
-    for name, value in (labels_of(old.obj) | annotations_of(old.obj)).items():
+    marks = labels_of(old.obj) | annotations_of(old.obj)
+    for name, value in () if old.applier and old.applier.key.group_kind in change.applying else marks.items():
         if (name, str(value).lower()) in _SPARING:
             return f"{old.key} has {name}: {value}"
     if not (applier := old.applier):
         return None
+    if applying := change.applying.get(applier.key.group_kind):
+        if current := change.successor(applier):
+            return applying.why_kept(old.obj, applier.obj, current.obj) or applying.why_later(current.obj)
+        return applying.why_kept(old.obj, applier.obj, None) or why_not_pruned(applier, change)
     if current := change.successor(applier):
         return f"{applier.key} does not prune" if current.spec.get("prune") is False else None
     policy = applier.spec.get("deletionPolicy") or "MirrorPrune"
@@ -54,11 +61,18 @@ def not_deleted(old: Placed, change: Comparison) -> Outcome | None:
         message = f"{old.key} leaves the manifests and stays in the cluster, because {why}."
         fix = "Nothing is lost. Deleting it from the cluster later uninstalls the release."
         return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
+    heir = change.added_like(old)
+    if heir and (guess := heir.guess or old.guess) and _as_written(heir) == _as_written(old):
+        return unknown(f"{old.key} seems to become {heir.key}, but its build has {guess.why}.", guess.cure, heir.at())
     for new in _same_place_other_variables(old, change):
         if doubted := doubts(old.key.path, new.key.path, old, new):
             message = f"{old.key} becomes {new.key}. Whether that is the same object depends on {described(doubted)}."
             return unknown(message, RENDER, new.at("metadata", "name"))
     return None
+
+
+def _as_written(placed: Placed) -> ObjectKey | None:
+    return ObjectKey.of(placed.origin.document.body) if placed.origin else None
 
 
 def _place(placed: Placed) -> Hashable:
@@ -102,30 +116,41 @@ def moved(pair: Pair, change: Comparison) -> Outcome | None:
             "applied to the same cluster, or if the old place is pruned first."
         )
         return unknown(message, _label_first(new), new.at())
-    if outcome := _handed_over(old, new, change) or _redirected(old, new):
-        return outcome
-    if old.applier and new.applier and change.successor(old.applier) is not new.applier:
+    return handed_over(old, new, change) or _redirected(old, new, change) or _guessed(old, new)
+
+
+def _guessed(old: Placed, new: Placed) -> Outcome | None:
+    """Detect a change to what goes into a build that we could not follow."""
+    guess = new.guess or old.guess
+    if not guess or (old.guess and new.guess and old.guess.inputs == new.guess.inputs):
         return None
-    # Build steps and variables share these keys, and only the name of a build step has a space in it.
-    steps = (step for step in (*old.hidden, *new.hidden) if " " in step)
-    if step := next((step for step in steps if old.hidden.get(step) != new.hidden.get(step)), None):
-        return unknown(f"{new.key} goes through {step}, which check cannot follow.", RENDER, new.at())
-    return None
+    return unknown(f"The build of {new.key} changes, and has {guess.why}.", guess.cure, new.at())
 
 
 def _label_first(placed: Placed) -> str:
-    return f"First merge the label {_PRUNE}: disabled on the {placed.key.kind}, then move it."
+    return f"To move it safely, {sparing(placed)}."
 
 
-def _redirected(old: Placed, new: Placed) -> Outcome | None:
+def sparing(placed: Placed) -> str:
+    """How to keep an object from being pruned, as a clause."""
+    is_flux = not placed.applier or placed.applier.key.group_kind == FLUX_KUSTOMIZATION
+    mark = (
+        f"label {_PRUNE}: disabled"
+        if is_flux
+        else "annotation argocd.argoproj.io/sync-options: Prune=false,Delete=false"
+    )
+    return f"first merge the {mark} on the {placed.key.kind}"
+
+
+def _redirected(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
     """Detect that a Kustomization above the manager now reads from another source, or applies to another cluster."""
     for was, now in zip(_appliers(old), _appliers(new), strict=False):
         if (was.spec.get("kubeConfig") or None) != (now.spec.get("kubeConfig") or None):
             message = f"{now.key} gets another spec.kubeConfig, so {new.key} may be applied to another cluster."
             fix = "If it is another cluster, uninstall the old release yourself."
             return unknown(message, fix, now.at("spec", "kubeConfig"))
-        if _source_of(was) != _source_of(now):
-            message = f"{now.key} gets another spec.sourceRef, which may have another {new.key}, or none."
+        if _reads_elsewhere(was, now, change):
+            message = f"{now.key} reads from another source or revision, which may have another {new.key}, or none."
             fix = "Compare what the two sources hold, with --before and --after."
             return unknown(message, fix, now.at("spec", "sourceRef"))
         if was.key != now.key:
@@ -133,27 +158,47 @@ def _redirected(old: Placed, new: Placed) -> Outcome | None:
     return None
 
 
-def _source_of(applier: Placed) -> tuple[str | None, ...]:
-    reference = applier.spec.get("sourceRef") or {}
-    return reference.get("kind"), reference.get("name"), reference.get("namespace") or applier.key.namespace
+def _reads_elsewhere(was: Placed, now: Placed, change: Comparison) -> bool:
+    """Two sources that are in the files are compared by what they fetch, and any others by their names."""
+    keys = _source_of(was), _source_of(now)
+    if not (keys[0] and keys[1]):
+        return False
+    old, new = change.before.find(keys[0], was), change.after.find(keys[1], now)
+    if not (old and new and old.origin):
+        return keys[0] != keys[1]
+    return _fetched(old) != _fetched(new)
 
 
-def _handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _source_of(applier: Placed) -> ObjectKey | None:
+    if not (reference := applier.spec.get("sourceRef")):
+        return None
+    kind, namespace = reference.get("kind") or "", reference.get("namespace") or applier.key.namespace
+    return ObjectKey.at(Kind(GIT_REPOSITORY.group, kind), reference.get("name") or "", namespace)
+
+
+def _fetched(source: Placed) -> list[object]:
+    # A repository is the same one over SSH and over HTTPS.
+    address = str(source.spec.get("url")).rpartition("://")[2].rpartition("@")[2].rstrip("/").removesuffix(".git")
+    return [address, *(source.spec.get(field) or None for field in _SELECTS_FILES)]
+
+
+def handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
     """Detect that a manager, or its Namespace, moves from a Kustomization that prunes it to another one."""
     was, now = old.applier, new.applier
     if not was or not now or change.successor(was) is now or was.key == now.key or why_not_pruned(old, change):
         return None
     at = now.at("metadata", "name")
+    effect = "deletes its data" if new.key.group_kind == CLAIM else "uninstalls the release"
     if change.successor(was) or doubts(was.key.path, now.key.path, was, now):
-        message = (
-            f"{new.key} moves from {was.key} to {now.key}. The release is uninstalled if the first one prunes first."
-        )
+        message = f"{new.key} moves from {was.key} to {now.key}. If the first one prunes first, that {effect}."
         return unknown(message, _label_first(new), at)
     message = (
-        f"{was.key} is replaced by {now.key}. Deleting it prunes {new.key}, which uninstalls the release, "
+        f"{was.key} is replaced by {now.key}. Deleting it prunes {new.key}, which {effect}, "
         "unless the new one happens to take it over first."
     )
-    return loss(Verdict.REINSTALL, Rule.MANAGER_DELETED, message, f"First merge spec.prune: false on {was.key}.", at)
+    is_flux = was.key.group_kind == FLUX_KUSTOMIZATION
+    fix = f"First merge spec.prune: false on {was.key}." if is_flux else _label_first(old)
+    return loss(Verdict.REINSTALL, Rule.MANAGER_DELETED, message, fix, at)
 
 
 def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> Outcome | None:
@@ -164,7 +209,7 @@ def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> 
         if not namespace:
             continue
         if kept := change.successor(namespace):
-            if not race and (race := _handed_over(namespace, kept, change)):
+            if not race and (race := handed_over(namespace, kept, change)):
                 race = replace(race, paths=frozenset(namespace.trail | kept.trail))
             continue
         if why_not_pruned(namespace, change) or _why_not_built(namespace, change):
@@ -173,7 +218,7 @@ def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> 
         if change.after.find(key, change.successor(old) or old) or namespace.trail & change.gone_dark:
             continue
         message = f"Namespace {name} is deleted, and takes the release of {old.key} with it."
-        fix = f"Keep the Namespace, or first merge the label {_PRUNE}: disabled on it."
+        fix = f"Keep the Namespace, or {sparing(namespace)}."
         outcome = loss(Verdict.UNINSTALL, Rule.NAMESPACE_DELETED, message, fix, namespace.at())
         return replace(outcome, paths=frozenset(namespace.trail))
     return race

@@ -1,16 +1,28 @@
 """What a manager tells `check`: which kinds to read, and how to judge a change to them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
+from helmhold.managers.changes.applying import Applying
 from helmhold.managers.changes.outcomes import Judged
+from helmhold.managers.changes.rendering import Rendering
 from helmhold.managers.changes.sides import Comparison, Pair, Side
 from helmhold.model.base import Json
 from helmhold.model.keys import Kind
 from helmhold.model.placed import Placed
+from helmhold.model.tree import Tree
 
 Judge = Callable[[Pair, Comparison], Iterator[Judged]]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The managers that a controller makes from one object."""
+
+    objects: Sequence[Json] = ()
+    # If there may be others, this is all that they depend on.
+    unknown_inputs: object = None
 
 
 class ChartUse(Protocol):
@@ -24,6 +36,9 @@ class ChartUse(Protocol):
 
     def likely_name(self, release: Placed, side: Side) -> str: ...
 
+    def rendering(self, release: Placed, side: Side, change: Comparison) -> Rendering | None:
+        """What Helm is given. None for an object that has no chart."""
+
 
 @dataclass(frozen=True)
 class ChangeRules:
@@ -36,3 +51,5 @@ class ChangeRules:
     kinds_to_list: Callable[[Collection[Kind]], Sequence[Kind]]
     cluster_scoped: tuple[Kind, ...] = ()
     charts: ChartUse | None = None
+    applying: Mapping[Kind, Applying] = field(default_factory=dict)
+    expanders: Mapping[Kind, Callable[[Json, Tree], Expansion]] = field(default_factory=dict)

@@ -1,17 +1,18 @@
 """The manifests before and after a change, and the matching of each object with its counterpart on the other side."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from helmhold.charts.chart import Chart
 from helmhold.managers.base import Installed
+from helmhold.managers.changes.applying import Applying
 from helmhold.model.base import Json, lazy
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.placed import UNSET_NAMESPACE, Placed
 from helmhold.model.record import Status
-from helmhold.model.tree import nearness
+from helmhold.model.tree import Tree, nearness
 from helmhold.model.variables import unresolved
 
 
@@ -49,9 +50,14 @@ class Side:
     """`cluster` supplies the objects that the side does not have itself."""
 
     def __init__(
-        self, objects: Sequence[Placed], find_chart: ChartFinder = lambda *_: None, cluster: Cluster | None = None
+        self,
+        objects: Sequence[Placed],
+        find_chart: ChartFinder = lambda *_: None,
+        cluster: Cluster | None = None,
+        tree: Tree | None = None,
     ) -> None:
         self.objects = objects
+        self.tree = tree
         self.find_chart = find_chart
         self.cluster = cluster
         self.scopes = {placed.scope for placed in objects}
@@ -97,6 +103,8 @@ class Comparison:
     broken: set[str] = field(default_factory=set)
     # The Flux Kustomizations whose folder is not there after the change, each with its file.
     folderless: set[tuple[ObjectKey, str]] = field(default_factory=set)
+    # The kinds other than Flux's Kustomization that apply manifests.
+    applying: Mapping[Kind, Applying] = field(default_factory=dict)
 
     @property
     def cluster(self) -> Cluster | None:
@@ -108,6 +116,13 @@ class Comparison:
     def successor(self, old: Placed) -> Placed | None:
         """The object after the change. One that exists only in the cluster stays, although the manifests lack it."""
         return self._successors.get(old, old)
+
+    def predecessor(self, new: Placed) -> Placed | None:
+        return self._predecessors.get(new)
+
+    @lazy
+    def _predecessors(self) -> dict[Placed, Placed | None]:
+        return {pair.new: pair.old for pair in self.pairs if pair.new}
 
     @lazy
     def added(self) -> list[Placed]:

@@ -17,12 +17,13 @@ from helmhold.managers.changes.outcomes import (
     unknown,
     warned,
 )
+from helmhold.managers.changes.rendering import Rendering
 from helmhold.managers.changes.rules import ChangeRules
 from helmhold.managers.changes.sides import Comparison, Pair, Side
 from helmhold.managers.flux import HELM_RELEASE, SOURCE_GROUP, spec_target
 from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at, chart_origin
 from helmhold.managers.flux.target_changes import FLUX, TARGET_FIELDS, as_installed, retargeted
-from helmhold.managers.flux.value_changes import subchart_outcomes, values_outcomes
+from helmhold.managers.flux.value_changes import rendering_of, subchart_outcomes, values_outcomes
 from helmhold.model.base import dig, dig_as
 from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
@@ -90,7 +91,7 @@ def _edited(pair: Pair, installed: Installed, change: Comparison) -> Outcome:
             unchanged(new),
         )
     )
-    outcome = replace(outcome, paths=outcome.paths | was.paths | now.paths)
+    outcome = replace(outcome, paths=outcome.paths | was.paths | now.paths, has_chart=bool(now.seen))
     if outcome.verdict == Verdict.UPGRADE and FLUX.is_paused(new.obj):
         outcome = replace(outcome, reason=f"{outcome.reason} It is suspended, so that waits until it is resumed.")
     return outcome.also(*_fragile(old, new, outcome.verdict))
@@ -201,6 +202,9 @@ class _ChartUse:
 
     def likely_name(self, release: Placed, side: Side) -> str:
         return chart_origin(release, side).hint
+
+    def rendering(self, release: Placed, side: Side, change: Comparison) -> Rendering | None:
+        return None if _is_partial(release) else rendering_of(release, side, change)
 
 
 def _kinds_to_list(in_manifests: Collection[Kind]) -> list[Kind]:

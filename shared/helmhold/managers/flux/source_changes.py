@@ -6,9 +6,10 @@ from typing import Any
 from helmhold.managers.changes.outcomes import changed_at
 from helmhold.managers.changes.sides import SeenChart, Side
 from helmhold.managers.flux import SOURCE_GROUP
-from helmhold.model.base import Json, dig
+from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.placed import Location, Placed
+from helmhold.model.shapes import EXTERNAL_ARTIFACT
 from helmhold.model.tree import joined
 
 
@@ -45,7 +46,7 @@ def chart_origin(release: Placed, side: Side) -> ChartOrigin:
             revision = (source.spec.get("ref"),) if source else ()
             objects = (release, source) if source else (release,)
             origin = ChartOrigin(url or str(key), revision, url.rpartition("/")[2], False, objects)
-            return replace(origin, seen=side.find_chart(release, origin.hint, None))
+            return replace(origin, seen=side.find_chart(release, origin.hint, _path_of(source)))
         holder, template = source, source.spec
     key, source = _source(template.get("sourceRef") or {}, holder, side)
     chart, spec = joined(".", template.get("chart") or ""), source.spec if source else {}
@@ -69,6 +70,12 @@ def chart_changed_at(was: ChartOrigin, now: ChartOrigin) -> Location:
     if now.seen and now.seen.shown:
         return Location(now.seen.shown, 1)
     return release.at("spec", "chartRef" if "chartRef" in release.spec else "chart")
+
+
+def _path_of(source: Placed | None) -> str | None:
+    """An artifact that is generated from one folder of the repository says which."""
+    is_generated = source and source.origin and source.key.group_kind == EXTERNAL_ARTIFACT
+    return dig_as(str, source.spec, "path") if source and is_generated else None
 
 
 def _source(reference: Json, holder: Placed, side: Side) -> tuple[ObjectKey, Placed | None]:

@@ -1,11 +1,12 @@
 """Which subcharts a release has under Flux, whose version and settings change what Helm would do alone."""
 
+import json
 from dataclasses import dataclass, replace
 from functools import reduce
 
 from helmhold.charts.chart import Chart
 from helmhold.charts.subcharts import SubchartPath, Subcharts, evaluate_subcharts
-from helmhold.charts.values import REST, Table, Unknown, Values, overlaid, read_tables
+from helmhold.charts.values import REST, Table, Unknown, Values, overlaid, read_tables, resolved
 from helmhold.managers.flux.values import FluxVersion
 from helmhold.model.base import Json, dig
 
@@ -81,6 +82,15 @@ def crd_policy(helm_release: Json, action: str, flux_version: FluxVersion | None
     legacy = flux_version is not None and flux_version < (2, 2)
     skips = legacy and (action == "upgrade" or dig(helm_release, "spec", "install", "skipCRDs"))
     return str(dig(helm_release, "spec", action, "crds") or ("Skip" if skips else "Create"))
+
+
+def with_values_files(chart: Chart, values: Values) -> Chart:
+    """The chart as source-controller packages it."""
+    if not values.files:
+        return chart
+    defaults = _defaults(chart, values)
+    text = json.dumps(resolved(defaults), ensure_ascii=False, default=str)
+    return replace(chart, values=defaults, files={**chart.files, "values.yaml": text.encode(errors="replace")})
 
 
 def _defaults(chart: Chart, values: Values) -> Table:

@@ -1,5 +1,8 @@
 """Whether a HelmRelease still points at the release that it installed. The comparison itself is the gate's."""
 
+import re
+from dataclasses import replace
+
 from helmhold.managers.base import Installed, Risk
 from helmhold.managers.changes.outcomes import Outcome, changed_at, described, doubts, loss, unknown, warned
 from helmhold.managers.changes.removal import RENDER
@@ -18,6 +21,11 @@ FLUX = Flux()
 TARGET_FIELDS = ("releaseName", "targetNamespace", "storageNamespace")
 GIVE_CHART = "Pass the chart with --chart and, if it is another one, the old chart with --before-chart."
 
+_MIGRATE = (
+    "If the change is wanted and helmhold guards the cluster, merge it and answer its Hold with `helmhold migrate`, "
+    "which keeps the data."
+)
+_EXISTING_CLAIM = re.compile(r"'existingClaim': '[^']")
 _FIELDS = {
     Rule.STORAGE_NAMESPACE_CHANGED: ("storageNamespace",),
     Rule.RELEASE_NAMESPACE_CHANGED: ("targetNamespace",),
@@ -63,6 +71,7 @@ def retargeted(
     obj = _with_chart(new.obj, charts[1]) | {"status": old.obj.get("status") or as_installed(old.obj)["status"]}
     for risk in FLUX.risks(obj, [certain], {}):
         fields = [("spec", name) for name in _FIELDS.get(risk.rule, ())]
+        risk = replace(risk, fix=f"{risk.fix} {_MIGRATE}") if _can_migrate(old, new, change) else risk
         return _reinstall(risk, new, changed_at(old, new, *fields) if fields else chart_changed_at(was, now), change)
     for (what, found), field in zip(doubted.items(), (*_FIELDS.values(), ("chart",)), strict=True):
         if found:
@@ -76,6 +85,19 @@ def retargeted(
         )
         return unknown(message, GIVE_CHART, chart_changed_at(was, now))
     return None
+
+
+def _can_migrate(old: Placed, new: Placed, change: Comparison) -> bool:
+    """False where the manifests alone show that `migrate` would decline."""
+    if (
+        change.flux_is_before(2, 2)
+        or FLUX.is_paused(new.obj)
+        or any(each.spec.get("kubeConfig") for each in (old, new))
+    ):
+        return False
+    # A claim that the release only mounts does not follow it to another namespace.
+    is_moving = spec_target(old.obj).namespace != spec_target(new.obj).namespace
+    return not (is_moving and _EXISTING_CLAIM.search(str(old.spec.get("values"))))
 
 
 def _chart_names(

@@ -1,15 +1,20 @@
 """What a change to a HelmRelease's values does."""
 
+import json
 from collections.abc import Iterator
 
 from helmhold.managers.base import Lookup
 from helmhold.managers.changes.inputs import differing, find_input, input_outcomes
 from helmhold.managers.changes.outcomes import Concern, Outcome, changed_at, described, doubts, unknown
+from helmhold.managers.changes.rendering import Rendering
 from helmhold.managers.changes.sides import Comparison, Side
-from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at
+from helmhold.managers.changes.switches import flipped_switch, may_switch
+from helmhold.managers.flux import spec_target
+from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at, chart_origin
 from helmhold.managers.flux.subchart_findings import subchart_findings
+from helmhold.managers.flux.subchart_states import with_values_files
 from helmhold.managers.flux.values import flux_values
-from helmhold.model.base import Json, dig
+from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.forecast import UNKNOWN_RULE, Verdict
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.placed import Location, Placed
@@ -29,17 +34,12 @@ def values_outcomes(
         yield unknown(message, "Review the change in the clear.", new.at("spec", "values"))
     if now.seen:
         return
-    if switch := _flipped_switch(old.spec.get("values"), values):
-        yield _may_switch(new, switch, new.at("spec", "values", *switch))
+    if switch := flipped_switch(old.spec.get("values"), values):
+        yield may_switch(new, switch, new.at("spec", "values", *switch))
     elif inputs or before["valuesFrom"] != after["valuesFrom"]:
         merged = _readable(old, change.before, change), _readable(new, change.after, change)
-        if switch := _flipped_switch(*merged):
-            yield _may_switch(new, switch, inputs[0].at if inputs else new.at("spec", "valuesFrom"))
-
-
-def _may_switch(new: Placed, switch: tuple[str, str], at: Location) -> Outcome:
-    message = f"{new.key} changes {'.'.join(switch)}. Only the chart can tell whether that switches a subchart."
-    return unknown(message, "Pass the chart with --chart.", at)
+        if switch := flipped_switch(*merged):
+            yield may_switch(new, switch, inputs[0].at if inputs else new.at("spec", "valuesFrom"))
 
 
 def _readable(release: Placed, side: Side, change: Comparison) -> object:
@@ -66,12 +66,36 @@ def subchart_outcomes(
         yield Outcome(Verdict.UNKNOWN if doubt else Verdict.UPGRADE, (doubt or findings[0]).message, at, concerns)
 
 
+def rendering_of(release: Placed, side: Side, change: Comparison) -> Rendering:
+    version, target, origin = change.flux_version, spec_target(release.obj), chart_origin(release, side)
+    previous = None
+    if side is change.after and (old := change.predecessor(release)):
+        previous = flux_values(old.obj, _lookup(old, change.before), flux_version=version, live=not old.origin)
+    values = flux_values(release.obj, _lookup(release, side), previous, flux_version=version, live=not release.origin)
+    chart = with_values_files(origin.seen.chart, values) if origin.seen else None
+    steps = (dig_as(dict, each, "kustomize") or {} for each in dig_as(list, release.spec, "postRenderers") or ())
+    patches = [each for step in steps if (each := _patches(step))]
+    return Rendering(target.name, target.namespace, values, chart, (origin.address, origin.revision), patches)
+
+
+def _patches(step: Json) -> Json:
+    """A post-renderer's patches in one list, with no field that could name a file. Images have no say in data."""
+    merges = [{"patch": each} for each in dig_as(list, step, "patchesStrategicMerge") or ()]
+    entries = [*merges, *(dig_as(list, step, "patches") or ()), *(dig_as(list, step, "patchesJson6902") or ())]
+    patches = [
+        {"patch": patch if isinstance(patch, str) else json.dumps(patch, default=str), "target": dig(entry, "target")}
+        for entry in entries
+        if (patch := dig(entry, "patch"))
+    ]
+    return {"patches": patches} if patches else {}
+
+
 def _lookup(release: Placed, side: Side) -> Lookup:
     return lambda key: found.obj if (found := find_input(key, release, side).placed) else None
 
 
 def _values_changed_at(old: Placed, new: Placed, change: Comparison) -> Location | None:
-    if switch := _flipped_switch(old.spec.get("values"), new.spec.get("values")):
+    if switch := flipped_switch(old.spec.get("values"), new.spec.get("values")):
         return new.at("spec", "values", *switch)
     if fields := differing(old.spec, new.spec, ("values", "valuesFrom")):
         return changed_at(old, new, ("spec", fields[0]))
@@ -88,11 +112,3 @@ def _inputs(placed: Placed) -> list[tuple[ObjectKey, str]]:
         (ObjectKey.at(Kind("", each.get("kind", "")), each.get("name", ""), placed.key.namespace), each["valuesKey"])
         for each in _references(placed)
     ]
-
-
-def _flipped_switch(before: object, after: object) -> tuple[str, str] | None:
-    """By convention a subchart's condition is `<name>.enabled`."""
-    first, second = (values if isinstance(values, dict) else {} for values in (before, after))
-    tags = (tag for values in (first, second) if isinstance(values.get("tags"), dict) for tag in values["tags"])
-    paths = [*((name, "enabled") for name in first | second), *(("tags", tag) for tag in tags)]
-    return next(((str(a), str(b)) for a, b in paths if dig(first, a, b) != dig(second, a, b)), None)

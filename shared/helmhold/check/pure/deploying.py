@@ -1,0 +1,266 @@
+"""Follows the Flux Kustomizations and Argo CD Applications down from one top folder, and gathers what they apply."""
+
+from dataclasses import dataclass, field, replace
+
+from helmhold.check.pure.artifacts import Artifact, ArtifactFiles, as_chart_source, outputs
+from helmhold.check.pure.builds import Kustomize, deployed
+from helmhold.check.pure.finishing import VariableSources, finished
+from helmhold.check.pure.kinds import APPLYING, EXPANDERS, shape_problem
+from helmhold.check.pure.kustomize import MAX_OVERLAYS, Builder
+from helmhold.check.pure.patching import edited
+from helmhold.check.pure.transformers import Layer
+from helmhold.managers.changes.applying import AppliedFolder
+from helmhold.model.base import Json, dig, digest
+from helmhold.model.keys import Kind
+from helmhold.model.placed import Guess, Placed
+from helmhold.model.shapes import ARTIFACT_GENERATOR, EXTERNAL_ARTIFACT, FLUX_KUSTOMIZATION
+from helmhold.model.tree import is_within, joined, nearness, parent
+from helmhold.model.variables import unresolved
+
+# The fields of a Flux Kustomization that Flux writes into the folder's kustomization.yaml.
+_WRITTEN = ("namePrefix", "nameSuffix", "patches", "patchesStrategicMerge", "patchesJson6902", "components", "images")
+# With these, they decide what it applies.
+_APPLIES = (*_WRITTEN, "path", "targetNamespace", "postBuild", "sourceRef", "kubeConfig")
+
+
+@dataclass
+class Deployment:
+    scope: str
+    objects: list[Placed] = field(default_factory=list)
+    # The folders and files of the repository that are applied, and the files of the objects that apply them.
+    applied: set[str] = field(default_factory=set)
+    followed: set[str] = field(default_factory=set)
+    # The Flux Kustomizations whose folder was not found, each with a digest of its artifact if it has one.
+    folderless: dict[Placed, str] = field(default_factory=dict)
+    # The sources in which some other folder was found. They are this repository.
+    own_sources: set[object] = field(default_factory=set)
+    # The objects from which a controller may make managers that we cannot work out, with what that depends on.
+    unexpanded: dict[Placed, object] = field(default_factory=dict)
+    generators: list[Placed] = field(default_factory=list)
+
+
+class Deployer:
+    def __init__(self, builder: Builder, kustomize: Kustomize | None) -> None:
+        self._builder, self._files, self._kustomize = builder, builder.files, kustomize
+        self._outputs: dict[str, dict[str, list[Json]]] = {}
+        self._artifacts: dict[str, ArtifactFiles] = {}
+
+    def as_written(self, obj: Json) -> list[str]:
+        """The folders and files that an object would apply if nothing patched it."""
+        kind = Kind.of(obj)
+        if kind in EXPANDERS:
+            return [path for each in self._expanded(obj)[0] for path in self.as_written(each)]
+        if kind in APPLYING:
+            return [path for each in APPLYING[kind].folders(obj) for path in self._members(each)]
+        return [folder] if not _artifact_name(obj) and (folder := self._folder_of(obj)) else []
+
+    def deploy(self, top: str, scope: str) -> Deployment:
+        sources = VariableSources(self._files)
+        first = self._deploy(top, Deployment(scope), sources)
+        # A Kustomization can take variables from an object that one further down applies.
+        return self._deploy(top, Deployment(scope), sources) if sources.has_found_more() else first
+
+    def report(self, deployments: list[Deployment]) -> None:
+        """Note what could not be followed."""
+        own = {source for each in deployments for source in each.own_sources}
+        for deployment in deployments:
+            for applier, artifact in deployment.folderless.items():
+                path, line = applier.spec.get("path") or ".", applier.at("spec", "path").line or 1
+                is_missing = not (
+                    artifact or unresolved(path) or self._files.is_supplied(joined(".", path.lstrip("/")))
+                )
+                if is_missing and _source_of(applier) in own:
+                    self._files.note_failure(applier.path, line, f"has {applier.key}, whose path leads nowhere", path)
+                else:
+                    settings = str([applier.key.path, artifact, *map(applier.spec.get, _APPLIES)])
+                    why = f"has {applier.key}, which applies a folder that is not here"
+                    self._files.note(applier.path, applier.at().line or 1, why, settings, hides_all=False)
+            for placed, inputs in deployment.unexpanded.items():
+                why = f"has {placed.key}, whose generators or template check cannot follow"
+                cure = "Check the Applications that it generates instead."
+                self._files.note(placed.path, placed.at().line or 1, why, digest(placed.key.path, inputs), False, cure)
+
+    def _deploy(self, top: str, into: Deployment, sources: VariableSources) -> Deployment:
+        found: dict[object, Placed] = {}
+        level = self._bootstrapped(top, into, sources, found)
+        for _ in range(MAX_OVERLAYS):
+            sources.add(level)
+            new = []
+            for placed in level:
+                final = finished(placed, sources.of(placed.applier), into.scope)
+                old = found.get(identity := _identity(final))
+                # An object that is applied by hand is then taken over by the Kustomization that lists it.
+                if old is None or (old.applier is None and final.key.group_kind != FLUX_KUSTOMIZATION):
+                    found[identity] = final
+                if old is None:
+                    new.append(final)
+            into.generators += [placed for placed in new if placed.key.group_kind == ARTIFACT_GENERATOR]
+            if not (level := [placed for each in new for placed in self._made_by(each, into)]):
+                break
+        taken_over = {id(p.origin) for p in found.values() if p.applier}
+        into.objects = [p for p in found.values() if p.applier or id(p.origin) not in taken_over or _is_maker(p)]
+        return into
+
+    def _bootstrapped(
+        self, top: str, into: Deployment, sources: VariableSources, found: dict[object, Placed]
+    ) -> list[Placed]:
+        """The first objects. `flux bootstrap` makes a Kustomization that applies its own folder, and so all of them."""
+        if self._files.tree.entries(top) is None:
+            by_hand = self._builder.build(top)
+        else:
+            by_hand = deployed(self._builder, top, None, self._kustomize)
+        sources.add(by_hand)
+        for root in (placed for placed in by_hand if placed.key.group_kind == FLUX_KUSTOMIZATION):
+            root = finished(root, sources.of(root) if unresolved(root.spec.get("path")) else None, into.scope)
+            folder = None if _artifact_name(root.obj) else self._folder_of(root.obj)
+            if not folder or not (folder == top or is_within(root.path, folder)):
+                continue
+            objects = self._made_by(root, into)
+            if not (copy := next((placed for placed in objects if placed.origin is root.origin), None)):
+                continue
+            # From its first run on, it is what its own patches and variables make of it.
+            if (settled := replace(finished(copy, sources.of(root), into.scope), applier=None)).obj != root.obj:
+                root, objects = settled, self._made_by(settled, into)
+            found[_identity(root)] = root
+            taken = {id(placed.origin) for placed in objects}
+            others = [placed for placed in by_hand if id(placed.origin) not in taken]
+            return [*(placed for placed in objects if placed.origin is not root.origin), *others]
+        return by_hand
+
+    def _made_by(self, maker: Placed, into: Deployment) -> list[Placed]:
+        kind = maker.key.group_kind
+        if kind == ARTIFACT_GENERATOR:
+            artifacts = (
+                (name, self._artifact(copies).artifact) for name, copies in self._outputs_of(maker.obj).items()
+            )
+            return [as_chart_source(maker, name, each) for name, each in artifacts if "Chart.yaml" in each.homes]
+        if kind == FLUX_KUSTOMIZATION:
+            objects = self._applied_by_flux(maker, into)
+        elif kind in APPLYING and kind not in EXPANDERS:
+            objects = [p for each in APPLYING[kind].folders(maker.obj) for p in self._applied(maker, each, into)]
+        elif kind in EXPANDERS:
+            made, unknown_inputs = self._expanded(maker.obj)
+            into.unexpanded |= {} if unknown_inputs is None else {maker: unknown_inputs}
+            objects = [Placed(obj, maker.origin, maker.edits, hidden=maker.hidden) for obj in made]
+        else:
+            return []
+        # Whatever is unknown about a Kustomization is also unknown about the objects that it applies.
+        return [replace(placed, applier=maker, guess=_both(placed.guess, maker.guess)) for placed in objects]
+
+    def _applied_by_flux(self, applier: Placed, into: Deployment) -> list[Placed]:
+        assert applier.origin
+        builder, spec, artifact = self._builder, applier.spec, self._artifact_for(applier, into)
+        if artifact:
+            builder = self._builder.within(artifact)
+            folder = artifact.tree.folder_named(spec.get("path") or ".") if artifact.artifact.is_exact else None
+        else:
+            folder = self._folder_of(applier.obj)
+        if not folder:
+            into.folderless[applier] = artifact.artifact.digest if artifact else ""
+            return []
+        fields = {name: spec[name] for name in _WRITTEN if spec.get(name)}
+        if spec.get("ignoreMissingComponents") and "components" in fields:
+            tree = builder.files.tree
+            fields["components"] = [each for each in fields["components"] if tree.entries(joined(folder, each))]
+        if namespace := spec.get("targetNamespace"):
+            fields |= {"namespace": namespace, "targetNamespace": namespace}
+        objects = deployed(builder, folder, Layer(fields, applier.origin, ("spec",)), self._kustomize)
+        into.followed.add(applier.path)
+        if artifact:
+            into.applied |= {self._node(path) for placed in objects for path in placed.trail} - {
+                self._node(applier.path)
+            }
+        else:
+            into.applied.add(folder)
+            into.own_sources.add(_source_of(applier))
+        if common := {
+            part: pairs for part in ("labels", "annotations") if (pairs := dig(spec, "commonMetadata", part))
+        }:
+            at = applier.at("spec", "commonMetadata")
+            objects = [edited(placed, {"metadata": common}, applier.path, at) for placed in objects]
+        return objects
+
+    def _applied(self, applier: Placed, source: AppliedFolder, into: Deployment) -> list[Placed]:
+        assert applier.origin
+        objects = []
+        for member in self._members(source):
+            into.applied.add(member)
+            if self._files.tree.entries(member) is None:
+                objects += self._builder.build(member)
+            else:
+                over = Layer(source.fields, applier.origin, source.at)
+                objects += deployed(self._builder, member, over, self._kustomize)
+        default, at = {"metadata": {"namespace": source.namespace}}, applier.at("spec", "destination")
+        return [p if p.key.namespace or not source.namespace else edited(p, default, applier.path, at) for p in objects]
+
+    def _members(self, source: AppliedFolder) -> list[str]:
+        """The folder itself if it has a kustomization.yaml, nothing if it is a chart, and else its manifests."""
+        tree = self._files.tree
+        if not (folder := tree.folder_named(source.path)) or "Chart.yaml" in (tree.entries(folder) or ()):
+            return []
+        if self._files.kustomization(folder):
+            return [folder]
+        paths = self._files.manifests_under(folder)
+        return [path for path in paths if self._node(path) == path and source.takes(path.removeprefix(f"{folder}/"))]
+
+    def _expanded(self, obj: Json) -> tuple[list[Json], object]:
+        expansion = EXPANDERS[Kind.of(obj)](obj, self._files.tree)
+        usable = [each for each in expansion.objects if not shape_problem(each) and dig(each, "metadata", "name")]
+        return usable, expansion.unknown_inputs if len(usable) == len(expansion.objects) else expansion
+
+    def _node(self, path: str) -> str:
+        overlay = self._files.kustomization(parent(path))
+        return parent(path) if overlay and overlay.path == path else path
+
+    def _folder_of(self, obj: Json) -> str | None:
+        if not dig(obj, "spec", "sourceRef"):
+            return None
+        path = dig(obj, "spec", "path") or "."
+        # Every repository has a top folder, so that path alone does not show that ours is meant.
+        is_foreign = not path.strip("./") and dig(obj, "spec", "sourceRef", "name") != "flux-system"
+        return None if is_foreign or unresolved(path) else self._files.tree.folder_named(path)
+
+    def _artifact_for(self, applier: Placed, into: Deployment) -> ArtifactFiles | None:
+        if not (name := _artifact_name(applier.obj)):
+            return None
+        written = [Placed(each.document.body, each) for each in self._files.of_kind(ARTIFACT_GENERATOR)]
+        namespace = dig(applier.spec, "sourceRef", "namespace") or applier.key.namespace
+        for generators in (into.generators, written):
+            if found := [each for each in generators if name in self._outputs_of(each.obj)]:
+                best = max(found, key=lambda p: (p.key.namespace == namespace, nearness(p.path, applier.path)))
+                return self._artifact(self._outputs_of(best.obj)[name])
+        return None
+
+    def _outputs_of(self, generator: Json) -> dict[str, list[Json]]:
+        if (spec := str(generator.get("spec"))) not in self._outputs:
+            self._outputs[spec] = dict(outputs(generator, self._files.tree))
+        return self._outputs[spec]
+
+    def _artifact(self, copies: list[Json]) -> ArtifactFiles:
+        if str(copies) not in self._artifacts:
+            self._artifacts[str(copies)] = files = ArtifactFiles(Artifact(self._files.tree, copies), self._files)
+            self._builder.spend(len(files.artifact.homes) // 10)
+        return self._artifacts[str(copies)]
+
+
+def _identity(placed: Placed) -> object:
+    return placed.key, placed.path, id(placed.origin)
+
+
+def _is_maker(placed: Placed) -> bool:
+    """What a controller makes from an object has the same origin, and has not taken the object over."""
+    return placed.key.group_kind in (ARTIFACT_GENERATOR, *EXPANDERS)
+
+
+def _artifact_name(applier: Json) -> str | None:
+    reference = dig(applier, "spec", "sourceRef") or {}
+    return reference.get("name") if reference.get("kind") == EXTERNAL_ARTIFACT.kind else None
+
+
+def _source_of(applier: Placed) -> object:
+    reference = applier.spec.get("sourceRef") or {}
+    return reference.get("kind"), reference.get("name")
+
+
+def _both(own: Guess | None, above: Guess | None) -> Guess | None:
+    return replace(own, inputs=digest(own.inputs, above.inputs)) if own and above else own or above

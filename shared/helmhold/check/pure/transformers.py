@@ -1,0 +1,86 @@
+"""A build in progress, and kustomize's steps that set names, namespaces and labels in it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from helmhold.check.pure.kinds import CLUSTER_SCOPED
+from helmhold.check.pure.patching import edited
+from helmhold.model.base import Json, dig
+from helmhold.model.keys import CONFIG_MAP, NAMESPACE, SECRET
+from helmhold.model.placed import Location, Origin, Placed
+
+_OWN_NAMESPACE = {"path": "metadata/namespace", "create": True}
+_NAMESPACES_NAME = {"path": "metadata/name", "kind": "Namespace", "create": True}
+_NAMESPACE_SETTINGS = {"apiVersion", "kind", "metadata", "fieldSpecs", "unsetOnly", "setRoleBindingSubjects"}
+
+
+@dataclass
+class Build:
+    objects: list[Placed] = field(default_factory=list)
+    # The steps that we do not model exactly. Each completes "its build has".
+    gaps: list[str] = field(default_factory=list)
+    # Whether it lists a resource that is out of our sight.
+    has_remote: bool = False
+    # Whether `configurations` make other objects follow a ConfigMap's or a Secret's name, and whether one changes.
+    follows_names: bool = False
+    changes_names: bool = False
+
+    def add(self, other: "Build") -> None:
+        self.gaps += [gap for gap in other.gaps if gap not in self.gaps]
+        self.has_remote |= other.has_remote
+        self.follows_names |= other.follows_names
+        self.changes_names |= other.changes_names
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Fields of a kustomization, and where they are written: in its file, or in the object that applies it."""
+
+    fields: Json
+    origin: Origin
+    at: tuple[str | int, ...] = ()
+
+    def where(self, name: str, *inner: str | int) -> Location:
+        is_target = name == "namespace" and "targetNamespace" in self.fields
+        return self.origin.at(*self.at, "targetNamespace" if is_target else name, *inner)
+
+
+def rename(build: Build, name: str, value: str, path: str, at: Location) -> None:
+    def changes(placed: Placed) -> Json:
+        kind, own = placed.key.group_kind, placed.key.name
+        if name == "namespace":
+            return {"name": value} if kind == NAMESPACE else {} if kind in CLUSTER_SCOPED else {"namespace": value}
+        build.changes_names |= kind in (CONFIG_MAP, SECRET) or kind.group.startswith("source.")
+        return {} if kind == NAMESPACE else {"name": value + own if name == "namePrefix" else own + value}
+
+    build.objects = [edited(p, {"metadata": new}, path, at) if (new := changes(p)) else p for p in build.objects]
+
+
+def label(build: Build, layer: Layer) -> None:
+    entries = layer.fields.get("labels") or ()
+    if any(entry.get("fields") for entry in entries):
+        build.gaps.append("`labels` with `fields`")
+    labels = {key: value for entry in entries for key, value in (entry.get("pairs") or {}).items()}
+    labels |= layer.fields.get("commonLabels") or {}
+    metadata = {"labels": labels, "annotations": layer.fields.get("commonAnnotations")}
+    if metadata := {part: value for part, value in metadata.items() if value}:
+        build.objects = [edited(p, {"metadata": metadata}, layer.origin.path, layer.origin.at()) for p in build.objects]
+
+
+def set_namespace(build: Build, config: Any, path: str, at: Location) -> bool:
+    """Run a NamespaceTransformer that sets only each object's own namespace. False for any other transformer."""
+    namespace, specs = dig(config, "metadata", "namespace"), dig(config, "fieldSpecs") or []
+    if (dig(config, "apiVersion"), dig(config, "kind")) != ("builtin", "NamespaceTransformer"):
+        return False
+    if not (isinstance(namespace, str) and isinstance(specs, list)) or config.keys() - _NAMESPACE_SETTINGS:
+        return False
+    if any(spec not in (_OWN_NAMESPACE, _NAMESPACES_NAME) for spec in specs):
+        return False
+
+    def changes(placed: Placed) -> Json:
+        part = "name" if placed.key.group_kind == NAMESPACE else "namespace"
+        is_kept = config.get("unsetOnly") is True and placed.obj["metadata"].get(part)
+        return {} if is_kept or (part == "name" and _NAMESPACES_NAME not in specs) else {part: namespace}
+
+    build.objects = [edited(p, {"metadata": new}, path, at) if (new := changes(p)) else p for p in build.objects]
+    return True

@@ -1,0 +1,33 @@
+"""Managers that apply manifests from a repository themselves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from helmhold.model.base import Json
+
+
+@dataclass(frozen=True)
+class AppliedFolder:
+    """A folder of manifests that a manager applies."""
+
+    path: str
+    # The fields that it sets in the folder's kustomization.yaml, and the path to them in the manager.
+    fields: Json
+    at: tuple[str | int, ...]
+    # For a folder with no kustomization.yaml: whether it applies this file, given by its path in the folder.
+    takes: Callable[[str], bool]
+    # The namespace of the objects that name none.
+    namespace: str | None
+
+
+class Applying(Protocol):
+    """How a manager applies manifests from a repository, as an Argo CD Application does."""
+
+    def folders(self, obj: Json) -> list[AppliedFolder]: ...
+
+    def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:
+        """Why an object that leaves its manifests stays in the cluster. `after` is None if the manager goes too."""
+
+    def why_later(self, obj: Json) -> str | None:
+        """Why it prunes only when a person tells it to."""
