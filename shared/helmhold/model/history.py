@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
+from helmhold.model.base import Json
 from helmhold.model.keys import ReleaseRef
 from helmhold.model.record import RecordHead, Status
 
@@ -90,3 +91,8 @@ def histories(heads: Iterable[RecordHead]) -> list[History]:
     for head in heads:
         groups[head.ref, head.key.kind].append(head)
     return [History(tuple(sorted(group, key=lambda head: head.revision))) for group in groups.values()]
+
+
+def history_in(records: Iterable[Json]) -> History:
+    """Of whole records, which are all of one release."""
+    return histories(head for record in records if (head := RecordHead.of(record)))[0]

@@ -8,9 +8,9 @@ from helmhold.adapters.records import Records
 from helmhold.model.base import labels_of
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
-from helmhold.model.names import BYPASS
 from helmhold.model.record import decode_record
 from helmhold.model.snapshot import Snapshot
+from helmhold.recovery.confirmed import delete_confirmed
 from helmhold.recovery.pure.keeping import is_released
 from helmhold.recovery.pure.restoring import RestorePlan, as_new, plan_restore
 from helmhold.recovery.volumes import KeptVolumes
@@ -86,10 +86,7 @@ def carry_out_restore(kube: Kube, restoration: Restoration) -> None:
     if restoration.missing_namespace:
         kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": restoration.missing_namespace}})
     for record in plan.remove:
-        # The person has already confirmed this, so the gate is not to ask again.
-        key, metadata = ObjectKey.of(record), record["metadata"]
-        kube.patch(key, {"metadata": {"annotations": {BYPASS: "true"}}}, metadata["resourceVersion"])
-        kube.delete(key, metadata["uid"])
+        delete_confirmed(kube, ObjectKey.of(record), record["metadata"]["uid"], record["metadata"]["resourceVersion"])
     for record in plan.create:
         kube.create(as_new(record))
     for record in plan.rewrite:

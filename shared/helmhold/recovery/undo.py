@@ -14,10 +14,11 @@ from helmhold.model.errors import BadInput, Refused
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CLAIM, CRD, POD, VOLUME, Kind, ObjectKey
 from helmhold.model.manifest import ManifestObject
-from helmhold.model.names import BYPASS, RESTORING
+from helmhold.model.names import RESTORING
 from helmhold.model.policy import KEEP_VOLUMES_FOR
 from helmhold.model.record import Record, UnreadableRecord, decode_record
 from helmhold.model.snapshot import Snapshot
+from helmhold.recovery.confirmed import delete_confirmed
 from helmhold.recovery.pure.keeping import Keeper, is_released
 from helmhold.recovery.pure.undo_gaps import UndoFacts
 from helmhold.recovery.pure.undo_objects import wanted_objects
@@ -155,9 +156,7 @@ class Undo:
         )
         keep = protection_of_claim(ClusterReader(self._cluster), claim).keep_volumes_for or KEEP_VOLUMES_FOR
         self._volumes.keep(claim, Keeper(keep, user, release, displaced=True))
-        # The person has already confirmed this, so the gate is not to ask again.
-        self._kube.patch(key, {"metadata": {"uid": uid, "annotations": {BYPASS: "true"}}})
-        self._kube.delete(key, uid)
+        delete_confirmed(self._kube, key, uid)
         for pod in self._kube.list(POD, key.namespace):
             if key.name in ManifestObject.of(pod).mounts:
                 self._kube.delete(ObjectKey.of(pod))

@@ -29,8 +29,8 @@ from helmhold.model.base import utc_now
 from helmhold.model.errors import HelmholdError, Refused
 from helmhold.model.hold import Hold
 from helmhold.model.migration import Phase
-from helmhold.model.names import BYPASS
 from helmhold.model.policy import KEEP_VOLUMES_FOR
+from helmhold.recovery.confirmed import delete_confirmed
 from helmhold.recovery.pure.keeping import Keeper
 from helmhold.recovery.snapshotting import Snapshotter
 from helmhold.recovery.volumes import KeptVolumes
@@ -106,11 +106,9 @@ class Migrator:
             case Edit(key, patch, subresource):
                 self._kube.patch(key, patch, subresource=subresource)
             case Discard(key, uid):
-                # The person has already confirmed this, so the gate is not to ask again.
                 with contextlib.suppress(NotFound):
-                    self._kube.patch(key, {"metadata": {"uid": uid, "annotations": {BYPASS: "true"}}})
                     # A workload then stays until its Pods have gone, and its controller has stopped making claims.
-                    self._kube.delete(key, uid, foreground=key.group == "apps")
+                    delete_confirmed(self._kube, key, uid, foreground=key.group == "apps")
             case KeepVolume(claim, displaced):
                 # Even with keepVolumesFor: 0s, the volume has to outlast the move.
                 duration = timedelta(seconds=hold.status.keep_seconds or 0) or KEEP_VOLUMES_FOR

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from helmhold.model.base import Json, labels_of
-from helmhold.model.history import History, histories
+from helmhold.model.history import history_in
 from helmhold.model.record import (
-    RecordHead,
     Status,
     UnreadableRecord,
     decode_record,
@@ -48,13 +47,13 @@ def plan_restore(saved: Sequence[Json], live: Sequence[Json]) -> RestorePlan:
     newest = present[max(present)] if present else None
     if newest is None or _status(newest) not in (Status.UNINSTALLING, Status.UNINSTALLED):
         return RestorePlan(create=missing)
-    status = _status(wanted[max(present)]) if max(present) in wanted else _history(live).status_before_mark
+    status = _status(wanted[max(present)]) if max(present) in wanted else history_in(live).status_before_mark
     return RestorePlan(create=missing, rewrite=[with_status(newest, status, _DESCRIPTION)])
 
 
 def _upgradable(saved: Sequence[Json]) -> dict[int, Json]:
     """The records by revision, with the newest in a status that Helm upgrades from."""
-    records, history = _by_revision(saved), _history(saved)
+    records, history = _by_revision(saved), history_in(saved)
     status = Status.FAILED if history.newest.status.pending else history.status_before_mark
     if status != history.newest.status:
         records[history.newest.revision] = with_status(records[history.newest.revision], status, _DESCRIPTION)
@@ -81,10 +80,6 @@ def _same_release(wanted: dict[int, Json], live: Sequence[Json]) -> bool:
 def _content(record: Json) -> tuple[object, ...]:
     body = record_body(record)
     return decode_record(record).first_deployed, body.get("manifest"), body.get("config")
-
-
-def _history(records: Sequence[Json]) -> History:
-    return histories(head for record in records if (head := RecordHead.of(record)))[0]
 
 
 def _by_revision(records: Sequence[Json]) -> dict[int, Json]:

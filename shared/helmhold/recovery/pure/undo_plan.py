@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of, dig, is_terminating, labels_of, lazy
-from helmhold.model.history import History, histories
+from helmhold.model.history import history_in
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CLAIM, SECRET, VOLUME, Kind, ObjectKey
 from helmhold.model.names import FIELD_MANAGER, RESTORING
@@ -32,7 +32,7 @@ _ROLLED_BACK = "Rolled back by helmhold undo"
 
 def running_record(records: Sequence[Json]) -> Json:
     heads = {head.uid: record for record in records if (head := RecordHead.of(record))}
-    return heads[_history(records).running.uid]
+    return heads[history_in(records).running.uid]
 
 
 def plan_undo(facts: UndoFacts) -> UndoPlan:
@@ -46,8 +46,8 @@ class _Planner:
         self._saved_volumes = {ObjectKey.of(each).name: each for each in (snapshot.volumes if snapshot else ())}
         records = snapshot.records if snapshot else None
         self._restore = plan_restore(records, facts.live_records) if records else RestorePlan()
-        self._saved = _history(records) if records else None
-        self._current = _history(facts.live_records) if facts.live_records else None
+        self._saved = history_in(records) if records else None
+        self._current = history_in(facts.live_records) if facts.live_records else None
         self._is_reinstalled = bool(self._restore.remove)
         if self._is_reinstalled and snapshot:
             self.plan.conflicts.append(f"release {snapshot.release} has been installed again")
@@ -267,10 +267,6 @@ class _Planner:
     def _missing_managers(self) -> list[UndoStep]:
         missing = (saved for saved, live in self._managers() if not live and not self._has_moved_on)
         return [Create(f"create {ObjectKey.of(saved)}, paused", paused_manager(saved)) for saved in missing]
-
-
-def _history(records: Sequence[Json]) -> History:
-    return histories(head for record in records if (head := RecordHead.of(record)))[0]
 
 
 def _listed_key(wanted: Wanted) -> tuple[Kind, str]:

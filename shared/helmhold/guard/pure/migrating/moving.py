@@ -224,7 +224,7 @@ def verified(stage: Stage) -> list[MigrationStep]:
         stage.end(
             State.MIGRATED,
             f"{stage.to.namespace}/{stage.to.name} is ready, each claim is bound to its old volume, "
-            "and the Secrets have their old values",
+            "and the Secrets that the plan listed are carried over",
         ),
     ]
 
