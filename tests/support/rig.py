@@ -109,7 +109,8 @@ class Rig:
                 with contextlib.suppress(NotFound):
                     self.kube.delete(ObjectKey.of(self.kube.patch(ObjectKey.of(obj), bypass)))
         for obj in self.kube.list(HOLD, metadata_only=True):
-            self.kube.delete(ObjectKey.of(obj))
+            with contextlib.suppress(NotFound):
+                self.kube.delete(ObjectKey.of(self.kube.patch(ObjectKey.of(obj), bypass)))
 
     def apply(self, *manifests):
         return [self.kube.apply(manifest) for manifest in manifests]

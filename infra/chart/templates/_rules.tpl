@@ -126,15 +126,22 @@
   verbs: [get, create, patch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  resourceNames: [helmhold-approvers, helmhold-held-objects, helmhold-removal]
+  resourceNames:
+    - helmhold-approvers
+    - helmhold-bypass
+    - helmhold-held-objects
+    - helmhold-kept-volumes
+    - helmhold-quorums
+    - helmhold-removal
   verbs: [get, create, patch]
 {{- end }}
 
 {{- define "helmhold.rules.remediate" -}}
 # `relay` lets it record an answer in the name of the person who gave it in Slack.
+# `bypass` lets it remove what an approved migration replaces.
 - apiGroups: [helmhold.dev]
   resources: [holds]
-  verbs: [delete, relay]
+  verbs: [delete, relay, bypass]
 - apiGroups: [helmhold.dev]
   resources: [holds/status]
   verbs: [update]

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotServed
@@ -17,7 +17,8 @@ from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, JoinedDelete, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.migration import Outline
-from helmhold.model.names import DATA_IN, OUTLINE, PLAN_REQUEST, REFUSING, SUBJECT
+from helmhold.model.names import BYPASS, DATA_IN, OUTLINE, PLAN_REQUEST, REFUSING, SUBJECT
+from helmhold.model.quorum import Quorum, combined
 
 log = logging.getLogger(__name__)
 
@@ -82,13 +83,23 @@ class Holds:
             own = self.get(name)
         nearby = self._near(case) if case.operation == Operation.DELETE and (not own or own.closed) else []
         if hold := hold_with(case, nearby):
-            return self._note_attempt(hold, refusal, labels, refused)
+            return self._note_attempt(self._tightened(hold, case), refusal, labels, refused)
         if hold := hold_to_join(case, nearby, refusal.at):
             return self._join(hold, case, refusal)
         if own:
-            return self._note_attempt(own, refusal, labels, refused)
+            return self._note_attempt(self._tightened(own, case), refusal, labels, refused)
         spec = HoldSpec(**dict(case), last_refusal=refusal, approval_seconds=int(approval_lasts.total_seconds()))
         return Hold.of(self._kube.create(hold_object(name, spec, labels)))
+
+    def _tightened(self, hold: Hold, case: Case) -> Hold:
+        """The Hold can be older than the rule that names its approvers. Only remediate may take a quorum away."""
+        stored = hold.spec.quorums or ()
+        missing = combined(stored, case.quorums)[len(combined(stored)) :]
+        return self.set_quorums(hold, (*stored, *missing)) if missing and not hold.unrecognised else hold
+
+    def set_quorums(self, hold: Hold, quorums: Sequence[Quorum]) -> Hold:
+        patch = {"spec": {"quorums": [each.to_json() for each in quorums] or None}}
+        return Hold.of(self._kube.patch(_key(hold.id), patch, hold.resource_version))
 
     def _near(self, case: Case) -> list[Hold]:
         return self.with_data_in(home_of(case)) + (
@@ -107,15 +118,17 @@ class Holds:
             # No precondition, because remediate writes the status all the while. The admission policy checks instead.
             return Hold.of(self._kube.patch(_key(hold.id), patch))
         except Forbidden:
-            if (latest := self.get(hold.id)) and not latest.answer:
+            if (latest := self.get(hold.id)) and not latest.spec.has_an_answer:
                 raise
             raise Conflict(409, f"Hold {hold.id} was answered meanwhile") from None
 
-    def decide(self, hold: Hold, decision: Decision) -> Hold:
-        """Fails with Conflict if the Hold has changed since it was read."""
-        # Every field is sent, so that nothing of an earlier answer is merged into this one.
-        patch = {"spec": {"decision": decision.model_dump(mode="json", by_alias=True)}}
-        return Hold.of(self._kube.patch(_key(hold.id), patch, hold.resource_version))
+    def decide(self, hold: Hold, decision: Decision | None, agreements: Sequence[Decision] = ()) -> Hold:
+        """With no decision it stores only the agreements. Fails with Conflict if the Hold has changed meanwhile."""
+        spec: Json = {"agreements": [each.to_json() for each in agreements] or None}
+        if decision:
+            # Every field is sent, so that nothing of an earlier answer is merged into this one.
+            spec["decision"] = decision.model_dump(mode="json", by_alias=True)
+        return Hold.of(self._kube.patch(_key(hold.id), {"spec": spec}, hold.resource_version))
 
     def set_status(self, hold: Hold, status: HoldStatus) -> Hold:
         metadata = {"name": hold.id, "resourceVersion": hold.resource_version}
@@ -134,6 +147,9 @@ class Holds:
         self._kube.patch(_key(hold.id), {"metadata": {"annotations": {OUTLINE: json.dumps(outline.to_json())}}})
 
     def delete(self, hold: Hold) -> None:
+        if hold.spec.quorums and hold.closed:
+            # The admission policy lets nobody delete such a Hold by mistake.
+            self._kube.patch(_key(hold.id), {"metadata": {"annotations": {BYPASS: "true"}}}, hold.resource_version)
         self._kube.delete(_key(hold.id), hold.uid)
 
     def _note_attempt(self, hold: Hold, refusal: Refusal, labels: dict[str, str], refused: bool) -> Hold:

@@ -6,7 +6,7 @@ import time
 
 from helmhold.adapters.kubernetes import Kube, NotServed
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS as GATE_TIMEOUT_SECONDS
-from helmhold.adapters.manifests import GateAddress, manifest, webhook_configurations
+from helmhold.adapters.manifests import GateAddress, admission_policies, manifest, webhook_configurations
 from helmhold.model.base import Json, annotations_of, dig, is_terminating, utc_now
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import ModeChanged
@@ -57,7 +57,10 @@ def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, own
         noted = {MODE_CHANGE: change.model_dump_json(by_alias=True)} if change else {}
         kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: stored} | noted}}))
     _await_hold_api(kube)
-    for obj in (*manifest("policies"), *webhook_configurations(address, policy.mode, policy.added_kinds)):
+    for obj in (
+        *admission_policies(policy.has_quorums(cluster)),
+        *webhook_configurations(address, policy.mode, policy.added_kinds),
+    ):
         kube.apply(merged(obj, {"metadata": {"ownerReferences": [owner]}}) if owner else obj)
 
 

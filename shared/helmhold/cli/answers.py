@@ -1,7 +1,7 @@
 """The answers to a Hold."""
 
-import time
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
@@ -9,17 +9,21 @@ from typing import Annotated
 import typer
 
 from helmhold.adapters.holds import Holds
+from helmhold.adapters.identity import Caller, caller
 from helmhold.adapters.kubernetes import Kube
 from helmhold.alerts.console import render_alert
 from helmhold.alerts.pure.alert import consequence, headline, hold_alert, undo_outlook
+from helmhold.alerts.pure.quorums import agreed_line
 from helmhold.cli.holds import find_hold, hold_json
 from helmhold.cli.options import Context, Format, HoldId, Output, Reason, Yes
 from helmhold.cli.output import confirm, print_json, say, warn
+from helmhold.cli.waiting import await_hold
 from helmhold.guard.answering import answer_hold
+from helmhold.guard.pure.agreements import who_may, why_not_counted
 from helmhold.guard.pure.answers import has_settled, objection, was_acted_on
 from helmhold.model.base import utc_now
-from helmhold.model.errors import BadInput, Refused
-from helmhold.model.hold import Answer, Hold, State
+from helmhold.model.errors import BadInput, HelmholdError, Refused
+from helmhold.model.hold import Answer, Decision, Hold, State
 from helmhold.settings import load_settings
 from helmhold.wiring import clusters, parts
 
@@ -27,8 +31,6 @@ WithoutSnapshot = Annotated[
     bool,
     typer.Option("--without-snapshot", help="Go ahead although there is no snapshot. It needs --reason."),
 ]
-
-_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,8 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
     if reply.without_snapshot and not reply.reason:
         raise BadInput("--without-snapshot needs --reason")
     if answer in (Answer.APPROVE, Answer.HAND_OVER) and not reply.without_snapshot:
-        hold = _await(holds, hold, lambda latest: latest.state(utc_now()) != State.SECURING)
-    if problem := objection(hold, answer, reply.without_snapshot, utc_now()):
-        raise Refused(problem)
+        hold = await_hold(holds, hold, lambda latest: latest.state(utc_now()) != State.SECURING)
+    who = checked_caller(kube, hold, reply)
     if not reply.yes:
         typer.echo(render_alert(hold_alert(hold, utc_now())), err=True)
     if answer == Answer.HAND_OVER and hold.spec.manager_notes.hand_over:
@@ -103,14 +104,12 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
     if answer == Answer.APPROVE and reply.yes and (outlook := undo_outlook(hold)):
         warn(outlook)
     confirm(f"{consequence(hold, answer)}?", reply.yes)
-    answered = answer_hold(
-        holds, hold.id, hold.question, answer, kube.whoami(), "cli", reply.reason, reply.lasts, reply.without_snapshot
-    )
-    hold = _await(holds, answered, lambda latest: has_settled(latest, utc_now()))
-    if reply.output == Format.JSON:
-        print_json(hold_json(hold, utc_now()))
-    else:
-        say(f"{hold.id}: {hold.state(utc_now())}. {headline(hold, utc_now())}")
+    hold = record_answer(holds, hold, reply, who)
+    if waiting := who_is_awaited(hold, answer):
+        report(hold, reply.output, f"{hold.id}: nothing goes ahead yet. {waiting}")
+        return
+    hold = await_hold(holds, hold, lambda latest: has_settled(latest, utc_now()))
+    report(hold, reply.output, f"{hold.id}: {hold.state(utc_now())}. {headline(hold, utc_now())}")
     if not was_acted_on(hold, utc_now()):
         warn("The answer is recorded, but helmhold has not acted on it yet. Is it running?")
     elif hold.status.blocked and answer == Answer.RESUME:
@@ -119,10 +118,41 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
         warn(f"Waiting: {hold.status.blocked}")
 
 
-def _await(holds: Holds, hold: Hold, ready: Callable[[Hold], bool]) -> Hold:
-    """The Hold once it is ready, or as it stands when the wait is over."""
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while not ready(hold) and time.monotonic() < deadline:
-        time.sleep(0.05)
-        hold = holds.get(hold.id) or hold
-    return hold
+def checked_caller(kube: Kube, hold: Hold, reply: Reply) -> Caller:
+    """Refuses an answer that cannot count, before the person is asked to confirm it."""
+    who, now = caller(kube), utc_now()
+    intended = Decision(answer=reply.answer, by=who.user, at=now, groups=who.groups)
+    if problem := objection(hold, reply.answer, reply.without_snapshot, now) or why_not_counted(hold, intended, now):
+        raise Refused(problem)
+    return who
+
+
+def record_answer(holds: Holds, hold: Hold, reply: Reply, who: Caller) -> Hold:
+    given = (reply.answer, who.user, "cli", reply.reason, reply.lasts, reply.without_snapshot)
+    return answer_hold(holds, hold.id, hold.question, *given, groups=who.groups)
+
+
+def who_is_awaited(hold: Hold, answer: Answer) -> str | None:
+    """None unless this answer has been given, and still needs somebody else's."""
+    if not (agreed := agreed_line(hold, answer, utc_now())):
+        return None
+    return f"Agreed: {agreed} It takes {who_may(hold.spec.quorums or ())}. Next: helmhold {answer} {hold.id}"
+
+
+@contextlib.contextmanager
+def tidied_if_called_off(holds: Holds, hold: Hold) -> Iterator[None]:
+    """A request that was called off leaves nothing behind. Without the right to delete, its Hold lapses by itself."""
+    try:
+        yield
+    except HelmholdError:
+        with contextlib.suppress(HelmholdError):
+            if (latest := holds.get(hold.id)) and not latest.spec.has_an_answer and not latest.closed:
+                holds.delete(latest)
+        raise
+
+
+def report(hold: Hold, output: Format, text: str) -> None:
+    if output == Format.JSON:
+        print_json(hold_json(hold, utc_now()))
+    else:
+        say(text)

@@ -11,6 +11,7 @@ from helmhold.alerts.pure.alert import hold_alert, undo_outlook
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, HoldId, Output
 from helmhold.cli.output import print_json, print_table, say, warn
+from helmhold.guard.pure.agreements import pending_agreements
 from helmhold.guard.pure.answers import available_answers
 from helmhold.model.base import Json, utc_now
 from helmhold.model.errors import BadInput, HelmholdError
@@ -95,5 +96,7 @@ def hold_json(hold: Hold, now: datetime) -> Json:
         "undo": undo_outlook(hold) or None,
         "migration": status.migration.to_json() if status.migration else None,
         "decision": hold.decision.to_json() if hold.decision else None,
+        "quorums": [each.to_json() for each in spec.quorums or ()],
+        "agreements": [each.to_json() for each in (*hold.yeses[:-1], *pending_agreements(hold, now))],
         "outcome": status.outcome.to_json() if status.outcome else None,
     }

@@ -1,20 +1,20 @@
 """`hand-over` and `allow`: answers that can be given before anything is attempted."""
 
-import contextlib
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 
-from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer
+from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer, tidied_if_called_off
 from helmhold.cli.holds import find_hold
 from helmhold.cli.options import Context, Format, Output, Reason, Yes
 from helmhold.cli.output import confirm
 from helmhold.guard.attempts.requests import hand_over_case, planned_work_case
+from helmhold.guard.pure.agreements import is_same_request
 from helmhold.guard.pure.steps import wants_pause
 from helmhold.model.case import Case
-from helmhold.model.errors import BadInput, HelmholdError
+from helmhold.model.errors import BadInput
 from helmhold.model.hold import Answer, Refusal
 from helmhold.model.text import parse_duration
 from helmhold.releases.reader import ClusterReader, despite_broken_manifests
@@ -85,12 +85,8 @@ def _request(context: str | None, reply: Reply, describe: Callable[[ClusterReade
     reader = ClusterReader(parts.registered_cluster(kube))
     holds, user = parts.holds(kube), kube.whoami()
     case = despite_broken_manifests(lambda: describe(reader, user))
-    hold = holds.open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
-    try:
+    # Where it takes two people, the second can run the same command as the first.
+    agreed = (each for each in holds.related_to(case) if is_same_request(each, case, reader.now))
+    hold = next(agreed, None) or holds.open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
+    with tidied_if_called_off(holds, hold):
         give_answer(kube, hold, reply)
-    except HelmholdError:
-        # A request that was called off leaves nothing behind. Without the right to delete, it lapses by itself.
-        with contextlib.suppress(HelmholdError):
-            if (latest := holds.get(hold.id)) and not latest.decision:
-                holds.delete(latest)
-        raise

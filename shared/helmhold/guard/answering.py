@@ -1,11 +1,14 @@
 """Gives a Hold its answer."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
+from helmhold.guard.pure.agreements import naming_groups, tally, why_not_counted
 from helmhold.guard.pure.answers import objection
 from helmhold.model.base import utc_now
+from helmhold.model.decision import IN_SLACK
 from helmhold.model.errors import Refused
 from helmhold.model.events import Answered
 from helmhold.model.hold import Answer, Decision, Hold
@@ -27,8 +30,12 @@ def answer_hold(
     lasts: timedelta | None = None,
     without_snapshot: bool = False,
     at: datetime | None = None,
+    groups: Collection[str] = (),
 ) -> Hold:
-    """Answer the Hold as the person saw it. If anyone has answered or reopened it since, nothing changes."""
+    """Answer the Hold as the person saw it. If anyone has answered or reopened it since, nothing changes.
+
+    A yes that needs another person's is stored as an agreement, which leaves the question as it is.
+    """
     for _ in range(_TRIES):
         now, hold = utc_now(), holds.get(hold_id)
         if hold is None:
@@ -47,9 +54,13 @@ def answer_hold(
             round=hold.spec.round,
             until=now + lasts if lasts else None,
             without_snapshot=without_snapshot and not hold.status.snapshot,
+            groups=naming_groups(hold, groups),
         )
+        if problem := why_not_counted(hold, decision, now):
+            raise Refused(problem)
+        result = tally(hold, decision, now)
         try:
-            return holds.decide(hold, decision)
+            return holds.decide(hold, result.decision, result.agreements)
         except Conflict:
             continue
     raise Refused(f"Hold {hold_id} keeps changing; try again")
@@ -57,9 +68,11 @@ def answer_hold(
 
 def relay_answer(holds: Holds, answered: Answered) -> None:
     hold = holds.get(answered.hold)
-    given = (hold.decision.answer, hold.decision.by, hold.decision.at) if hold and hold.decision else None
-    if given == (answered.answer, answered.by, answered.at):
-        return  # a redelivery of the answer that is in force
+    stored = (*(hold.spec.agreements or ()), hold.decision) if hold else ()
+    if any(each and (each.answer, each.by, each.at) == (answered.answer, answered.by, answered.at) for each in stored):
+        return  # a redelivery of an answer that was taken
+    if hold and hold.spec.quorums and answered.via != IN_SLACK:
+        raise Refused(f"Hold {hold.id} has approvers, so only an answer from Slack can be passed on to it")
     if utc_now() - answered.at > ANSWER_TRAVELS_FOR:
         raise Refused("the answer took too long to reach the cluster; give it again")
     answer_hold(holds, answered.hold, answered.question, answered.answer, answered.by, answered.via, at=answered.at)

@@ -12,6 +12,8 @@ FORMAT_VERSION = 1
 class Action(StrEnum):
     ATTEMPT = "attempt"
     DECISION = "decision"
+    # A yes that still needed another person's.
+    AGREEMENT = "agreement"
     # A decision to go ahead without a snapshot.
     OVERRIDE = "override"
     DECLINED = "declined"

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from helmhold.model.case import Case, Operation
 from helmhold.model.hold import Hold
 from helmhold.model.keys import NAMESPACE
+from helmhold.model.quorum import combined
 
 # `kubectl delete --all` and a prune send their deletes one right after another.
 _BURST_GAP = timedelta(seconds=10)
@@ -34,8 +35,9 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
     """An unanswered Hold for what the same user deleted a moment ago, in the same namespace or release."""
     for hold in holds:
         spec = hold.spec
-        is_open = not (hold.answer or hold.closed or hold.unrecognised) and len(spec.joined or ()) < MAX_JOINED
-        is_open = is_open and not (spec.automatic or case.automatic)
+        is_open = not (spec.has_an_answer or hold.closed or hold.unrecognised) and len(spec.joined or ()) < MAX_JOINED
+        has_its_quorums = combined(spec.quorums, case.quorums) == combined(spec.quorums)
+        is_open = is_open and has_its_quorums and not (spec.automatic or case.automatic)
         deletes = spec.operation == case.operation == Operation.DELETE and spec.deleted != case.deleted
         shares = home_of(spec) == home_of(case) != "" or {r.ref for r in spec.releases} & {r.ref for r in case.releases}
         if is_open and deletes and shares and spec.requester == case.requester and now - last_joined(hold) < _BURST_GAP:

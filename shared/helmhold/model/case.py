@@ -7,6 +7,7 @@ from pydantic import AwareDatetime
 
 from helmhold.model.base import Model, digest
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.quorum import Quorum
 from helmhold.model.stakes import Stakes
 
 ORPHANING = "orphan its dependents"
@@ -36,6 +37,7 @@ class Rule(StrEnum):
     INEFFECTIVE_PROTECTION = "ineffective-protection"
     PLANNED_WORK = "planned-work"
     HAND_OVER = "hand-over"
+    PURGE = "purge"
     # Stands in for a rule that a newer version wrote.
     UNRECOGNISED = "unrecognised"
 
@@ -47,11 +49,15 @@ class Operation(StrEnum):
     DELETE = "delete"
     # An edit of a volume that makes Kubernetes wipe it. Its author makes it again once it is approved.
     UPDATE = "update"
-    # These two are asked for by a person, with no attempt before them.
+    # These three are asked for by a person, with no attempt before them.
     PLANNED = "planned"
     HAND_OVER = "hand-over"
+    PURGE = "purge"
     # Stands in for an operation that a newer version wrote.
     UNRECOGNISED = "unrecognised"
+
+
+ASKED_FOR = (Operation.PLANNED, Operation.HAND_OVER, Operation.PURGE)
 
 
 class ObjectRef(ObjectKey):
@@ -133,6 +139,8 @@ class Case(Model):
     manager_spec: str | None = None
     # Under `protect: undo`, helmhold approves it itself once it has the snapshot.
     automatic: bool | None = None
+    # Who may say yes. They follow the policy, and so are no part of the fingerprint.
+    quorums: tuple[Quorum, ...] | None = None
 
     @property
     def releases(self) -> tuple[Release, ...]:

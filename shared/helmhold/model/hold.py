@@ -2,49 +2,31 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from enum import StrEnum
 from typing import Any, Self
 
-from pydantic import AwareDatetime, ConfigDict, ValidationError, model_validator
+from pydantic import AwareDatetime, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, annotations_of, dig, digest, first_problem, labels_of
 from helmhold.model.case import Case, ObjectRef, Operation, Release, Rule
+from helmhold.model.decision import BY_POLICY
+from helmhold.model.decision import Answer as Answer
+from helmhold.model.decision import Decision as Decision
 from helmhold.model.errors import BadInput
+from helmhold.model.hold_status import Condition as Condition
+from helmhold.model.hold_status import HoldStatus as HoldStatus
+from helmhold.model.hold_status import Outcome as Outcome
+from helmhold.model.hold_status import Pause as Pause
+from helmhold.model.hold_status import State as State
 from helmhold.model.keys import HOLD as HOLD
-from helmhold.model.migration import Migration, Phase
+from helmhold.model.migration import Phase
 from helmhold.model.names import GROUP, PLAN_REQUEST, REFUSING
 from helmhold.model.partial import read_in_part
+from helmhold.model.quorum import Quorum, are_met, behind
 from helmhold.model.stakes import Stakes
 
 HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
 REFUSAL_WINDOW = timedelta(minutes=30)
-# The `via` of an approval that helmhold gives itself.
-BY_POLICY = "policy"
-
-
-class Answer(StrEnum):
-    APPROVE = "approve"
-    REJECT = "reject"
-    RESUME = "resume"
-    HAND_OVER = "hand-over"
-    MIGRATE = "migrate"
-
-
-class State(StrEnum):
-    SECURING = "securing"
-    WAITING = "waiting"
-    APPROVED = "approved"
-    DONE = "done"
-    REJECTED = "rejected"
-    RESUMED = "resumed"
-    HANDED_OVER = "handed-over"
-    WITHDRAWN = "withdrawn"
-    EXPIRED = "expired"
-    MIGRATING = "migrating"
-    MIGRATED = "migrated"
-    # The migration's new release did not come up.
-    FAILED = "failed"
 
 
 class Refusal(Model):
@@ -54,18 +36,6 @@ class Refusal(Model):
     record: str | None = None
     # The field manager of that mark.
     writer: str | None = None
-
-
-class Decision(Model):
-    answer: Answer
-    by: str
-    at: AwareDatetime
-    via: str = "kubectl"
-    reason: str = ""
-    round: int = 1
-    # How long an approval lasts. Without it, the policy says.
-    until: AwareDatetime | None = None
-    without_snapshot: bool = False
 
 
 class JoinedDelete(Model):
@@ -87,6 +57,18 @@ class HoldSpec(Case):
     decision: Decision | None = None
     # By the UID of the object. Deletes can join only until the Hold is answered.
     joined: Mapping[str, JoinedDelete] | None = None
+    # The yeses before the last, where the quorums ask for several. The last is the decision.
+    agreements: tuple[Decision, ...] | None = None
+
+    @property
+    def has_an_answer(self) -> bool:
+        """Whether anyone has answered in this round, even if that is not enough yet."""
+        return any(each and each.round == self.round for each in (self.decision, *(self.agreements or ())))
+
+    def quorums_for(self, answer: Answer) -> tuple[Quorum, ...]:
+        """Lifting a pause is a yes too where the release is in another cluster, which may have no gate."""
+        lets_go = answer == Answer.RESUME and any(release.remote for release in self._own_releases)
+        return (self.quorums or ()) if lets_go or answer in (Answer.APPROVE, Answer.MIGRATE) else ()
 
     @property
     def cases(self) -> tuple[Case, ...]:
@@ -127,67 +109,6 @@ class HoldSpec(Case):
         """Where managers are being deleted, the others have no part in it and are neither paused nor handed over."""
         every = super().managers
         return tuple(ref for ref in every if ref in self.deletions) if self.deletes_a_manager else every
-
-
-class Pause(StrEnum):
-    OURS = "paused"
-    ALREADY = "already-paused"
-    LIFTED = "lifted"
-    NOT_NEEDED = "not-needed"
-    FAILED = "failed"
-
-
-class Outcome(Model):
-    state: State
-    at: AwareDatetime
-    reason: str
-    # The release or object went although nobody approved: a bypass, or a label that ended protection.
-    unapproved: bool = False
-
-
-class Condition(Model):
-    type: str
-    status: str
-    reason: str
-    last_transition_time: AwareDatetime
-    observed_generation: int = 0
-
-
-class HoldStatus(Model):
-    # The whole status is written back, so a newer replica's fields have to be carried along.
-    model_config = ConfigDict(extra="allow")
-
-    round: int = 1
-    # When this round began.
-    opened_at: AwareDatetime | None = None
-    # A copy of the derived state, for `kubectl get holds`.
-    state: State | None = None
-    pause: Pause | None = None
-    # The first release's verified snapshot, then those of the other releases.
-    snapshot: str | None = None
-    other_snapshots: tuple[str, ...] = ()
-    # A hash of the records that the snapshots were taken of.
-    snapshot_of: str | None = None
-    snapshot_error: str | None = None
-    # The kinds that the snapshots should have had, and that helmhold may not read.
-    unsaved: tuple[str, ...] = ()
-    # The snapshots were taken again after the approval, because Secrets can change while a Hold waits.
-    refreshed: bool = False
-    # How long volumes are kept after their claims are deleted.
-    keep_seconds: int | None = None
-    # The last look for objects that a refused uninstall took anyway, and what was put back.
-    inspected_at: AwareDatetime | None = None
-    repairs: tuple[str, ...] = ()
-    # What the last check found missing, and the kinds of object that it was not allowed to read.
-    gone: tuple[str, ...] = ()
-    unchecked: tuple[str, ...] = ()
-    # An approved uninstall was stopped part of the way.
-    had_begun: bool = False
-    # Why the next step cannot be taken yet.
-    blocked: str | None = None
-    outcome: Outcome | None = None
-    conditions: tuple[Condition, ...] = ()
-    migration: Migration | None = None
 
 
 class Hold(Model):
@@ -246,11 +167,21 @@ class Hold(Model):
 
     @property
     def decision(self) -> Decision | None:
-        """A `migrate` that was declined leaves the Hold unanswered."""
+        """A `migrate` that was declined leaves the Hold unanswered, and so does a yes that lacks its quorum."""
         decision, migration = self.spec.decision, self.status.migration
         if not decision or decision.round != self.spec.round:
             return None
+        if (quorums := self.spec.quorums_for(decision.answer)) and not are_met(quorums, self._behind(decision)):
+            return None
         return None if migration and migration.declined == decision.at.isoformat() else decision
+
+    @property
+    def yeses(self) -> list[Decision]:
+        """The decision in force, after the agreements that it completes."""
+        return self._behind(self.decision) if self.decision else []
+
+    def _behind(self, decision: Decision) -> list[Decision]:
+        return behind(decision, self.spec.agreements, timedelta(seconds=self.spec.approval_seconds))
 
     @property
     def migration_request(self) -> str | None:
@@ -291,7 +222,8 @@ class Hold(Model):
         """An automatic Hold turns into an ordinary one if its snapshot fails or is not whole."""
         if self.decision:
             return self.decision.via == BY_POLICY
-        return bool(self.spec.automatic) and not (self.status.snapshot_error or self.status.unsaved)
+        is_automatic = bool(self.spec.automatic) and all(each.automatic for each in self.spec.quorums or ())
+        return is_automatic and not (self.status.snapshot_error or self.status.unsaved)
 
     @property
     def needs_snapshot(self) -> bool:

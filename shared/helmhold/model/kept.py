@@ -12,6 +12,7 @@ from helmhold.model.base import Json, Model, annotations_of, dig
 from helmhold.model.case import ObjectRef
 from helmhold.model.keys import ReleaseRef
 from helmhold.model.names import KEPT
+from helmhold.model.quorum import Quorum
 
 
 class Ending(Model):
@@ -43,6 +44,8 @@ class KeptVolume(Model):
     undoing_since: AwareDatetime | None = None
     # `undo --replace` took its claim away, to make room for an older volume.
     displaced: bool = False
+    # Whose word a purge takes. The admission policy `helmhold-kept-volumes` relies on this being the last field.
+    quorums: tuple[Quorum, ...] | None = None
 
     @classmethod
     def of(cls, volume: Json) -> Self | None:

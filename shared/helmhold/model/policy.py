@@ -1,34 +1,41 @@
 """Which releases are protected, and how."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     StringConstraints,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
 from helmhold.model.base import Model, first_problem
 from helmhold.model.databases import DATABASE_KINDS
+from helmhold.model.decision import SLACK_ID
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME, Kind
 from helmhold.model.names import PROTECT
+from helmhold.model.quorum import Quorum, combined
 from helmhold.model.text import TooLong, parse_duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
 
 MAX_POLICY_BYTES = 2**16
 KEEP_VOLUMES_FOR = timedelta(hours=72)
 _LONGEST_KEEP = timedelta(days=3650)
+# The API server limits what its check of an answer may cost.
+_MOST_APPROVALS, _MOST_APPROVERS, _MOST_PEOPLE = 5, 200, 500
 
 
 class Mode(StrEnum):
@@ -70,6 +77,16 @@ def _within_reason(span: timedelta) -> timedelta:
 KeepDuration = Annotated[Duration, AfterValidator(_within_reason)]
 
 
+def _slack_id(text: str) -> str:
+    if not re.fullmatch(SLACK_ID, text):
+        raise ValueError("write a Slack member id, such as U012AB3CD")
+    return text
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+People = Annotated[Mapping[Name, Annotated[str, AfterValidator(_slack_id)]], Field(max_length=_MOST_PEOPLE)]
+
+
 class PolicyRule(Model):
     """Applies where everything that it names matches."""
 
@@ -81,10 +98,33 @@ class PolicyRule(Model):
     protect: Protect = Protect.DEFAULT
     mode: Mode = Mode.ENFORCE
     keep_volumes_for: KeepDuration | None = None
+    approvers: Annotated[tuple[Name, ...], Field(max_length=_MOST_APPROVERS)] | None = None
+    approvals: Annotated[int, Field(strict=True, ge=1, le=_MOST_APPROVALS)] | None = None
+
+    @field_validator("approvers", mode="before")
+    @classmethod
+    def _names_somebody(cls, value: object) -> object:
+        # With every name commented out, the list must not come to mean anyone.
+        if not value:
+            raise ValueError("name at least one user, group or Slack id, or leave the key out")
+        return value
+
+    @model_validator(mode="after")
+    def _asks_somebody(self) -> Self:
+        if self.has_quorum and self.protect == Protect.NEVER:
+            raise ValueError("`protect: never` asks nobody, so it cannot have `approvers` or `approvals`")
+        return self
+
+    @property
+    def has_quorum(self) -> bool:
+        return bool(self.approvers) or (self.approvals or 1) > 1
+
+    def is_for_cluster(self, cluster: str) -> bool:
+        return any(fnmatchcase(cluster, pattern) for pattern in self.clusters)
 
     def matches(self, cluster: str, namespace: str, labels: Sequence[Mapping[str, str]]) -> bool:
         return (
-            any(fnmatchcase(cluster, pattern) for pattern in self.clusters)
+            self.is_for_cluster(cluster)
             and any(fnmatchcase(namespace, pattern) for pattern in self.namespaces)
             and all(any(found.get(key) == value for found in labels) for key, value in self.labels.items())
         )
@@ -95,6 +135,10 @@ class Protection(Model):
     mode: Mode = Mode.ENFORCE
     source: str = "the default"
     keep_volumes_for: timedelta = KEEP_VOLUMES_FOR
+    quorums: tuple[Quorum, ...] = ()
+
+    def with_quorums(self, more: Iterable[Quorum]) -> Self:
+        return self.model_copy(update={"quorums": combined(self.quorums, more)})
 
 
 class Policy(Model):
@@ -108,12 +152,27 @@ class Policy(Model):
     approval_lasts: Duration = timedelta(hours=1)
     keep_volumes_for: KeepDuration = KEEP_VOLUMES_FOR
     rules: tuple[PolicyRule, ...] = ()
+    # The Slack id of each Kubernetes user.
+    people: People | None = None
 
     @field_validator("data_kinds", "rules", mode="before")
     @classmethod
     def _commented_out(cls, value: object) -> object:
         # Not for a rule's selectors, where leaving one out matches everything.
         return () if value is None else value
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        people = self.people or {}
+        for number, rule in enumerate(self.rules, start=1):
+            # Any other name may be a group's, and so may one of capital letters alone.
+            persons = {people.get(name, name) for name in rule.approvers or ()}
+            are_known = all(each in people.values() or re.fullmatch(rf"(?=.*\d){SLACK_ID}", each) for each in persons)
+            if persons and are_known and len(persons) < (rule.approvals or 1):
+                raise ValueError(
+                    f"rule {number} asks for {rule.approvals} approvals, and its approvers are fewer people"
+                )
+        return self
 
     @cached_property
     def added_kinds(self) -> frozenset[Kind]:
@@ -131,9 +190,30 @@ class Policy(Model):
         mode = Mode.OBSERVE if Mode.OBSERVE in (self.mode, rule.mode) else Mode.ENFORCE
         keep = self.keep_volumes_for if rule.keep_volumes_for is None else rule.keep_volumes_for
         protect, source = rule.protect, f"policy rule {number}" if number else "the default"
-        if label := next((found[PROTECT] for found in labels if found.get(PROTECT) in LABEL_VALUES), None):
+        label = next((found[PROTECT] for found in labels if found.get(PROTECT) in LABEL_VALUES), None)
+        quorums = (self._quorum(rule, namespace),) if rule.has_quorum and mode == Mode.ENFORCE else ()
+        # Anyone who can set a label could otherwise do without the approvers.
+        if label and (not quorums or label == Protect.ALWAYS):
             protect, source = Protect(label), f"the label {PROTECT}"
-        return Protection(protect=protect, mode=mode, source=source, keep_volumes_for=keep)
+        return Protection(protect=protect, mode=mode, source=source, keep_volumes_for=keep, quorums=quorums)
+
+    def has_quorums(self, cluster: str) -> bool:
+        enforced = (rule for rule in self.rules if self.mode == rule.mode == Mode.ENFORCE)
+        return any(rule.has_quorum and rule.is_for_cluster(cluster) for rule in enforced)
+
+    def looked_up_again(self, cluster: str, stored: Iterable[Quorum] | None) -> tuple[Quorum, ...]:
+        """What this policy asks of the releases for which those quorums were once stored."""
+        return combined(*(self.protection(cluster, each.namespace, [each.labels]).quorums for each in stored or ()))
+
+    def _quorum(self, rule: PolicyRule, namespace: str) -> Quorum:
+        return Quorum(
+            approvers=rule.approvers or (),
+            approvals=rule.approvals or 1,
+            people=self.people or {},
+            automatic=rule.protect == Protect.UNDO,
+            namespace=namespace,
+            labels=rule.labels,
+        )
 
 
 def parse_policy(content: bytes, origin: str) -> Policy:

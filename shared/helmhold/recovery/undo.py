@@ -154,8 +154,9 @@ class Undo:
         release = (
             Release(name=ref.name, namespace=key.namespace, storage_namespace=ref.storage_namespace) if ref else None
         )
-        keep = protection_of_claim(ClusterReader(self._cluster), claim).keep_volumes_for or KEEP_VOLUMES_FOR
-        self._volumes.keep(claim, Keeper(keep, user, release, displaced=True))
+        protection = protection_of_claim(ClusterReader(self._cluster), claim)
+        keep = protection.keep_volumes_for or KEEP_VOLUMES_FOR
+        self._volumes.keep(claim, Keeper(keep, user, release, displaced=True, quorums=protection.quorums))
         delete_confirmed(self._kube, key, uid)
         for pod in self._kube.list(POD, key.namespace):
             if key.name in ManifestObject.of(pod).mounts:

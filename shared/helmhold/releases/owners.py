@@ -106,10 +106,13 @@ def is_labelled_always(reader: ClusterReader, claim: Json) -> bool:
     return next((each[PROTECT] for each in labels if PROTECT in each), None) == Protect.ALWAYS
 
 
-def protection_of_claim(reader: ClusterReader, claim: Json) -> Protection:
-    """For a claim that no installed release has."""
-    name = ObjectKey.of(claim).namespace
-    return protection_in(reader.policy, reader.cluster.name, name, [labels_of(claim)], [reader.namespace(name)])
+def protection_of_claim(reader: ClusterReader, claim: Json, holds: Sequence[Hold] = ()) -> Protection:
+    """For a claim that no installed release has. It keeps the approvers of the release that left it in these Holds."""
+    name, policy, cluster = ObjectKey.of(claim).namespace, reader.policy, reader.cluster.name
+    stored = [quorum for hold in holds for quorum in hold.spec.quorums or ()]
+    inherited = policy.looked_up_again(cluster, stored)
+    labels = [labels_of(claim), *(quorum.labels for quorum in inherited)]
+    return protection_in(policy, cluster, name, labels, [reader.namespace(name)]).with_quorums(inherited)
 
 
 def is_copy(reader: ClusterReader, history: History) -> bool:

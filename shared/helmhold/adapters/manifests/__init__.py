@@ -9,13 +9,14 @@ from importlib.resources import files
 from helmhold.managers import APPLIERS, MANAGERS
 from helmhold.model.base import Json
 from helmhold.model.keys import Kind
-from helmhold.model.names import BYPASS
+from helmhold.model.names import BYPASS, GROUP
 from helmhold.model.policy import Mode, Policy
 from helmhold.model.yamltext import load_yaml_documents
 
 GATE_TIMEOUT_SECONDS = 10
 
 _MANAGER_OPERATIONS = {"managers.helmhold.dev": "UPDATE", "manager-deletes.helmhold.dev": "DELETE"}
+_BYPASS_POLICY = ("ValidatingAdmissionPolicy", "helmhold-bypass")
 _NOT_BYPASSED = {
     "name": "not-bypassed",
     "expression": f"oldObject == null || oldObject.metadata.?annotations[?'{BYPASS}'].orValue('') != 'true'",
@@ -33,6 +34,15 @@ class GateAddress:
 
 def manifest(name: str) -> list[Json]:
     return load_yaml_documents((files(__package__) / f"{name}.yaml").read_bytes())
+
+
+def admission_policies(has_quorums: bool) -> list[Json]:
+    """Where no rule names approvers, anyone may set the bypass, and the API server need not look at every write."""
+    policies = manifest("policies")
+    for each in policies:
+        if (each["kind"], each["metadata"]["name"]) == _BYPASS_POLICY and not has_quorums:
+            each["spec"]["matchConstraints"]["resourceRules"][0] |= {"apiGroups": [GROUP], "resources": ["holds"]}
+    return policies
 
 
 def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collection[Kind] = ()) -> list[Json]:

@@ -29,14 +29,14 @@ spec:
           required: [spec]
           properties:
             spec:
-              description: What was attempted, and the answer. Only round, lastRefusal, joined and decision can change.
+              description: What was attempted, and the answer. The description of the attempt cannot change.
               type: object
               x-kubernetes-preserve-unknown-fields: true
               required: [cluster, rule, operation, message, requester, fingerprint]
               properties:
                 cluster: {type: string, description: The cluster's name in alerts and snapshots.}
                 rule: {type: string, description: "Why it is held, such as uninstall or namespace-deleted."}
-                operation: {type: string, description: "uninstall, upgrade, delete, update, planned or hand-over."}
+                operation: {type: string, description: "uninstall, upgrade, delete, update, planned, hand-over or purge."}
                 message: {type: string, description: What the operation would do.}
                 requester: {type: string, description: The Kubernetes user who first attempted it.}
                 fingerprint: {type: string, description: A hash that every retry of the operation shares.}
@@ -157,7 +157,28 @@ spec:
                     by: {type: string, description: The Kubernetes user who made it.}
                     record: {type: string, description: The UID of the Helm record that it tried to set to uninstalling.}
                     writer: {type: string, description: The field manager of that write.}
-                decision:
+                quorums:
+                  description: Who may say yes, by each policy rule that applies. A yes has to meet all of them.
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      approvers:
+                        description: Kubernetes users and groups, and Slack ids. Empty means anyone who can answer at all.
+                        type: array
+                        default: []
+                        items: {type: string}
+                      approvals: {type: integer, default: 1, description: How many different people must say yes.}
+                      people:
+                        description: The Slack id of each Kubernetes user.
+                        type: object
+                        default: {}
+                        additionalProperties: {type: string}
+                      automatic: {type: boolean, default: false, description: "The rule has protect: undo."}
+                      namespace: {type: string, description: The namespace that selected the rule.}
+                      labels: {type: object, additionalProperties: {type: string}, description: The labels that did.}
+                decision: &decision
                   description: The answer. It counts only in the round that it names.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -171,6 +192,17 @@ spec:
                     round: {type: integer, default: 1, description: The round that it answers.}
                     until: {type: string, format: date-time, description: When an approval ends.}
                     withoutSnapshot: {type: boolean, default: false, description: Go ahead although there is no snapshot.}
+                    groups: {type: array, items: {type: string}, description: The caller's groups that are approvers.}
+                    follows:
+                      description: On an agreement, the time of the decision that stood when it was given.
+                      type: string
+                      format: date-time
+                    cluster: {type: string, description: "The cluster in which it was given, if that is another one."}
+                agreements:
+                  description: The yeses before the last, where the quorums ask for several. The last is the decision.
+                  type: array
+                  maxItems: 30
+                  items: *decision
             status:
               description: What helmhold has done about it.
               type: object

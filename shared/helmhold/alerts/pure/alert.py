@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from helmhold.alerts.pure.migration import migration_lines, progress
+from helmhold.alerts.pure.quorums import quorum_facts
 from helmhold.guard.pure.answers import (
     available_answers,
     cause_persists,
@@ -14,7 +15,7 @@ from helmhold.guard.pure.answers import (
 from helmhold.guard.pure.causes import only_abandons
 from helmhold.guard.pure.reversibility import irreversible, is_served_volumes
 from helmhold.managers.retries import is_controller
-from helmhold.model.case import Case, Operation, Release, Rule
+from helmhold.model.case import ASKED_FOR, Case, Operation, Release, Rule
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, HoldSpec, Pause, State
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
@@ -49,7 +50,7 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         ("What", spec.message),
         ("Also", _joined_line(spec)),
         ("Who", spec.last_refusal.by if spec.last_refusal else spec.requester),
-        *_release_facts(spec.releases),
+        *(() if spec.operation == Operation.PURGE else _release_facts(spec.releases)),
         ("Not held", spec.manager_notes.unseen or ""),
         *(("At stake", line) for line in stakes_lines(spec) if hold.answer != Answer.MIGRATE),
         ("Gone", listed(status.gone, 10) if hold.answer != Answer.APPROVE and not hold.closed else ""),
@@ -62,6 +63,7 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         ("Blocked", why_unrecognised(hold) if hold.unrecognised else status.blocked or ""),
         ("Fix", spec.fix if hold.is_open(now) else ""),
         ("Hand-over", spec.manager_notes.hand_over if hold.answer == Answer.HAND_OVER else ""),
+        *quorum_facts(hold, now),
         ("Answer", _decision_line(hold)),
     ]
     choices = tuple(
@@ -110,7 +112,7 @@ def headline(hold: Hold, now: datetime) -> str:
         return progress(hold)
     if state == State.APPROVED:
         return _approved_headline(hold)
-    if spec.operation in (Operation.PLANNED, Operation.HAND_OVER) and not hold.answer:
+    if spec.operation in ASKED_FOR and not hold.answer:
         return "Nothing has changed yet."
     if state == State.EXPIRED:
         return "The approval was not used in time."
@@ -126,6 +128,8 @@ def consequence(hold: Hold, answer: Answer) -> str:
     match answer:
         case Answer.APPROVE if spec.operation == Operation.UPDATE:
             return f"Let Kubernetes wipe {spec.deleted}"
+        case Answer.APPROVE if spec.operation == Operation.PURGE:
+            return f"Wipe {counted(len(spec.stakes.data), 'kept volume')} for good"
         case Answer.APPROVE if spec.deleted:
             return f"Delete {_deletions(spec)}"
         case Answer.APPROVE if spec.rule == Rule.SYNC_DROPS_DATA:
@@ -158,6 +162,8 @@ def undo_outlook(hold: Hold) -> str:
     spec, status = hold.spec, hold.status
     if status.keep_seconds is None or spec.operation == Operation.HAND_OVER or only_abandons(spec):
         return ""
+    if spec.operation == Operation.PURGE:
+        return "This cannot be undone."
     keep = timedelta(seconds=status.keep_seconds)
     lost = irreversible(spec, spec.all_stakes, keep)
     lost += [f"the objects that helmhold may not read ({listed(status.unsaved, 3)})"] if status.unsaved else []
@@ -240,6 +246,8 @@ def _approved_headline(hold: Hold) -> str:
     spec, until = hold.spec, hold.approved_until
     if until is None:
         return "Handing over: the manager is being removed, and the release stays."
+    if spec.operation == Operation.PURGE:
+        return "Approved. helmhold is freeing the volumes."
     if spec.deleted and spec.operation == Operation.DELETE:
         return f"Approved. helmhold is deleting {_deletions(spec)}."
     by_hand = spec.operation == Operation.PLANNED or not (spec.target or is_controller(spec.requester))

@@ -72,10 +72,12 @@ def _of_hold(hold: Hold) -> Iterator[AuditEntry]:
     if attempt := spec.last_refusal:
         identity = (hold.uid, spec.round, attempt.by, hour_of(attempt.at))
         yield _of_case(spec, Action.ATTEMPT, identity, attempt.at, attempt.by, spec.message, hold.id)
-    if decision := spec.decision:
-        action = Action.OVERRIDE if decision.without_snapshot else Action.DECISION
-        message = f"{decision.answer} via {decision.via}" + (f": {decision.reason}" if decision.reason else "")
-        yield _of_case(spec, action, (hold.uid, decision.to_json()), decision.at, decision.by, message, hold.id)
+    answers = [(Action.AGREEMENT, each) for each in spec.agreements or ()]
+    if spec.decision:
+        answers.append((Action.OVERRIDE if spec.decision.without_snapshot else Action.DECISION, spec.decision))
+    for action, given in answers:
+        message = f"{given.answer} via {given.via}" + (f": {given.reason}" if given.reason else "")
+        yield _of_case(spec, action, (hold.uid, given.to_json()), given.at, given.by, message, hold.id)
     if ended:
         action, message = Action.BYPASS if ended.unapproved else Action.OUTCOME, f"{ended.state}: {ended.reason}"
         yield _of_case(spec, action, (hold.uid, spec.round), ended.at, None, message, hold.id)

@@ -7,6 +7,7 @@ from datetime import timedelta
 from helmhold.alerts.pure import slack_blocks as blocks
 from helmhold.alerts.pure.alert import NO_VOLUME_DATA
 from helmhold.alerts.pure.pages import FEW, full_name, row_names, targets_of
+from helmhold.alerts.pure.quorums import AGREED, TAKES
 from helmhold.alerts.pure.slack_blocks import MAX_SECTION
 from helmhold.alerts.pure.targets import MAX_CARRIERS, pack
 from helmhold.alerts.pure.updates import LOST, AlertUpdate
@@ -17,7 +18,18 @@ from helmhold.model.text import counted, rough_duration
 
 _FIRST = ("At stake", "Who", "What")
 # How many different lines of each kind a message about many things shows.
-_SHARED_FACTS = {"At stake": 5, "Who": 2, "What": 1, "Last seen": 1, "Fix": 1, "Undo": 1, "Blocked": 1, "Answer": 2}
+_SHARED_FACTS = {
+    "At stake": 5,
+    "Who": 2,
+    "What": 1,
+    "Last seen": 1,
+    "Fix": 1,
+    "Undo": 1,
+    "Blocked": 1,
+    AGREED: 2,
+    TAKES: 1,
+    "Answer": 2,
+}
 # The safe answers come first, where a thumb lands.
 _BUTTON_ORDER = (Answer.MIGRATE, Answer.REJECT, Answer.RESUME, Answer.HAND_OVER, Answer.APPROVE)
 _MIXED_LABELS = {

@@ -7,7 +7,7 @@ from helmhold.guard.pure.answers import objection
 from helmhold.managers.retries import is_controller
 from helmhold.model.base import Model, digest
 from helmhold.model.bursts import is_still_growing
-from helmhold.model.case import Case, Operation
+from helmhold.model.case import ASKED_FOR, Case
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, State
 from helmhold.model.keys import NAMESPACE
@@ -54,8 +54,8 @@ class AlertUpdate(Model):
 def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     """None while it is too early to tell."""
     spec, state, ended, decision = hold.spec, hold.state(now), hold.status.outcome, hold.decision
-    asked_for = spec.operation in (Operation.PLANNED, Operation.HAND_OVER)
-    if (state == State.SECURING and not hold.status.blocked) or (asked_for and hold.answer is None):
+    asked_for = spec.operation in ASKED_FOR
+    if (state == State.SECURING and not hold.status.blocked) or (asked_for and not spec.has_an_answer):
         return None
     if hold.asks_nobody and not hold.status.blocked:
         return None
@@ -72,6 +72,7 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     elif len(answers) < len(alert.choices):
         status += ", with no snapshot"
     grown: list[object] = [len(each) for each in (spec.joined, hold.status.gone) if each]
+    grown += [each.at for each in spec.agreements or ()]
     grown += [hold.status.migration.declined] if hold.status.migration and hold.status.migration.declined else []
     settled_at = ended.at if ended else decision.at if decision else now
     return AlertUpdate(

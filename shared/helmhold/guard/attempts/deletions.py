@@ -218,7 +218,7 @@ def _parts_without_owner(reader: ClusterReader, claim: Json, lost: Sequence[Json
     if history and history.installed and not history.being_removed:
         return [_part(reader, reader.state(history), user, data)]
     gone = release.model_copy(update={"uninstalled": True, "manager": None}) if release else None
-    return [Attempt(_case(reader, user, gone, Stakes(data=data)), protection_of_claim(reader, claim))]
+    return [Attempt(_case(reader, user, gone, Stakes(data=data)), protection_of_claim(reader, claim, holds))]
 
 
 def _unowned_crd_attempt(reader: ClusterReader, obj: Json, user: str) -> Attempt | None:
@@ -282,7 +282,9 @@ def _as_deletion(
     return replace(
         chosen[0],
         case=case,
-        protection=strongest([part.protection for part in chosen]),
+        protection=strongest([part.protection for part in chosen]).with_quorums(
+            quorum for part in chosen for quorum in part.protection.quorums
+        ),
         side_effect=any(part.side_effect for part in chosen),
     )
 

@@ -29,7 +29,7 @@ def keeper_of(reader: ClusterReader, claim: Json, user: str, approvals: Sequence
     release, protection, hold = found
     if protection.protect == Protect.NEVER or protection.mode == Mode.OBSERVE or not protection.keep_volumes_for:
         return None
-    return Keeper(protection.keep_volumes_for, user, release, next(iter(approvals), hold))
+    return Keeper(protection.keep_volumes_for, user, release, next(iter(approvals), hold), quorums=protection.quorums)
 
 
 def _guardian(reader: ClusterReader, claim: Json, user: str) -> tuple[Release | None, Protection, str | None] | None:
@@ -46,14 +46,14 @@ def _guardian(reader: ClusterReader, claim: Json, user: str) -> tuple[Release | 
                 protection = state.protection(reader.policy, reader.cluster.name)
                 guardians[protection] = state.release(), protection, next(iter(admitted_by), None)
     if guardians and (found := guardians[strongest(list(guardians))])[1].protect != Protect.NEVER:
-        return found
+        return found[0], found[1].with_quorums(quorum for each in guardians for quorum in each.quorums), found[2]
     if guardians and labels_of(claim).get(PROTECT) != Protect.ALWAYS:
         return None
     holds = holds or _approved_data_kinds(reader, claim, user)
     if not holds and not is_labelled_always(reader, claim):
         return None
     hold = next((each.id for each in holds if each.answer == Answer.APPROVE), None)
-    return release_that_left(claim, holds), protection_of_claim(reader, claim), hold
+    return release_that_left(claim, holds), protection_of_claim(reader, claim, holds), hold
 
 
 def _approved_data_kinds(reader: ClusterReader, claim: Json, user: str) -> list[Hold]:

@@ -113,7 +113,8 @@ class Migrator:
                 # Even with keepVolumesFor: 0s, the volume has to outlast the move.
                 duration = timedelta(seconds=hold.status.keep_seconds or 0) or KEEP_VOLUMES_FOR
                 by = hold.spec.decision.by if hold.spec.decision else hold.spec.requester
-                KeptVolumes(self._kube).keep(claim, Keeper(duration, by, hold.spec.release, hold.id, displaced))
+                keeper = Keeper(duration, by, hold.spec.release, hold.id, displaced, hold.spec.quorums or ())
+                KeptVolumes(self._kube).keep(claim, keeper)
             case MakePlan(outline):
                 assert hold.status.migration
                 stage = Stage(hold, hold.status.migration, facts, utc_now())

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from helmhold.guard.pure.agreements import pending_agreements
 from helmhold.managers import MANAGERS
 from helmhold.model.case import Operation, Rule
 from helmhold.model.hold import Answer, Hold
@@ -54,7 +55,7 @@ def available_answers(hold: Hold, now: datetime) -> list[Answer]:
     applies = {
         Answer.MIGRATE: is_a_move(hold) and hold.answer not in (Answer.APPROVE, Answer.RESUME),
         Answer.APPROVE: hold.spec.operation != Operation.HAND_OVER and not hold.approves(now),
-        Answer.REJECT: hold.answer != Answer.REJECT,
+        Answer.REJECT: hold.answer != Answer.REJECT or bool(pending_agreements(hold, now)),
         Answer.RESUME: pauses_manager(hold) and cause_persists(hold) and hold.answer != Answer.RESUME,
         Answer.HAND_OVER: pauses_manager(hold) or has_only_a_deployment(hold),
     }

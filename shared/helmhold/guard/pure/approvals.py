@@ -5,8 +5,9 @@ from datetime import datetime
 
 from helmhold.guard.pure.answers import cause_persists, pauses_manager
 from helmhold.guard.pure.causes import only_abandons
-from helmhold.model.case import Case, Operation, Release, Rule
+from helmhold.model.case import ASKED_FOR, Case, Operation, Release, Rule
 from helmhold.model.hold import Answer, Hold, State
+from helmhold.model.quorum import are_met
 from helmhold.model.stakes import DataObject, Tie
 
 # Approving one of these deletions approves the uninstalls that a controller then runs.
@@ -18,10 +19,11 @@ _TAKE_ONLY_THEIR_STAKES = (Rule.DATA_DELETED, Rule.NAMESPACE_DELETED)
 
 def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold]:
     """The approvals that together cover the case; none if they do not cover all of it."""
-    approved = [hold for hold in holds if hold.approves(now)]
+    heard = [hold for hold in holds if meets_quorums_of(case, hold)]
+    approved = [hold for hold in heard if hold.approves(now)]
     if covering := next((hold for hold in approved if any(covers(each, case) for each in hold.spec.cases)), None):
         return [covering]
-    if consenting := next((hold for hold in holds if consents_to_loss(hold, case, now)), None):
+    if consenting := next((hold for hold in heard if consents_to_loss(hold, case, now)), None):
         return [consenting]
     planned = [hold for hold in approved if hold.spec.operation == Operation.PLANNED]
     found = [next((hold for hold in planned if _includes(hold.spec, release)), None) for release in case.releases]
@@ -34,6 +36,14 @@ def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold
     shown = {item.key for hold in allowances for item in hold.spec.stakes.data}
     others = [item for item in case.stakes.data if item.key not in shown and not item.tie]
     return [] if case.rule == Rule.NAMESPACE_DELETED and others else allowances
+
+
+def meets_quorums_of(case: Case, hold: Hold) -> bool:
+    """The gate does not take a Hold's word for who may approve: the Hold can be older than the rule, or hand-made."""
+    # What an uninstall leaves can match another rule than its release did. The snapshot shows that remediate has
+    # checked the Hold against the release's rule.
+    is_left_over = case.releases and all(release.uninstalled for release in case.releases)
+    return bool(is_left_over and hold.status.snapshot) or are_met(case.quorums, hold.yeses)
 
 
 def consents_to_loss(hold: Hold, case: Case, now: datetime) -> bool:
@@ -61,18 +71,23 @@ def consents_to_loss(hold: Hold, case: Case, now: datetime) -> bool:
 
 def still_refusing(holds: Sequence[Hold], now: datetime) -> list[Hold]:
     """Of the Holds for refused marks, those that no approval of the same release and as large a loss outweighs."""
-    approved = [hold.spec for hold in holds if hold.approves(now)]
+    approved = [hold for hold in holds if hold.approves(now)]
     return [
         hold
         for hold in holds
         if hold.refuses(now)
-        and not any(each.subject == hold.spec.subject and each.stakes.covers(hold.spec.stakes) for each in approved)
+        and not any(
+            each.spec.subject == hold.spec.subject
+            and each.spec.stakes.covers(hold.spec.stakes)
+            and meets_quorums_of(hold.spec, each)
+            for each in approved
+        )
     ]
 
 
 def covers(approved: Case, case: Case) -> bool:
     """Whether a case is the approved operation itself, a retry of it, or a later step of it."""
-    if approved.operation in (Operation.PLANNED, Operation.HAND_OVER):
+    if approved.operation in ASKED_FOR:
         return False
     if not approved.stakes.covers(case.stakes):
         return False

@@ -24,6 +24,11 @@ class Attempt:
     # A service account deletes a claim whose controlling owner is alive, as when an operator replaces a replica.
     by_its_operator: bool = False
 
+    def __post_init__(self) -> None:
+        # Every Hold is opened from an attempt's case, so this is the one place where none can miss its quorums.
+        if (quorums := self.protection.quorums or None) != self.case.quorums:
+            object.__setattr__(self, "case", self.case.model_copy(update={"quorums": quorums}))
+
 
 class Action(StrEnum):
     ADMIT = "admit"

@@ -4,15 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from helmhold.guard.pure.agreements import pending_agreements
 from helmhold.guard.pure.approvals import covers
 from helmhold.guard.pure.causes import only_abandons
 from helmhold.managers.base import Managed, Related
 from helmhold.model.base import Json, dig, is_terminating
-from helmhold.model.case import Case, Operation, Rule
+from helmhold.model.case import ASKED_FOR, Case, Operation, Rule
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold, Outcome, State
 
-# `allow` and `hand-over` create a Hold and answer it seconds later, unless they are interrupted.
+# `allow`, `hand-over` and `purge` create a Hold and answer it seconds later, unless they are interrupted.
 _ABANDONED_AFTER = timedelta(minutes=10)
 _KEPT = "the manager is gone and the release was kept"
 
@@ -56,6 +57,8 @@ class HoldFacts:
     is_still_deployed: bool = False
     # Set for a Hold on a sync, while its manager is there.
     sync: SyncFacts | None = None
+    # For a purge: those of its volumes that are still kept.
+    unpurged: Sequence[str] = ()
 
     @property
     def undeleted(self) -> list[Json]:
@@ -76,7 +79,11 @@ def outcome(hold: Hold, facts: HoldFacts, now: datetime) -> Outcome | None:
 def _consented(other: Hold, hold: Hold) -> bool:
     ended = other.status.outcome
     in_time = ended is None or (ended.state in (State.DONE, State.HANDED_OVER) and ended.at >= hold.created)
-    return other.answer in (Answer.APPROVE, Answer.HAND_OVER) and in_time
+    return (
+        other.answer in (Answer.APPROVE, Answer.HAND_OVER)
+        and in_time
+        and (other is hold or other.spec.operation != Operation.PURGE)
+    )
 
 
 def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
@@ -86,7 +93,10 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
             return State.HANDED_OVER, _KEPT
         under_way = hold.hands_over(now) or any(is_terminating(managed.obj) for managed in facts.managers[:1])
         return None if under_way else (State.EXPIRED, "the hand-over could not be completed in time")
-    if spec.deleted:
+    if spec.operation == Operation.PURGE:
+        if not facts.unpurged:
+            return State.DONE if hold.answer == Answer.APPROVE else State.WITHDRAWN, "the volumes are no longer kept"
+    elif spec.deleted:
         pending = [obj for obj in facts.undeleted if dig(obj, "metadata", "uid") not in facts.wanted_again]
         if not facts.undeleted or (
             hold.answer == Answer.APPROVE and not pending and len(facts.undeleted) < len(spec.deletions)
@@ -106,7 +116,7 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
         return ending
     if hold.state(now) == State.EXPIRED:
         return State.EXPIRED, "the approval was not used in time"
-    if facts.unprotected and not hold.approves(now):
+    if facts.unprotected and not hold.approves(now) and spec.operation != Operation.PURGE:
         return State.WITHDRAWN, facts.unprotected
     return None
 
@@ -130,8 +140,9 @@ def _end_of_sync(hold: Hold, sync: SyncFacts) -> tuple[State, str] | None:
 def _overtaken(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | None:
     """Whether the situation that the Hold describes has been replaced by another."""
     spec, history = hold.spec, facts.history
-    if spec.operation in (Operation.PLANNED, Operation.HAND_OVER):
-        abandoned = hold.answer is None and now - hold.created > _ABANDONED_AFTER
+    if spec.operation in ASKED_FOR:
+        is_unanswered = hold.answer is None and not pending_agreements(hold, now)
+        abandoned = is_unanswered and now - hold.opened_at > _ABANDONED_AFTER
         return (State.WITHDRAWN, "it was called off") if abandoned or hold.answer == Answer.REJECT else None
     if spec.deleted or not spec.release:
         return None

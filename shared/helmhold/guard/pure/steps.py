@@ -80,6 +80,11 @@ class Disown:
 
 
 @dataclass(frozen=True)
+class Purge:
+    volumes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Inspect:
     """Look for anything of the release that is missing, so that the alert claims only what was checked."""
 
@@ -96,7 +101,8 @@ class Forget:
 
 Step = (
     Record | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
-    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Disown | Patch | Delete | EndRefusal | Forget
+    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Disown | Purge | Patch | Delete
+    | EndRefusal | Forget
 )  # fmt: skip
 
 
@@ -246,7 +252,8 @@ def _securing_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     still_whole = hold.answer != Answer.APPROVE or _no_delete_has_begun(hold, facts, now)
     if hold.is_open(now) and still_whole and facts.records_state not in (None, status.snapshot_of):
         steps.append(TakeSnapshot())
-    if facts.can_inspect and not (hold.closed or hold.asks_nobody or hold.answer in (Answer.APPROVE, Answer.HAND_OVER)):
+    goes_anyway = hold.answer in (Answer.APPROVE, Answer.HAND_OVER) or hold.spec.operation == Operation.PURGE
+    if facts.can_inspect and not (hold.closed or hold.asks_nobody or goes_anyway):
         steps.append(Inspect())
     return steps
 
@@ -264,6 +271,8 @@ def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wa
         return [ApproveByPolicy()] if facts.records_state == hold.status.snapshot_of else []
     if hold.asks_nobody and hold.decision and now - hold.decision.at < _GATE_STILL_WAITS:
         return []
+    if facts.unpurged and hold.approves(now):
+        return [Purge(tuple(facts.unpurged))]
     if due := _due_deletes(hold, facts, now):
         orphaned = [m for m in facts.managers if m.paused_by_us and m.manager.pause_skips_uninstall]
         lifts_first = orphaned and (

@@ -7,18 +7,20 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.guard.pure.answers import has_only_a_deployment
 from helmhold.guard.pure.outcomes import HoldFacts
+from helmhold.guard.pure.purging import was_shown
 from helmhold.guard.remediate.syncs import sync_facts
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.model.base import Json, digest, is_terminating, labels_of
 from helmhold.model.bursts import home_of
-from helmhold.model.case import ObjectRef, Release, Rule
+from helmhold.model.case import ObjectRef, Operation, Release, Rule
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Protect, Protection
 from helmhold.recovery.snapshotting import records_state
+from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.listed import managers_named
 from helmhold.releases.pure.state import deployment_of, protection_in
 from helmhold.releases.reader import ClusterReader
@@ -32,7 +34,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     undeleted = reader.incarnations(spec.deletions)
     histories = [history_of(reader, release) for release in spec.local_releases]
     history = next(iter(histories), None)
-    protections = [] if hold.closed else _protections(reader, hold, histories, managers)
+    protections = [] if hold.closed else protections_of(reader, hold, histories, managers)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
     disowning = hold.answer == Answer.HAND_OVER and has_only_a_deployment(hold)
     return HoldFacts(
@@ -51,6 +53,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         ],
         can_inspect=True,
         keep=min(each.keep_volumes_for for each in protections) if protections else None,
+        unpurged=_unpurged(reader, hold),
         siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
         unprotected=_unprotected(protections[0]) if spec.release and len(protections) == 1 else None,
         is_still_deployed=bool(disowning and history and deployment_of(reader.record(history.newest))),
@@ -65,6 +68,12 @@ def managers_of(reader: ClusterReader, hold: Hold) -> list[Managed]:
 
     found = reader.incarnations(hold.spec.managers)
     return [reader.managed(obj, before=merged(obj, reminder(ref))) for ref, obj in found.items()]
+
+
+def _unpurged(reader: ClusterReader, hold: Hold) -> list[str]:
+    if hold.closed or hold.spec.operation != Operation.PURGE:
+        return []
+    return [kept.volume for kept, _ in KeptVolumes(reader.kube).all() if was_shown(hold.spec, kept)]
 
 
 def _is_wanted_again(reader: ClusterReader, hold: Hold, obj: Json) -> bool:
@@ -88,22 +97,25 @@ def history_of(reader: ClusterReader, release: Release) -> History | None:
     return history if reader.record(history.running).first_deployed == release.installed_at else None
 
 
-def _protections(
+def protections_of(
     reader: ClusterReader, hold: Hold, histories: Sequence[History | None], managers: Sequence[Managed]
 ) -> list[Protection]:
     records = {history.ref: [history.newest.labels] for history in histories if history}
+    # The labels that selected a release's approvers go on protecting the data that it has left.
+    inherited = [quorum.labels for quorum in hold.spec.quorums or ()]
     found = []
     for release in hold.spec.releases:
         own = [managed for managed in managers if managed.ref == release.manager]
         labels = [
             *(labels_of(managed.obj) for managed in own),
             *([] if release.remote else records.get(release.ref, [])),
+            *(inherited if release.uninstalled else []),
         ]
         local = [] if release.remote else [release.namespace, release.ref.home]
         namespaces = [reader.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
         found.append(protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces))
     home = home_of(hold.spec)
-    return found or [protection_in(reader.policy, reader.cluster.name, home, [], [reader.namespace(home)])]
+    return found or [protection_in(reader.policy, reader.cluster.name, home, inherited, [reader.namespace(home)])]
 
 
 def _unprotected(protection: Protection) -> str | None:

@@ -14,12 +14,14 @@ from helmhold.guard.pure.outcomes import HoldFacts
 from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers_of
 from helmhold.guard.remediate.inspection import look_for_missing
 from helmhold.guard.remediate.managers import open_holds_for_risks
+from helmhold.guard.remediate.quorums import with_current_quorums
 from helmhold.managers.base import Delete, Patch
 from helmhold.model.bursts import is_still_growing
 from helmhold.model.case import ORPHANING
-from helmhold.model.errors import HelmholdError
+from helmhold.model.decision import BY_POLICY
+from helmhold.model.errors import HelmholdError, Refused
 from helmhold.model.history import History
-from helmhold.model.hold import BY_POLICY, Answer, Decision, Hold, Outcome, State
+from helmhold.model.hold import Answer, Decision, Hold, Outcome, State
 from helmhold.model.keys import NAMESPACE, UNGATED_KINDS, ObjectKey
 from helmhold.model.manifest import BrokenManifest
 from helmhold.model.names import PROTECT
@@ -29,6 +31,7 @@ from helmhold.model.record import decode_record, record_body, with_body, with_st
 from helmhold.model.stakes import EVERY
 from helmhold.recovery.pure.undo_objects import helm_ownership
 from helmhold.recovery.snapshotting import Snapshotter
+from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.pure.state import deployer_of
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
@@ -49,10 +52,16 @@ class HoldLoop:
 
     def run(self, hold_id: str) -> Hold | None:
         """The Hold as it stands afterwards."""
-        hold = None
+        hold = checked = None
         for _ in range(_MAX_STEPS):
             if not (hold := self._holds.get(hold_id)):
                 return None
+            if checked != (hold.uid, hold.spec.round):
+                try:
+                    hold = with_current_quorums(ClusterReader(self._cluster), self._holds, hold)
+                except (Conflict, BrokenManifest):
+                    continue
+                checked = hold.uid, hold.spec.round
             if has_migration_work(hold):
                 hold = Migrator(self._cluster, self._holds, self._snapshotter).run(hold)
                 if not hold or has_migration_work(hold):
@@ -121,6 +130,8 @@ class HoldLoop:
                 self._inspect(hold, reader)
             case steps.CarryOut():
                 self._carry_out(step, hold, reader)
+            case steps.Purge(volumes):
+                self._purge(volumes, hold)
             case Patch(key, merge):
                 self._kube.patch(key, merge)
             case Delete(key, if_version):
@@ -210,6 +221,12 @@ class HoldLoop:
         if (gone, unchecked) != (hold.status.gone, hold.status.unchecked):
             self._record(hold, gone=gone, unchecked=unchecked)
         self._tried.add(steps.Inspect)
+
+    def _purge(self, volumes: tuple[str, ...], hold: Hold) -> None:
+        self._tried.add(steps.Purge)
+        by = " and ".join(yes.by for yes in hold.yeses)
+        if spared := [name for name in volumes if not KeptVolumes(self._kube).purge(name, by)]:
+            raise Refused(f"volume {spared[0]} cannot be freed now, because it or its disk is in use")
 
     def _carry_out(self, step: steps.CarryOut, hold: Hold, reader: ClusterReader) -> None:
         self._tried.add(steps.CarryOut)

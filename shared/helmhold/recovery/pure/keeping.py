@@ -14,6 +14,7 @@ from helmhold.model.kept import Ending, KeptVolume
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS, KEPT, KEPT_CLAIM
 from helmhold.model.patches import merged
+from helmhold.model.quorum import Quorum
 from helmhold.model.text import span_of
 from helmhold.releases.pure.volumes import own_reclaim_policy, owner_applied_retain, reclaim_policy
 
@@ -38,6 +39,7 @@ class Keeper:
     release: Release | None = None
     hold: str | None = None
     displaced: bool = False
+    quorums: tuple[Quorum, ...] = ()
 
 
 class VolumeStep(NamedTuple):
@@ -66,6 +68,8 @@ def keep_patch(volume: Json, claim: Json, keeper: Keeper, now: datetime) -> Json
         kept_at=now,
         seconds=int(keeper.duration.total_seconds()),
         displaced=keeper.displaced,
+        # A purge looks each one up again, so the long list of people need not be on every volume.
+        quorums=tuple(each.model_copy(update={"people": {}}) for each in keeper.quorums) or None,
     )
     metadata = json.dumps({"labels": labels_of(claim), "annotations": portable_annotations(claim)})
     remembered = {KEPT_CLAIM: metadata if len(metadata) <= _MAX_CLAIM_METADATA else None}

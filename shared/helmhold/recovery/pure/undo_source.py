@@ -31,7 +31,7 @@ def removed_something(hold: Hold) -> bool:
     ended, migration = hold.status.outcome, hold.status.migration
     if ended and ended.state == State.FAILED:
         return bool(migration and migration.plan and not migration.plan.in_place)
-    return bool(ended and ended.state == State.DONE and hold.spec.operation != Operation.UPDATE)
+    return bool(ended and ended.state == State.DONE and hold.spec.operation not in (Operation.UPDATE, Operation.PURGE))
 
 
 def latest_loss(holds: Sequence[Hold], kept: Sequence[KeptVolume], snapshots: Sequence[SnapshotName]) -> Loss | None:
