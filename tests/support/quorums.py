@@ -4,6 +4,7 @@ from helmhold.model.hold import Answer, Decision
 from helmhold.model.quorum import Quorum
 from tests.support.builders import NOW
 
+ANSWERS_HOLDS = {"apiGroups": ["helmhold.dev"], "resources": ["holds"], "verbs": ["get", "list", "patch"]}
 PEOPLE = {"dana": "U0DANA", "oidc:dana": "U0DANA", "erin": "U0ERIN"}
 TWO = Quorum(approvals=2, people=PEOPLE)
 

@@ -14,6 +14,7 @@ from helmhold.adapters.kubernetes import Kube
 from helmhold.alerts.console import render_alert
 from helmhold.alerts.pure.alert import consequence, headline, hold_alert, undo_outlook
 from helmhold.alerts.pure.quorums import agreed_line
+from helmhold.alerts.pure.referrals import referral_line
 from helmhold.cli.holds import find_hold, hold_json
 from helmhold.cli.options import Context, Format, HoldId, Output, Reason, Yes
 from helmhold.cli.output import confirm, print_json, say, warn
@@ -21,6 +22,7 @@ from helmhold.cli.waiting import await_hold
 from helmhold.guard.answering import answer_hold
 from helmhold.guard.pure.agreements import who_may, why_not_counted
 from helmhold.guard.pure.answers import has_settled, objection, was_acted_on
+from helmhold.guard.pure.referring import awaited_elsewhere
 from helmhold.model.base import utc_now
 from helmhold.model.errors import BadInput, HelmholdError, Refused
 from helmhold.model.hold import Answer, Decision, Hold, State
@@ -103,6 +105,8 @@ def give_answer(kube: Kube, hold: Hold, reply: Reply) -> None:
         warn(f"Warning: {hold.spec.manager_notes.hand_over}")
     if answer == Answer.APPROVE and reply.yes and (outlook := undo_outlook(hold)):
         warn(outlook)
+    if answer == Answer.APPROVE and awaited_elsewhere(hold):
+        warn(f"Warning: a yes here is not enough. {referral_line(hold)}")
     confirm(f"{consequence(hold, answer)}?", reply.yes)
     hold = record_answer(holds, hold, reply, who)
     if waiting := who_is_awaited(hold, answer):

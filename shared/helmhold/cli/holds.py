@@ -96,6 +96,8 @@ def hold_json(hold: Hold, now: datetime) -> Json:
         "undo": undo_outlook(hold) or None,
         "migration": status.migration.to_json() if status.migration else None,
         "decision": hold.decision.to_json() if hold.decision else None,
+        "referredBy": spec.referred_by,
+        "referral": status.referral.to_json() if status.referral else None,
         "quorums": [each.to_json() for each in spec.quorums or ()],
         "agreements": [each.to_json() for each in (*hold.yeses[:-1], *pending_agreements(hold, now))],
         "outcome": status.outcome.to_json() if status.outcome else None,

@@ -15,6 +15,7 @@ from helmhold.model.migration import Destination
 from helmhold.model.names import FIELD_MANAGER, HELM_RELEASE_NAME, PAUSED, REQUESTED_BY
 from helmhold.model.patches import apply_merge_patch, merged
 from helmhold.model.record import Record, RecordHead
+from helmhold.model.referral import KubeconfigRef
 from helmhold.model.report import Severity
 
 if TYPE_CHECKING:
@@ -135,6 +136,10 @@ class Manager(ABC):
     def is_acting(self, obj: Json, user: str, record_writer: str) -> bool:
         """Whether a write to a Helm record comes from this object's controller."""
         return False
+
+    def kubeconfig(self, obj: Json, related: Related) -> KubeconfigRef | None:
+        """For releases in another cluster. None unless the controller's credentials for it are in a Secret."""
+        return None
 
     def related(self, obj: Json) -> list[ObjectKey]:
         """Other objects that the answers below depend on."""

@@ -141,6 +141,8 @@ class Case(Model):
     automatic: bool | None = None
     # Who may say yes. They follow the policy, and so are no part of the fingerprint.
     quorums: tuple[Quorum, ...] | None = None
+    # CLUSTER/ID of the Hold beside the release's manager, which asked this question and follows the answer.
+    referred_by: str | None = None
 
     @property
     def releases(self) -> tuple[Release, ...]:
@@ -183,6 +185,8 @@ class Case(Model):
             remote_manager,
             self.target,
             sorted(self.stakes.keys),
+            # A yes also sets off what the message names in the other cluster.
+            *((self.referred_by, self.message) if self.referred_by else ()),
         )
 
     @property

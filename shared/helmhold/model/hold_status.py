@@ -6,6 +6,7 @@ from pydantic import AwareDatetime, ConfigDict
 
 from helmhold.model.base import Model
 from helmhold.model.migration import Migration
+from helmhold.model.referral import Referral
 
 
 class State(StrEnum):
@@ -83,3 +84,4 @@ class HoldStatus(Model):
     outcome: Outcome | None = None
     conditions: tuple[Condition, ...] = ()
     migration: Migration | None = None
+    referral: Referral | None = None

@@ -43,6 +43,7 @@ spec:
                 target: {type: string, description: "What the operation changes things to, such as a new release name."}
                 fix: {type: string, description: How to get what was probably meant without the loss.}
                 managerSpec: {type: string, description: "A hash of the manager's spec, where an edit to it ends the Hold."}
+                referredBy: {type: string, description: "CLUSTER/ID of the Hold that asked this, beside the release's manager."}
                 automatic: {type: boolean, description: "Under protect: undo, helmhold approves it after the snapshot."}
                 approvalSeconds: {type: integer, description: How long an approval lasts unless it names its own end.}
                 round: {type: integer, default: 1, description: Goes up when a new attempt reopens the Hold.}
@@ -235,6 +236,28 @@ spec:
                   description: The plan of a migration, and how far it has come.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                referral:
+                  description: The question as it was passed on to the clusters that have the releases.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    problem: {type: string, description: Why a cluster could not be asked.}
+                    holds:
+                      description: The Holds whose answer this one follows.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        properties:
+                          cluster: {type: string, description: The cluster that has it.}
+                          hold: {type: string, description: Its id.}
+                          isAnswered: {type: boolean, description: Whether it had an answer at the last look.}
+                          kubeconfig:
+                            description: Where the manager keeps its credentials for that cluster.
+                            type: object
+                            properties:
+                              secret: {type: object, description: The Secret., properties: *reference}
+                              keys: {type: array, items: {type: string}, description: The keys of it to try.}
                 blocked: {type: string, description: Why the next step cannot be taken yet.}
                 outcome:
                   description: How it ended.

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from helmhold.alerts.pure.migration import migration_lines, progress
 from helmhold.alerts.pure.quorums import quorum_facts
+from helmhold.alerts.pure.referrals import referral_line
 from helmhold.guard.pure.answers import (
     available_answers,
     cause_persists,
@@ -13,6 +14,7 @@ from helmhold.guard.pure.answers import (
     why_unrecognised,
 )
 from helmhold.guard.pure.causes import only_abandons
+from helmhold.guard.pure.referring import awaited_elsewhere
 from helmhold.guard.pure.reversibility import irreversible, is_served_volumes
 from helmhold.managers.retries import is_controller
 from helmhold.model.case import ASKED_FOR, Case, Operation, Release, Rule
@@ -63,12 +65,14 @@ def hold_alert(hold: Hold, now: datetime) -> Alert:
         ("Blocked", why_unrecognised(hold) if hold.unrecognised else status.blocked or ""),
         ("Fix", spec.fix if hold.is_open(now) else ""),
         ("Hand-over", spec.manager_notes.hand_over if hold.answer == Answer.HAND_OVER else ""),
+        ("Remote", referral_line(hold)),
         *quorum_facts(hold, now),
         ("Answer", _decision_line(hold)),
     ]
     choices = tuple(
         Choice(answer, consequence(hold, answer), f"helmhold {answer} {hold.id}")
         for answer in available_answers(hold, now)
+        if answer != Answer.APPROVE or not awaited_elsewhere(hold)
     )
     title = f"{subject_line(spec)}: {spec.rule} ({hold.state(now)})"
     return Alert(title, headline(hold, now), _filled(facts), choices)
@@ -308,9 +312,10 @@ def _snapshot_line(hold: Hold) -> str:
 def _decision_line(hold: Hold) -> str:
     if not (decision := hold.decision):
         return ""
+    where = f" in cluster {decision.cluster}" if decision.cluster else ""
     override = ", without a snapshot" if decision.without_snapshot else ""
     reason = f": {decision.reason}" if decision.reason else ""
-    return f"{decision.answer} by {decision.by} via {decision.via}{override}{reason}"
+    return f"{decision.answer} by {decision.by} via {decision.via}{where}{override}{reason}"
 
 
 def _filled(facts: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:

@@ -76,7 +76,8 @@ def _of_hold(hold: Hold) -> Iterator[AuditEntry]:
     if spec.decision:
         answers.append((Action.OVERRIDE if spec.decision.without_snapshot else Action.DECISION, spec.decision))
     for action, given in answers:
-        message = f"{given.answer} via {given.via}" + (f": {given.reason}" if given.reason else "")
+        where = f" in cluster {given.cluster}" if given.cluster else ""
+        message = f"{given.answer} via {given.via}{where}" + (f": {given.reason}" if given.reason else "")
         yield _of_case(spec, action, (hold.uid, given.to_json()), given.at, given.by, message, hold.id)
     if ended:
         action, message = Action.BYPASS if ended.unapproved else Action.OUTCOME, f"{ended.state}: {ended.reason}"

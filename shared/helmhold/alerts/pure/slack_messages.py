@@ -26,6 +26,7 @@ _SHARED_FACTS = {
     "Fix": 1,
     "Undo": 1,
     "Blocked": 1,
+    "Remote": 1,
     AGREED: 2,
     TAKES: 1,
     "Answer": 2,

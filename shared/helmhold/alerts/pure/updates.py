@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name, undo_outlook
 from helmhold.guard.pure.answers import objection
+from helmhold.guard.pure.referring import awaited_elsewhere
 from helmhold.managers.retries import is_controller
 from helmhold.model.base import Model, digest
 from helmhold.model.bursts import is_still_growing
@@ -66,14 +67,17 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     hold = hold.model_copy(update={"spec": spec.model_copy(update={"cluster": cluster})})
     alert = hold_alert(hold, now)
     answers = tuple(choice.answer for choice in alert.choices if not objection(hold, choice.answer, False, now))
-    status = str(state)
+    status, is_referred = str(state), bool(awaited_elsewhere(hold))
     if ended and ended.unapproved:
         status = LOST
+    elif is_referred and not decision:
+        status += " for another cluster"
     elif len(answers) < len(alert.choices):
         status += ", with no snapshot"
     grown: list[object] = [len(each) for each in (spec.joined, hold.status.gone) if each]
     grown += [each.at for each in spec.agreements or ()]
     grown += [hold.status.migration.declined] if hold.status.migration and hold.status.migration.declined else []
+    grown += ["referred"] if is_referred else []
     settled_at = ended.at if ended else decision.at if decision else now
     return AlertUpdate(
         key=digest(cluster, hold.id, hold.uid),
@@ -97,7 +101,7 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
             hand_over_warning=spec.manager_notes.hand_over,
             undo=undo_outlook(hold),
         ),
-        needs_person=state in (State.SECURING, State.WAITING),
+        needs_person=state in (State.SECURING, State.WAITING) and not is_referred,
         old=now - settled_at > DAY,
     )
 

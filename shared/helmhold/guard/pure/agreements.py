@@ -25,7 +25,7 @@ def pending_agreements(hold: Hold, now: datetime, answer: Answer | None = None) 
     """Those that still wait for somebody else, one for each person and answer."""
     spec, distinct = hold.spec, {}
     for each in () if hold.closed else spec.agreements or ():
-        is_current = (each.round, each.follows) == (spec.round, _standing_since(hold))
+        is_current = (each.round, each.follows) == (spec.round, standing_since(hold))
         if is_current and now < lapses_at(hold, each) and answer in (None, each.answer):
             distinct[each.answer, *(quorum.person(each) for quorum in spec.quorums or ())] = each
     return list(distinct.values())
@@ -69,7 +69,7 @@ def tally(hold: Hold, given: Decision, now: datetime) -> Tally:
     others = [each for each in pending if each.answer != given.answer]
     earlier = [e for e in pending if e not in others and all(q.person(e) != q.person(given) for q in quorums)]
     if not are_met(quorums, [*earlier, given]):
-        return Tally((*others, *earlier, given.model_copy(update={"follows": _standing_since(hold)})), None)
+        return Tally((*others, *earlier, given.model_copy(update={"follows": standing_since(hold)})), None)
     # Nobody has agreed to a longer allowance than the one that they asked for.
     ends = [each.until for each in (*earlier, given) if each.until]
     return Tally(tuple(earlier), given.model_copy(update={"until": min(ends, default=None)}))
@@ -94,6 +94,6 @@ def may_be_one_person(hold: Hold, answer: Answer, now: datetime) -> bool:
     return any(quorum.count(agreed) < len(quorum.persons(agreed)) for quorum in hold.spec.quorums or ())
 
 
-def _standing_since(hold: Hold) -> datetime | None:
+def standing_since(hold: Hold) -> datetime | None:
     standing = hold.spec.decision
     return standing.at if standing and standing.round == hold.spec.round else None

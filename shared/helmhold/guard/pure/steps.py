@@ -8,6 +8,7 @@ from helmhold.guard.pure.answers import cause_persists, is_held_without_pause, p
 from helmhold.guard.pure.approvals import LEADS_TO_UNINSTALL, approvals_for
 from helmhold.guard.pure.conditions import conditions_of
 from helmhold.guard.pure.outcomes import HoldFacts, outcome
+from helmhold.guard.pure.referring import has_referral_work
 from helmhold.managers.base import Delete, Managed, Patch, Wait
 from helmhold.model.base import dig, is_terminating
 from helmhold.model.case import ObjectRef, Operation
@@ -80,6 +81,11 @@ class Disown:
 
 
 @dataclass(frozen=True)
+class Refer:
+    """Ask in the clusters that have the releases, follow their answer, or take the question back."""
+
+
+@dataclass(frozen=True)
 class Purge:
     volumes: tuple[str, ...]
 
@@ -101,7 +107,7 @@ class Forget:
 
 Step = (
     Record | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
-    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Disown | Purge | Patch | Delete
+    | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Disown | Purge | Refer | Patch | Delete
     | EndRefusal | Forget
 )  # fmt: skip
 
@@ -122,6 +128,7 @@ def next_step(
     wanted = [
         *_refreshing_steps(hold, facts, now),
         *_pause_steps(hold, facts, now),
+        *([Refer()] if facts.can_inspect and has_referral_work(hold) else []),
         *_securing_steps(hold, facts, now),
         *_answer_steps(hold, facts, now),
         *_tidying_steps(hold, facts, now),

@@ -15,6 +15,7 @@ from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers
 from helmhold.guard.remediate.inspection import look_for_missing
 from helmhold.guard.remediate.managers import open_holds_for_risks
 from helmhold.guard.remediate.quorums import with_current_quorums
+from helmhold.guard.remediate.referrals import refer
 from helmhold.managers.base import Delete, Patch
 from helmhold.model.bursts import is_still_growing
 from helmhold.model.case import ORPHANING
@@ -130,6 +131,9 @@ class HoldLoop:
                 self._inspect(hold, reader)
             case steps.CarryOut():
                 self._carry_out(step, hold, reader)
+            case steps.Refer():
+                refer(self._kube, hold, facts.managers)
+                self._tried.add(steps.Refer)
             case steps.Purge(volumes):
                 self._purge(volumes, hold)
             case Patch(key, merge):

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from helmhold.managers.base import Installed, Lookup, Manager, Orphan, Related, Risk, Weakness
 from helmhold.managers.flux.kustomization import has_stopped_pruning, kustomization_of
+from helmhold.managers.flux.remote import kubeconfig_of, remote_of
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.migration import Destination
 from helmhold.model.names import PAUSED
 from helmhold.model.record import Record, RecordHead
+from helmhold.model.referral import KubeconfigRef
 from helmhold.model.report import Severity
 
 if TYPE_CHECKING:
@@ -96,17 +98,17 @@ class Flux(Manager):
         if history and storage:
             latest = max(history, key=lambda entry: entry.get("version", 0))
             ref = ReleaseRef(storage_namespace=storage, name=latest.get("name", ""))
-            return [Installed(ref, latest.get("namespace"), latest.get("chartName"), _remote(obj))]
+            return [Installed(ref, latest.get("namespace"), latest.get("chartName"), remote_of(obj))]
         if not dig(obj, "status", "lastReleaseRevision"):
             return []
         # Before Flux 2.2 the status does not name the release. Once the spec has moved on,
         # only our pause remembers which one it was.
         storage, _, name = annotations_of(obj).get(PAUSED, "").partition("/")
         ref = ReleaseRef(storage_namespace=storage, name=name) if name else spec_target(obj).ref
-        return [Installed(ref, remote=_remote(obj))]
+        return [Installed(ref, remote=remote_of(obj))]
 
     def claims(self, obj: Json) -> set[ReleaseRef]:
-        return set() if _remote(obj) else super().claims(obj) or {spec_target(obj).ref}
+        return set() if remote_of(obj) else super().claims(obj) or {spec_target(obj).ref}
 
     def is_acting(self, obj: Json, user: str, record_writer: str) -> bool:
         # We go by the field manager, because the user can be any ServiceAccount that the HelmRelease impersonates.
@@ -114,6 +116,9 @@ class Flux(Manager):
 
     def related(self, obj: Json) -> list[ObjectKey]:
         return [key for key in (_chart_source(obj), _repository(obj)) if key]
+
+    def kubeconfig(self, obj: Json, related: Related) -> KubeconfigRef | None:
+        return kubeconfig_of(obj)
 
     def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
         return [risk for release in installed if (risk := _retarget(obj, release, related))]
@@ -326,10 +331,3 @@ def _repository(obj: Json) -> ObjectKey | None:
 def _source_key(reference: Json, namespace: str) -> ObjectKey:
     kind = Kind(SOURCE_GROUP, reference.get("kind", ""))
     return ObjectKey.at(kind, reference.get("name", ""), reference.get("namespace") or namespace)
-
-
-def _remote(obj: Json) -> str | None:
-    for field, kind in (("secretRef", "Secret"), ("configMapRef", "ConfigMap")):
-        if name := dig(obj, "spec", "kubeConfig", field, "name"):
-            return f"the cluster in kubeconfig {kind} {ObjectKey.of(obj).namespace}/{name}"
-    return None

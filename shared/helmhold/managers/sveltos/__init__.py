@@ -17,9 +17,10 @@ from helmhold.managers.base import (
 )
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
-from helmhold.model.keys import CRD, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CRD, SECRET, Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
+from helmhold.model.referral import KubeconfigRef
 from helmhold.model.text import counted
 
 if TYPE_CHECKING:
@@ -66,6 +67,18 @@ class Sveltos(AnnotationPaused):
 
     def related(self, obj: Json) -> list[ObjectKey]:
         return [_cluster_key(obj), _cluster_crd(obj), _CONTROLLER]
+
+    def kubeconfig(self, obj: Json, related: Related) -> KubeconfigRef | None:
+        cluster = _cluster_key(obj)
+        spec = dig(related.get(cluster), "spec") or {}
+        if cluster.kind == "Cluster":
+            name, key = f"{cluster.name}-kubeconfig", "value"
+        elif spec.get("pullMode") or spec.get("workloadIdentity"):
+            return None
+        else:
+            name = spec.get("kubeconfigName") or f"{cluster.name}-sveltos-kubeconfig"
+            key = spec.get("kubeconfigKeyName", "")
+        return KubeconfigRef(secret=ObjectKey.at(SECRET, name, cluster.namespace), keys=(key,) if key else ())
 
     def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
         if dig(obj, "spec", "clusterProfileSpec", "syncMode") == "DryRun":
