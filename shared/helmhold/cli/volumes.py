@@ -1,5 +1,6 @@
 """`volumes` and `purge`."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -80,7 +81,7 @@ def _purge_hold(kube: Kube, chosen: Sequence[KeptVolume]) -> Hold | None:
     """None where one person can purge alone, as anyone can once helmhold has been removed."""
     is_guarded = any(kept.quorums for kept in chosen)
     try:
-        if not is_registered(kube, "crd"):
+        if _is_removed(kube):
             return None
         reader = ClusterReader(parts.registered_cluster(kube))
     except Forbidden:
@@ -92,6 +93,14 @@ def _purge_hold(kube: Kube, chosen: Sequence[KeptVolume]) -> Hold | None:
     if not (is_guarded or case.quorums):
         return None
     return parts.holds(kube).open(case, Refusal(at=reader.now, by=case.requester), reader.policy.approval_lasts)
+
+
+def _is_removed(kube: Kube) -> bool:
+    """Uninstalling the chart leaves the CRD, and not everyone may look for the webhooks."""
+    with contextlib.suppress(Forbidden):
+        if not is_registered(kube, "webhooks"):
+            return True
+    return not is_registered(kube, "crd")
 
 
 def _purge_at_once(kube: Kube, settings: Settings, chosen: Sequence[KeptVolume]) -> tuple[list[KeptVolume], list[str]]:
