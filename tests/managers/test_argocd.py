@@ -90,6 +90,7 @@ REFUSED = (started(), running("admission webhook denied the request: helmhold: h
         "a rollback, after the refresh": ((*BY_HAND, compared(revision="c"), refreshed), Sync.WAITING),
         "an automated one that a commit overtook": ((*WAITS, compared(revision="c"), refreshed), Sync.OUTDATED),
         "a held one, after a revert": ((*BY_HAND, held, compared(revision="c")), Sync.OUTDATED),
+        "a held one, and a deletion": ((*WAITS, {"metadata": {"deletionTimestamp": "now"}}), Sync.OUTDATED),
         "a refused one": (REFUSED, Sync.NONE),
         "a refused one with an older status": ((*REFUSED, compared(revision="a")), Sync.NONE),
         "a refused one, after a revert": (
@@ -125,6 +126,7 @@ def test_a_sync_that_is_let_go_has_the_options_that_it_began_with(own):
         "automated pruning": (({"spec": {"syncPolicy": {"automated": {"prune": True}}}},), [True]),
         "that, switched off": (({"spec": {"syncPolicy": {"automated": {"prune": True, "enabled": False}}}},), [False]),
         "a person's sync": (BY_HAND, [True]),
+        "a sync that was let go before this commit": ((*BY_HAND, ARGO.release_sync), [False]),
         "a sync of another object only": ((started(False, resources=[{"kind": "Secret", "name": "a"}]), guarded), []),
         "the source cannot be rendered": (({"status": {"resources": [PRUNED | {"status": "Unknown"}]}},), []),
         "a hook": (({"status": {"resources": [PRUNED | {"hook": True}]}},), []),

@@ -39,7 +39,7 @@ class Sync(Enum):
     WAITING = auto()
     # It waits, but the status does not describe it yet.
     UNCLEAR = auto()
-    # It waits or retries for a version of the source that has since been replaced.
+    # It waits or retries for a source that has since changed, or for a manager that is being deleted.
     OUTDATED = auto()
 
 

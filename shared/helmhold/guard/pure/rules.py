@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from helmhold.guard.pure import pausing
+from helmhold.guard.pure import pausing, syncing
 from helmhold.guard.pure.answers import was_resumed
 from helmhold.guard.pure.approvals import approvals_for, still_refusing
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
@@ -16,7 +16,6 @@ from helmhold.guard.pure.causes import reaches_its_purge
 from helmhold.guard.pure.facts import Facts, RequestType
 from helmhold.guard.pure.reversibility import irreversible
 from helmhold.guard.pure.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
-from helmhold.guard.pure.syncing import JudgedSync, sync_step
 from helmhold.managers import APPLIERS
 from helmhold.managers.base import disown_pause_patch, object_ref
 from helmhold.model.base import Json
@@ -90,18 +89,8 @@ def our_pause_stays(facts: Facts) -> Ruling | None:
 @_rule(RequestType.MANAGER_UPDATE)
 def sync_waits_before_pruning(facts: Facts) -> Ruling | None:
     """A manager that prunes needs no pause, and must go on running in order to see a revert."""
-    if not (applier := APPLIERS.get(Kind.of(facts.request.obj))):
-        return None
-    before, obj = facts.request.old or {}, facts.request.obj
-    if (waiting := applier.make_sync_wait(before, obj)) and facts.has_guarded_data:
-        return Admit(patch=waiting)
-
-    def judged() -> JudgedSync | None:
-        found = (JudgedSync(a, judge(facts, a), facts.holds_related_to(a.case)) for a in facts.risk_attempts)
-        return next(found, None)
-
-    step = sync_step(applier, before, obj, judged)
-    return Admit(patch=step.patch, passed=step.passed, rule=step.rule) if step else Admit(rule="no-sync-waits")
+    applier = APPLIERS.get(Kind.of(facts.request.obj))
+    return syncing.ruling_on_write(applier, facts, judge) if applier else None
 
 
 @_rule(RequestType.MANAGER_UPDATE)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from helmhold.guard.pure.attempt import Action, Attempt, Verdict
+from helmhold.guard.pure.facts import Facts
+from helmhold.guard.pure.rulings import Admit
 from helmhold.managers.applier import Applier, Sync
 from helmhold.model.base import Json
 from helmhold.model.hold import Answer, Hold, State
@@ -24,6 +26,21 @@ class SyncStep:
     patch: Json | None = None
     # The loss that it lets go ahead, for the audit log.
     passed: tuple[tuple[Attempt, Verdict], ...] = ()
+
+
+def ruling_on_write(applier: Applier, facts: Facts, judge: Callable[[Facts, Attempt], Verdict]) -> Admit:
+    before, obj = facts.request.old or {}, facts.request.obj
+    if (waiting := applier.make_sync_wait(before, obj)) and facts.has_guarded_data:
+        return Admit(patch=waiting)
+
+    def judged() -> JudgedSync | None:
+        found = (
+            JudgedSync(each, judge(facts, each), facts.holds_related_to(each.case)) for each in facts.risk_attempts
+        )
+        return next(found, None)
+
+    step = sync_step(applier, before, obj, judged)
+    return Admit(patch=step.patch, passed=step.passed, rule=step.rule) if step else Admit(rule="no-sync-waits")
 
 
 def sync_step(applier: Applier, before: Json, obj: Json, judged: Callable[[], JudgedSync | None]) -> SyncStep | None:

@@ -101,7 +101,7 @@ class ArgoCd(Applier):
                 _REVERT,
                 # No stakes tell two changes in another cluster apart.
                 target=f"prune {digest(compared, length=8)}" if release.remote else "prune",
-                certain=bool(is_automated or syncs.note_of(obj)),
+                certain=bool(is_automated) or syncs.state_of(obj) == Sync.WAITING,
                 dormant_fix=f"Put the objects back in the source, or annotate them {_NEVER_PRUNE}.",
                 prunes=prunes,
                 requester=dig(obj, "operation", "initiatedBy", "username") or "Argo CD's automated sync",

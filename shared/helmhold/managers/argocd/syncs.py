@@ -8,7 +8,7 @@ helmhold lets the sync go on by taking the option out of that copy.
 
 from helmhold.managers.applier import Sync
 from helmhold.managers.argocd.resources import key_of, listing, option, to_prune
-from helmhold.model.base import Json, annotations_of, dig, dig_as
+from helmhold.model.base import Json, annotations_of, dig, dig_as, is_terminating
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
 
@@ -59,6 +59,9 @@ def state_of(app: Json) -> Sync:
 
 def _state_of_waiting(app: Json) -> Sync:
     note = note_of(app)
+    # Argo CD puts a deletion off until the sync has ended.
+    if is_terminating(app):
+        return Sync.OUTDATED
     if _is_described(app) and _has_compared_its_destination(app):
         # One revision can render differently twice, as with values from a URL. The status is then the older of the two.
         is_stale = note == _CHECKING and _awaited(app).partition(" ")[0] not in map(_as_in_messages, to_prune(app))
