@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import urllib3
 from kubernetes.client.rest import RESTClientObject
 
+from helmhold.adapters.cluster_tls import verify_as_kubectl
 from helmhold.adapters.deadlines import seconds_left
 from helmhold.adapters.kubeconfig import Connection
 from helmhold.adapters.kubernetes.errors import Unreachable, api_error
@@ -28,6 +29,7 @@ class Transport:
         pooled = copy.copy(connection.configuration)
         pooled.connection_pool_maxsize = connections
         self._pool = RESTClientObject(pooled).pool_manager
+        verify_as_kubectl(self._pool)
         self._timeout = timeout
         # Called for each request that is sent.
         self.on_request: Callable[[], None] = lambda: None
