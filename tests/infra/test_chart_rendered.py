@@ -1,12 +1,14 @@
 """What the chart renders, and which values it refuses."""
 
 import json
+import re
 
 import pytest
 from google.auth import identity_pool
 
 from helmhold.adapters.manifests import manifest
 from helmhold.adapters.registration import ANCHOR
+from helmhold.adapters.version import version
 from helmhold.managers import MANAGERS
 from helmhold.model.names import BYPASS
 from helmhold.model.policy import Mode, Policy, PolicyRule, parse_policy
@@ -166,6 +168,13 @@ def test_the_connect_agent_may_act_as_remediate_and_as_nobody_else(binaries):
     subjects = [{"kind": "User", "name": "remediate@central"}, {"kind": "Group", "name": "admins"}]
     rendered = render(binaries, AGENT | {"rbac": {"centralRemediate": subjects, "connectGateway": True}})
     assert rights(rendered, "connect-agent-sa") == {("impersonate", "", "users", "remediate@central")}
+
+
+def test_the_chart_and_the_manual_name_the_image_of_this_version(binaries):
+    assert pod(render(binaries, VALUES))["containers"][0]["image"].endswith(f":{version()}")
+    assert f"\nversion: {version()}\n" in (CHART / "Chart.yaml").read_text()
+    manual = (CHART.parents[1] / "docs" / "deploy.md").read_text()
+    assert set(re.findall(r"/helmhold:([\d.]+)", manual)) == {version()}
 
 
 def test_a_shared_namespace_is_refused(binaries):
