@@ -6,6 +6,7 @@ from helmhold.managers.base import Managed
 from helmhold.model.case import Case, Operation, Release, Rule
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.quorum import Quorum
 from helmhold.model.stakes import Stakes
 from helmhold.model.text import listed
 from helmhold.releases.listed import managers_named
@@ -21,7 +22,15 @@ def planned_work_case(
     # Two managers of one local release, in mid-rename, are no ambiguity here.
     release, managed, stakes = _only([each for each in found if each[0].remote] or found[:1])
     message = "Planned work: while this approval lasts, nothing that destroys the release or its data is held."
-    return _case(reader, Rule.PLANNED_WORK, Operation.PLANNED, message, user, release, managed, stakes)
+    case = _case(reader, Rule.PLANNED_WORK, Operation.PLANNED, message, user, release, managed, stakes)
+    return case.model_copy(update={"quorums": _quorums(reader, release, managed) or None})
+
+
+def _quorums(reader: ClusterReader, release: Release, managed: Managed | None) -> tuple[Quorum, ...]:
+    if release.remote and managed:
+        return reader.remote_protection(managed, release.namespace).quorums
+    history = reader.history(release.ref)
+    return reader.state(history).protection(reader.policy, reader.cluster.name).quorums if history else ()
 
 
 def hand_over_case(
