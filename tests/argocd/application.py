@@ -1,11 +1,14 @@
 """One Application with a Git repository and a namespace of its own."""
 
+import contextlib
 import json
 import threading
 import uuid
 
+from helmhold.adapters.kubernetes import NotFound
 from helmhold.model.base import dig
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import HOLD, ObjectKey
+from helmhold.model.names import BYPASS
 from helmhold.model.patches import merged
 from helmhold.sandbox.processes import wait_for
 from tests.argocd.server import API, HERE, NAMESPACE
@@ -16,6 +19,8 @@ CASCADE = "resources-finalizer.argocd.argoproj.io"
 AUTOMATED = {"automated": {"prune": True}}
 PATIENCE = 90
 
+# Parsing the API's schema for each object is most of the time that a sync takes.
+_QUICK = "Validate=false"
 _TEMPLATE = "{{- range .Values.objects }}\n---\n{{ tpl (toYaml .) $ }}\n{{- end }}\n"
 _GIT = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_SYSTEM": "/dev/null"} | {
     f"GIT_{role}_{field}": "tests" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")
@@ -50,7 +55,7 @@ class Application(App):
             "project": "default",
             "source": {"repoURL": f"file://{self.chart}", "path": ".", "targetRevision": "main"},
             "destination": {"namespace": self.namespace} | (destination or {"server": HERE}),
-            "syncPolicy": policy,
+            "syncPolicy": policy | {"syncOptions": [*policy.get("syncOptions", ()), _QUICK]},
         }
         metadata = {"name": self.name, "namespace": NAMESPACE, "finalizers": list(finalizers)}
         return {"apiVersion": API, "kind": "Application", "metadata": metadata, "spec": spec}
@@ -82,7 +87,7 @@ class Application(App):
 
     def sync(self, **options):
         """The write that `argocd app sync --prune` has Argo CD's API server make."""
-        operation = {"initiatedBy": {"username": "admin"}, "sync": {"prune": True, **options}}
+        operation = {"initiatedBy": {"username": "admin"}, "sync": {"prune": True, "syncOptions": [_QUICK], **options}}
         self.patch({"operation": operation, "status": {"operationState": None}})
 
     def patch(self, merge):
@@ -148,6 +153,14 @@ class Application(App):
 
     def shown(self, hold):
         return " ".join(self.cli("show", hold["id"]).stdout.split())
+
+    def tidy(self):
+        """Argo CD and helmhold would otherwise go on tending it while the other scenarios run."""
+        with contextlib.suppress(NotFound):
+            self.rig.kube.patch(self.key, {"metadata": {"annotations": {BYPASS: "true"}, "finalizers": None}})
+            self.rig.kube.delete(self.key)
+        for hold in self.holds():
+            self.rig.kube.delete(ObjectKey.at(HOLD, hold["id"]))
 
     def _git(self, *args):
         return self.rig.sandbox.run("git", *args, cwd=self.chart, env=_GIT).stdout

@@ -16,7 +16,6 @@ API = "argoproj.io/v1alpha1"
 HERE = "https://kubernetes.default.svc"
 # The sandbox again, under a name and an address that helmhold takes for another cluster's.
 ELSEWHERE = "edge"
-CONTROLLER = f"system:serviceaccount:{NAMESPACE}:argocd-application-controller"
 
 # Argo CD watches every kind in a cluster, and these are only noise.
 _EXCLUDED = [
@@ -43,11 +42,8 @@ def definitions():
 def start(rig):
     sandbox, programs = rig.sandbox, conda_prefix("argocd-3.4", ("argocd-cli=3.4", "redis-server")) / "bin"
     rig.install_crds(*definitions())
-    kubeconfig = admin_account(sandbox, NAMESPACE, CONTROLLER.rpartition(":")[2])
-    config = json.loads(kubeconfig.read_text())
-    config["contexts"][0]["context"]["namespace"] = NAMESPACE
-    kubeconfig.write_text(json.dumps(config))
-    rig.apply(*(objects.within(NAMESPACE, each) for each in _settings(config)))
+    kubeconfig, of_sets = (_account(sandbox, f"argocd-{name}-controller") for name in ("application", "applicationset"))
+    rig.apply(*(objects.within(NAMESPACE, each) for each in _settings(json.loads(kubeconfig.read_text()))))
 
     home = sandbox.folder / "argocd"
     home.mkdir()
@@ -57,6 +53,7 @@ def start(rig):
         "argocd-repo-server": [argocd, redis, "--address=127.0.0.1", "--port=8081", "--disable-tls"],
         "argocd-application-controller": [argocd, redis, "--repo-server=127.0.0.1:8081", "--repo-server-plaintext"],
         "argocd-applicationset-controller": [
+            *("env", f"KUBECONFIG={of_sets}"),
             *(argocd, "--argocd-repo-server=127.0.0.1:8081", "--repo-server-plaintext", "--probe-addr=127.0.0.1:8091"),
         ],
     }
@@ -68,12 +65,22 @@ def start(rig):
         "ARGOCD_FAKE_IN_CLUSTER": "true",
         "ARGOCD_GPG_ENABLED": "false",
         "ARGOCD_ASK_PASS_SOCK": str(home / "ask-pass"),
+        "GOGC": "400",
         "ARGOCD_SYNC_WAVE_DELAY": "0",
     }
     port = sandbox.url.rpartition(":")[2]
     return sandbox.spawn(
         "argocd", [sys.executable, "-I", isolated.__file__, port, json.dumps([*commands.items()])], env
     )
+
+
+def _account(sandbox, name):
+    """Argo CD takes its own namespace from the kubeconfig."""
+    kubeconfig = admin_account(sandbox, NAMESPACE, name)
+    config = json.loads(kubeconfig.read_text())
+    config["contexts"][0]["context"]["namespace"] = NAMESPACE
+    kubeconfig.write_text(json.dumps(config))
+    return kubeconfig
 
 
 def _settings(kubeconfig):

@@ -231,7 +231,7 @@ def a_confirmation_that_the_user_asked_for_stays(app):
     revision = app.push(database()[:-1])
     options = ("operationState", "operation", "sync", "syncOptions")
     app.await_operation("Running", "waiting for pruning confirmation")
-    app.wait(lambda: app.status(*options) == ["Prune=confirm"], "helmhold to take its own option out")
+    app.wait(lambda: app.status(*options).count("Prune=confirm") == 1, "helmhold to take its own option out")
     assert app.live(objects.config())
     app.patch(
         {"metadata": {"annotations": {"argocd.argoproj.io/deletion-approved": f"{utc_now():%Y-%m-%dT%H:%M:%SZ}"}}}

@@ -33,7 +33,7 @@ def guarded(binaries, tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("argocd"), binaries) as sandbox:
         rig = Rig(sandbox)
         argocd = server.start(rig)
-        rig.start()
+        rig.start(env={"HELMHOLD_TICK_SECONDS": "3"})
         assert argocd.running, argocd.output()
         yield rig
 
@@ -43,7 +43,12 @@ def runs(guarded, request):
     selected = [item.callspec.params["name"] for item in request.session.items if item.originalname == "test_argo_cd"]
     apps = {name: Application(guarded) for name in selected}
     with ThreadPoolExecutor(8) as pool:
-        return {name: (app, pool.submit(SCENARIOS[name], app)) for name, app in apps.items()}
+        return {name: (app, pool.submit(_play, name, app)) for name, app in apps.items()}
+
+
+def _play(name, app):
+    SCENARIOS[name](app)
+    app.tidy()
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
