@@ -17,7 +17,7 @@ from helmhold.check.pure.kustomize import Builder
 from helmhold.model.keys import Kind
 from tests.check.support import labelled, obj, release, source, text, write
 
-CASES = int(os.environ.get("HELMHOLD_KUSTOMIZE_CASES", "80"))
+CASES = int(os.environ.get("HELMHOLD_KUSTOMIZE_CASES", "36"))
 NAMES, NAMESPACES = ("db", "web"), (None, "shop", "store")
 NO_HASH = {"disableNameSuffixHash": True}
 

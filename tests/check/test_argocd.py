@@ -30,6 +30,11 @@ def parent(*children, source=None, **spec):
     return {"root.yaml": root, "apps/all.yaml": [CONFIG, *children]}
 
 
+def self_managed(*children, **spec):
+    files = parent(*children, **spec)
+    return {"apps/root.yaml": files.pop("root.yaml")} | files
+
+
 def application_set(generator, name="{{name}}", source=None, **spec):
     template = {"metadata": {"name": name}, "spec": application(source=source or {})["spec"]}
     spec = {"generators": [generator], "template": template} | spec
@@ -100,6 +105,12 @@ CASES = {
         parent(application()) | {"root.yaml": None},
         "uninstall uninstall manager-deleted manager-deleted",
     ),
+    "a parent that manages itself stops pruning": (
+        self_managed(application()),
+        self_managed(**MANUAL),
+        ORPHANED,
+    ),
+    "a child of such a parent is pruned": (self_managed(application()), self_managed(), DELETED),
     "the parent reads another branch": (parent(), parent(source={"targetRevision": "next"}), UNKNOWN),
     "a plain claim is pruned": (parent(claim(namespace=None)), parent(), "no-change data-deleted"),
     "an element is removed": (listing("db", "web"), listing("web"), "uninstall no-change manager-deleted"),

@@ -77,6 +77,12 @@ def fetching(**spec):
 
 TO_STORE = "- {op: replace, path: /metadata/namespace, value: store}"
 RENAMING = {"target": ALL, "patch": text(release("orders"))}
+LISTED = {"cluster/kustomization.yaml": {"resources": ["flux-system", "apps.yaml"]}}
+PATCHED_ROOT = flux() | {
+    "cluster/flux-system/sync.yaml": applier("flux-system", "./${WHERE}"),
+    "cluster/kustomization.yaml": LISTED["cluster/kustomization.yaml"]
+    | {"patches": [{"patch": text(applier("flux-system", "./cluster"))}]},
+}
 EVERYTHING = copy("apps/**")
 STITCHED = generated(copy("base"), copy("envs/prod/**", "env/"), path="./env") | {
     "apps/db.yaml": None,
@@ -138,6 +144,17 @@ CASES = {
         ),
         MOVED,
     ),
+    "flux-system is pointed at another folder": (
+        flux() | LISTED,
+        flux() | LISTED | {"cluster/flux-system/sync.yaml": applier("flux-system", "./new"), "new/a.yaml": []},
+        DELETED,
+    ),
+    "flux-system gets its own path from a patch": (PATCHED_ROOT, PATCHED_ROOT, "no-change"),
+    "a release becomes local to the build": (
+        app(),
+        app(commonAnnotations={"config.kubernetes.io/local-config": "true"}),
+        DELETED,
+    ),
     "Flux applies hidden folders": (
         flux() | {"apps/kustomization.yaml": None},
         flux() | {"apps/kustomization.yaml": None, "apps/db.yaml": None, "apps/.old/db.yaml": release()},
@@ -148,6 +165,11 @@ CASES = {
         named("${A:0:2}", **variables(A="db-1")),
         named("${A:0:2}", **variables(A="db-2")),
         "no-change",
+    ),
+    "an expression that we do not evaluate": (
+        named("${A#[a-z]}", **variables(A="xdb")),
+        named("${A#[a-z]}", **variables(A="xpg")),
+        UNKNOWN,
     ),
     "a secret that is handed down": (handed_down("a"), handed_down("b"), UNKNOWN),
     "a variable that is generated further down": (generated_further_down("db"), generated_further_down("pg"), RENAMED),

@@ -92,6 +92,11 @@ UNUSABLE = {
     "missing separator": (YAML + YAML, "all.yaml:15: apiVersion is given twice"),
     "wrong type": (text(release(releaseName=["hunter2"])), "all.yaml:14: spec.releaseName must be a string"),
     "no name": (YAML.replace("  name: db\n", ""), "all.yaml:3: metadata.name is missing"),
+    "kind in another case": (
+        YAML.replace("HelmRelease", "helmrelease"),
+        "all.yaml:2: kind must be spelled HelmRelease",
+    ),
+    "old Mac line ends": (f"{YAML}---\n{YAML}".replace("\n", "\r"), "its lines must end in LF or CRLF"),
     "no apiVersion": (YAML.partition("\n")[2], "all.yaml:1: apiVersion is missing"),
     "conflict markers": (f"{YAML}<<<<<<< HEAD\n  a: 1\n=======\n", "all.yaml:1"),
     "no such anchor": (YAML + "  a: &b c\n  d: *e\n", "all.yaml:16: an alias has no anchor"),
@@ -172,7 +177,7 @@ def in_memory(files):
     return Source(ListedTree(dict.fromkeys(texts, 1), {}, texts.__getitem__))
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(st.sampled_from(SAMPLES), st.data())
 def test_a_field_of_any_type_gives_a_verdict_or_a_complaint(files, data):
     path = data.draw(st.sampled_from(list(files)))

@@ -50,6 +50,11 @@ def test_such_a_build_is_no_news_while_nothing_in_it_changes():
     assert compare(files, files | {"other.yaml": release("web")}).gist == "install no-change"
 
 
+def test_such_a_build_with_only_values_in_it():
+    values = {"app/db.yaml": obj("v1", "ConfigMap", "values")}
+    assert compare(prefixed("a-") | values, prefixed("b-") | values).gist == "unknown unknown"
+
+
 def test_a_deletion_from_such_a_build_is_still_critical():
     after = prefixed("a-") | app(resources=[], transformers=["step.yaml"])
     assert compare(prefixed("a-"), after).gist == "uninstall manager-deleted"

@@ -11,6 +11,12 @@ from tests.controllers.test_flux import NAMED, NEW_PORT, await_loss, each, insta
 
 pytestmark = pytest.mark.usefixtures("unguarded")
 
+
+@pytest.fixture(autouse=True)
+def _helm_on_the_path(binaries, monkeypatch):
+    monkeypatch.setenv("PATH", str(binaries.helm().parent), prepend=":")
+
+
 HARMLESS = (
     Change("new-values", "", edit=NEW_PORT),
     Change("name-spelled-out", "", edit=NAMED | NEW_PORT),
@@ -28,7 +34,8 @@ def forecasts(site, change, folder):
         sides.append(write(folder / side, chart | {"db.yaml": [manifest(site.namespace), *sources]}))
         # A registry's chart is in no repository, so it has to be given.
         charts.append(sides[-1] / GIT_PATH)
-    old, new = (("--before-chart", charts[0]), ("--chart", charts[1])) if change.source == "oci" else ((), ())
+    needs_chart = change.source == "oci" or change.rule == "upgrade-drops-data"
+    old, new = (("--before-chart", charts[0]), ("--chart", charts[1])) if needs_chart else ((), ())
     return (
         report("--before", sides[0], "--after", sides[1], *old, *new),
         report("--live", sides[1], *new, env=site.rig.env),
@@ -45,7 +52,7 @@ def test_a_loss(site, change, tmp_path):
         # Whether an upgrade fails cannot be known beforehand, only what happens if it does.
         expected = f"upgrade {change.rule}"
     else:
-        expected = f"reinstall {change.rule}" if change.loses_history else "upgrade"
+        expected = f"reinstall {change.rule}" if change.loses_history else f"upgrade {change.rule}"
     assert [each.gist for each in found] == [expected] * 2
 
 

@@ -18,6 +18,10 @@ class ProgramFailed(Exception):
     """The message completes a sentence that starts with the program's name, and quotes none of its output."""
 
 
+class TooSlow(ProgramFailed):
+    pass
+
+
 def run_on_copy(command: Sequence[str], files: Mapping[str, bytes], folder: str = ".", online: bool = False) -> str:
     """Write the files to a temporary folder, run the command in `folder` there, and return what it prints.
 
@@ -51,7 +55,7 @@ def run_on_copy(command: Sequence[str], files: Mapping[str, bytes], folder: str 
             if process.wait(MAX_SECONDS):
                 raise ProgramFailed("fails")
         except subprocess.TimeoutExpired:
-            raise ProgramFailed(f"takes more than {MAX_SECONDS} s") from None
+            raise TooSlow(f"takes more than {MAX_SECONDS} s") from None
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)

@@ -31,7 +31,7 @@ def check_files(before: Source, after: Source, options: Options, within: Collect
     old, new = (
         Layout(Files(source.tree, source.starts, within, parsed), options.tools.kustomize) for source in (before, after)
     )
-    old_objects, new_objects = old.objects(), new.objects(dropped=old.included)
+    old_objects, new_objects = old.objects(), new.objects(old.included, old.bootstrapped)
     shelf = ChartShelf(options.charts, new_objects)
     sides = (
         Side(old_objects, shelf.finder(before.tree, is_before=True), tree=before.tree),

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from helmhold.adapters.programs import ProgramFailed, run_on_copy
+from helmhold.adapters.programs import ProgramFailed, TooSlow, run_on_copy
 from helmhold.charts.chart import Chart
 from helmhold.check.pure.builds import ToolFailed
 from helmhold.check.pure.rendered import Renderer
@@ -16,6 +16,8 @@ from helmhold.model.errors import BadInput
 
 # Without a cluster Helm assumes the version that it was built with, which some builds leave at 1.20.
 _KUBE_VERSION = "1.34.0"
+# Otherwise a repository of many slow builds would cost a timeout for each.
+_MAX_TIMEOUTS = 2
 
 
 class _Program:
@@ -24,12 +26,16 @@ class _Program:
     def __init__(self, name: str, command: Sequence[str], online: bool = False) -> None:
         self._name, self._command, self._online = name, command, online
         self._results: dict[str, str | ToolFailed] = {}
+        self._timeouts = 0
 
     def _run(self, arguments: Sequence[str], files: Mapping[str, bytes], folder: str = ".") -> str:
         if (key := digest(arguments, folder, sorted(files.items()))) not in self._results:
+            if self._timeouts >= _MAX_TIMEOUTS:
+                raise ToolFailed(f"{self._name} has already taken too long {_MAX_TIMEOUTS} times")
             try:
                 self._results[key] = run_on_copy([*self._command, *arguments], files, folder, self._online)
             except ProgramFailed as error:
+                self._timeouts += isinstance(error, TooSlow)
                 self._results[key] = ToolFailed(f"{self._name} {error}")
         if isinstance(result := self._results[key], ToolFailed):
             raise result

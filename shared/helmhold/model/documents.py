@@ -29,6 +29,7 @@ _TEMPLATE = re.compile(r"\{[{%]|<%|#\{")
 _TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{[{%#]|<%|%\{)", re.MULTILINE)
 _SURROGATES = re.compile(r"(?<!\\)(?:\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2})+")
 _STRING = Resolver.DEFAULT_SCALAR_TAG
+_LINE_ENDS = "its lines must end in LF or CRLF"
 _QUOTED = re.compile(r"'.*'")
 
 
@@ -134,6 +135,8 @@ def parse_document(text: str) -> Document:
         _check_keys(node)
         return Document(loader.value_of(node) if node else None, node, aliased=aliased)
     except yaml.MarkedYAMLError as error:
+        if error.problem == "but found another document":
+            raise Malformed(1, _LINE_ENDS) from None
         lines = text.split("\n")
         marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
         templated = _TEMPLATE_LINE.search("\n".join(lines[: marks[0] + 1])) or any(
@@ -198,7 +201,7 @@ def _composed(loader: _Loader) -> tuple[yaml.Node | None, int]:
             holder.node.value.append(done.node)
             holder.size, holder.height = holder.size + done.size, max(holder.height, done.height + 1)
     if len(top.node.value) > 1:
-        raise Malformed(top.node.value[1].start_mark.line + 1, "its lines must end in LF or CRLF")
+        raise Malformed(top.node.value[1].start_mark.line + 1, _LINE_ENDS)
     if count - written > max(1000, _MAX_ALIASED_PER_VALUE * written):
         raise PastLimit(top.node.value[0].start_mark.line + 1, "more than 99% of the document's values are aliases")
     return next(iter(top.node.value), None), count - written

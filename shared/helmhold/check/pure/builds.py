@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Protocol
 
-from helmhold.check.pure.kinds import shape_problem
+from helmhold.check.pure.kinds import MANAGER_KINDS, shape_problem
 from helmhold.check.pure.kustomize import REMOTE, Builder
 from helmhold.check.pure.staging import ORIGIN, Stage
 from helmhold.check.pure.transformers import Build, Layer
@@ -13,12 +13,16 @@ from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.documents import Document, Malformed
 from helmhold.model.errors import HelmholdError
 from helmhold.model.placed import Edit, Guess, Location, Origin, Placed
+from helmhold.model.shapes import FLUX_KUSTOMIZATION
 from helmhold.model.tree import joined
 
 _INSTALL = "Install kustomize or kubectl, and check will run it."
 _BY_HAND = "Build both sides yourself, and pass the results with --before and --after."
 # These can make objects that no file has.
 _MAKERS = (REMOTE, "`generators`", "`helmCharts`", "`helmChartInflationGenerator`")
+_CARRIERS = (*MANAGER_KINDS, FLUX_KUSTOMIZATION)
+# Kustomize leaves an object with this annotation out of its result.
+_LOCAL = "config.kubernetes.io/local-config"
 _ORIGIN_PATH = re.compile(r"^(?:path|configuredIn): (.*)$", re.MULTILINE)
 
 
@@ -36,8 +40,9 @@ class Kustomize(Protocol):
 
 def deployed(builder: Builder, folder: str, over: Layer | None, real: Kustomize | None) -> list[Placed]:
     build, files = builder.built(folder, over), builder.files
+    objects = [placed for placed in build.objects if annotations_of(placed.obj).get(_LOCAL, "false") == "false"]
     if not build.gaps:
-        return build.objects
+        return objects
     stage = Stage(files, folder, _kustomization(builder, folder, over), real is not None and real.fetches)
     gap = build.gaps[0]
     if stage.refusal:
@@ -51,10 +56,13 @@ def deployed(builder: Builder, folder: str, over: Layer | None, real: Kustomize 
             failure = error if isinstance(error, ToolFailed) else "what kustomize builds cannot be read"
             why, cure = f"{gap}, and {failure}", f"Run `kustomize build` on {files.tree.shown(folder)} to see why."
     guess = Guess(why, cure, stage.digest)
-    if (origin := files.kustomization(folder)) and any(gap in _MAKERS for gap in build.gaps):
-        files.note(origin.path, 1, f"has {why}", guess.inputs, hides_all=False, cure=cure)
+    # The doubt is reported with each release. With none to carry it, values or claims could change unnoticed.
+    is_carried = not objects or any(placed.key.group_kind in _CARRIERS for placed in objects)
+    origin = files.kustomization(folder) or (over.origin if over else None)
+    if origin and (not is_carried or any(gap in _MAKERS for gap in build.gaps)):
+        files.note(origin.path, 1, f"builds with {why}", guess.inputs, hides_all=False, cure=cure)
     edits = _settings(builder, stage)
-    return [replace(placed, guess=guess, edits=(*edits, *placed.edits)) for placed in build.objects]
+    return [replace(placed, guess=guess, edits=(*edits, *placed.edits)) for placed in objects]
 
 
 def _kustomization(builder: Builder, folder: str, over: Layer | None) -> Json:

@@ -100,8 +100,7 @@ def _lost(pair: Pair, change: Comparison) -> Outcome | None:
         return _deleted(
             message, "Revert the change, and copy the data to a claim with another name.", new, "spec", field
         )
-    if not (outcome := removal.handed_over(old, new, change)):
-        # A doubt about where it is built from is reported for the releases of the same build.
+    if not (outcome := removal.moved(pair, change)):
         return None
     if outcome.verdict == Verdict.UNKNOWN:
         return outcome

@@ -21,6 +21,7 @@ from helmhold.model.variables import unresolved
 _WRITTEN = ("namePrefix", "nameSuffix", "patches", "patchesStrategicMerge", "patchesJson6902", "components", "images")
 # With these, they decide what it applies.
 _APPLIES = (*_WRITTEN, "path", "targetNamespace", "postBuild", "sourceRef", "kubeConfig")
+_APPLIERS = (FLUX_KUSTOMIZATION, *APPLYING)
 
 
 @dataclass
@@ -90,7 +91,8 @@ class Deployer:
                 final = finished(placed, sources.of(placed.applier), into.scope)
                 old = found.get(identity := _identity(final))
                 # An object that is applied by hand is then taken over by the Kustomization that lists it.
-                if old is None or (old.applier is None and final.key.group_kind != FLUX_KUSTOMIZATION):
+                # An applier stays as it is, because what it has applied refers to it.
+                if old is None or (old.applier is None and final.key.group_kind not in _APPLIERS):
                     found[identity] = final
                 if old is None:
                     new.append(final)
@@ -196,7 +198,9 @@ class Deployer:
     def _members(self, source: AppliedFolder) -> list[str]:
         """The folder itself if it has a kustomization.yaml, nothing if it is a chart, and else its manifests."""
         tree = self._files.tree
-        if not (folder := tree.folder_named(source.path)) or "Chart.yaml" in (tree.entries(folder) or ()):
+        # Every repository has a top folder, so that path does not show that ours is meant.
+        folder = tree.folder_named(source.path) if source.path.strip("./") else None
+        if not folder or "Chart.yaml" in (tree.entries(folder) or ()):
             return []
         if self._files.kustomization(folder):
             return [folder]

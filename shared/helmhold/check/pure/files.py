@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,7 +86,7 @@ class Files:
     def manifests_under(self, folder: str) -> list[str]:
         paths = list(self.tree.walk(folder, lambda path: not _is_hidden(path)))
         for path in (path for path in paths if path.rpartition("/")[2] == ".sourceignore"):
-            rules = [line for line in (self.text(path) or "").splitlines() if line.strip() and line[0] != "#"]
+            rules = [line.strip() for line in (self.text(path) or "").splitlines() if line.strip() and line[0] != "#"]
             self.note(path, 1, "hides other files from Flux", "\n".join(rules), hides_all=False)
         return [path for path in paths if path.lower().endswith(_SUFFIXES) or is_kustomization(path)]
 
@@ -278,6 +279,10 @@ def _holds_manager(value: Any) -> bool:
     return isinstance(value, list) and any(map(_holds_manager, value))
 
 
+def _spelling(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().strip(". ")
+
+
 def _is_read(item: Document, named: bool) -> bool:
     """Raises Malformed for an object that we need and cannot use."""
     body = item.body
@@ -290,6 +295,8 @@ def _is_read(item: Document, named: bool) -> bool:
         for manager in MANAGER_KINDS:
             if kind == (manager.group, "") and "metadata" in body:
                 raise Malformed(item.locate()[0], "kind is missing")
+            if kind.group == manager.group and _spelling(kind.kind) == _spelling(manager.kind):
+                raise Malformed(item.locate(("kind",))[0], f"kind must be spelled {manager.kind}")
             if manager in CHART_USES and kind.kind == manager.kind and "metadata" in body and "apiVersion" not in body:
                 raise Malformed(item.locate()[0], "apiVersion is missing")
         return False

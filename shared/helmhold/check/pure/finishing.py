@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from helmhold.check.pure.files import Files
 from helmhold.check.pure.kinds import CLUSTER_SCOPED, READ_KINDS, shape_problem
-from helmhold.model.base import Json, dig, dig_as
+from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.keys import CONFIG_MAP, SECRET, Kind
 from helmhold.model.placed import UNSET_NAMESPACE, Edit, Placed
 from helmhold.model.shapes import SECRET_MAKERS
@@ -82,7 +82,9 @@ def finished(placed: Placed, variables: Variables | None, scope: str) -> Placed:
         filled = variables.filled_in(obj)
         if Kind.of(filled) in READ_KINDS and not shape_problem(filled) and dig(filled, "metadata", "name"):
             obj = filled
-        hidden = {**hidden, **variables.hidden(variable_names(text))}
+        # An expression that we could not evaluate may still have a known variable in it.
+        stuck = {name: digest(variables.known[name]) for name in variable_names(obj) & variables.known.keys()}
+        hidden = {**hidden, **stuck, **variables.hidden(variable_names(text))}
         if applier := placed.applier:
             edits = (*edits, Edit(applier.path, applier.at("spec", "postBuild"), {}))
     metadata = obj["metadata"]

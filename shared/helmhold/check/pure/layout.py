@@ -43,11 +43,16 @@ class Layout:
         """
         return (set(self._order) - set(self._tops)) | self._inner
 
-    def objects(self, dropped: Collection[str] = ()) -> list[Placed]:
+    @property
+    def bootstrapped(self) -> set[str]:
+        """The tops that a Kustomization inside them applies, once `objects` has run."""
+        return self._applied.intersection(self._tops)
+
+    def objects(self, dropped: Collection[str] = (), bootstrapped: Collection[str] = ()) -> list[Placed]:
         """The deployed objects.
 
         `dropped` are the paths that were included before the change: one that still exists, but that nothing includes
-        any more, is no longer deployed.
+        any more, is no longer deployed. The same goes for a top that was `bootstrapped`, and no longer applies itself.
         """
         deployments: dict[str, Deployment] = {}
         # Only a build shows where a path with a variable or a patch leads, so the tops that have paths go first.
@@ -56,7 +61,8 @@ class Layout:
             for top in self._active(sorted(tops), dropped):
                 if top not in self._inner:
                     deployments[top] = self._follow(top)
-        kept = [deployments[top] for top in self._active(sorted(deployments.keys() - self._inner), dropped)]
+        outer = sorted(deployments.keys() - self._inner)
+        kept = [deployments[top] for top in (self._active(outer, {*dropped, *bootstrapped}) if leading else outer)]
         self._deployer.report(kept)
         self.folderless = {(applier.key, applier.path) for each in kept for applier in each.folderless}
         return [placed for deployment in kept for placed in deployment.objects]

@@ -17,6 +17,7 @@ from helmhold.model.contents import ObjectList
 from helmhold.model.documents import AliasBudget, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.keys import CLAIM, Kind, ObjectKey
 from helmhold.model.manifest import BrokenManifest, Manifest, ManifestObject
+from helmhold.model.names import HELM_HOOK
 from helmhold.model.placed import Placed
 from helmhold.model.policy import Policy
 from helmhold.model.report import Severity
@@ -28,7 +29,7 @@ from helmhold.releases.pure.losses import survives_upgrade, wanted_replicas
 from helmhold.releases.pure.ties import ClaimTies, Owners, Piece
 
 _DATA_KINDS = Policy().all_data_kinds
-_HOOK, _HOOK_POLICY = "helm.sh/hook", "helm.sh/hook-delete-policy"
+_HOOK_POLICY = "helm.sh/hook-delete-policy"
 # A chart that has none of these words makes nothing that could hold data. `tpl` can render objects from the values.
 _DATA_WORDS = (*(kind.group if kind.is_custom else f"kind: {kind.kind}" for kind in _DATA_KINDS), "Claim", "claimName")
 _OPEN_ENDED = ("tpl ", "toYaml .", "kind: {{", 'kind: "')
@@ -72,13 +73,15 @@ class Renderer:
         values = release.values.table if release.values.readable is None else release.values.readable
         namespace = _as_word(release.namespace)
         text = self.helm.template(release.chart, _as_word(release.name), namespace, resolved(values))
-        hooks = [body for body in _bodies(text) if _HOOK in annotations_of(body)]
+        hooks = [body for body in _bodies(text) if HELM_HOOK in annotations_of(body)]
         for step in release.post_renderers:
             if not self.kustomize:
                 raise NotInstalled("its post-renderers need kustomize or kubectl, which are not installed")
             text = self.kustomize.patch(text, step)
         found = [
-            (ManifestObject.of(body, namespace), body) for body in _bodies(text) if _HOOK not in annotations_of(body)
+            (ManifestObject.of(body, namespace), body)
+            for body in _bodies(text)
+            if HELM_HOOK not in annotations_of(body)
         ]
         replaced = (ManifestObject.of(body, namespace).key for body in hooks if _is_replaced_claim(body))
         return Rendered(ObjectList(obj for obj, _ in found), {obj.key: body for obj, body in found}, tuple(replaced))
@@ -209,7 +212,7 @@ def _within_limits(text: str, aliases: AliasBudget) -> None:
 def _is_replaced_claim(hook: Json) -> bool:
     annotations = annotations_of(hook)
     is_deleted = "before-hook-creation" in str(annotations.get(_HOOK_POLICY, "before-hook-creation"))
-    return Kind.of(hook) == CLAIM and "-upgrade" in str(annotations[_HOOK]) and is_deleted
+    return Kind.of(hook) == CLAIM and "-upgrade" in str(annotations[HELM_HOOK]) and is_deleted
 
 
 def _may_have_data(release: Rendering) -> bool:

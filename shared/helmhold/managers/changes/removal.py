@@ -112,11 +112,11 @@ def moved(pair: Pair, change: Comparison) -> Outcome | None:
         return unknown(message, RENDER, new.at("metadata", "namespace"))
     if pair.crossed and not why_not_pruned(old, change):
         message = (
-            f"{new.key} moves from {old.scope} to {new.scope or new.path}. It is uninstalled if that is not "
+            f"{new.key} moves from {old.scope} to {new.scope or new.path}. It is deleted if that is not "
             "applied to the same cluster, or if the old place is pruned first."
         )
         return unknown(message, _label_first(new), new.at())
-    return handed_over(old, new, change) or _redirected(old, new, change) or _guessed(old, new)
+    return _handed_over(old, new, change) or _redirected(old, new, change) or _guessed(old, new)
 
 
 def _guessed(old: Placed, new: Placed) -> Outcome | None:
@@ -182,7 +182,7 @@ def _fetched(source: Placed) -> list[object]:
     return [address, *(source.spec.get(field) or None for field in _SELECTS_FILES)]
 
 
-def handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
     """Detect that a manager, or its Namespace, moves from a Kustomization that prunes it to another one."""
     was, now = old.applier, new.applier
     if not was or not now or change.successor(was) is now or was.key == now.key or why_not_pruned(old, change):
@@ -209,7 +209,7 @@ def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> 
         if not namespace:
             continue
         if kept := change.successor(namespace):
-            if not race and (race := handed_over(namespace, kept, change)):
+            if not race and (race := _handed_over(namespace, kept, change)):
                 race = replace(race, paths=frozenset(namespace.trail | kept.trail))
             continue
         if why_not_pruned(namespace, change) or _why_not_built(namespace, change):
