@@ -3,7 +3,7 @@
 import pytest
 
 from helmhold.model.variables import Variables
-from tests.check.support import applier, compare, obj, release, source, text
+from tests.check.support import applier, compare, git, obj, release, report, source, text, write
 from tests.check.test_charts import chart
 
 DELETED, MOVED = "uninstall manager-deleted", "uninstall install manager-deleted"
@@ -228,6 +228,13 @@ def test_a_change(before, after, gist):
 def test_a_release_in_an_artifact_points_into_the_repository():
     found = compare(STITCHED, STITCHED | {"base/db.yaml": release(releaseName="pg")})
     assert found.line == ("after/base/db.yaml", "releaseName: pg")
+
+
+def test_the_source_of_a_variable_has_a_say_in_a_release():
+    write(".", generated_further_down("db"))
+    git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start")
+    write(".", generated_further_down("pg"))
+    assert report("--ref", "HEAD", "vars").gist == RENAMED
 
 
 def test_a_chart_in_an_artifact():

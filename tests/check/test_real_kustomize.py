@@ -82,7 +82,7 @@ def test_a_commit_is_built_with_what_flux_adds_and_nothing_is_written(install):
     write(".", named_by_a_service("db") | {"cluster/app.yaml": applier("app", "./app", targetNamespace="store")})
     git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start")
     write(".", named_by_a_service("pg"))
-    (finding,) = report("--ref", "HEAD", "app/svc.yaml", "app/db.yaml").findings
+    (finding,) = report("--ref", "HEAD", "app/svc.yaml").findings
     assert (finding["namespace"], finding["rule"]) == ("store", "release-name-changed")
     assert git("status", "--porcelain") == " M app/svc.yaml\n"
 
@@ -128,6 +128,7 @@ def ways_to_name(place):
         {"transformers": [text(builtin("PatchTransformer", path=place))]},
         {"transformers": [text(builtin("PatchStrategicMergeTransformer", paths=[place]))]},
         {"transformers": [text(builtin("ReplacementTransformer", Replacements=[{"Path": place}]))]},
+        {"transformers": [text(builtin("PatchTransformer", **{"<<": {"path": place}}))]},
         {"generators": [text(builtin("ConfigMapGenerator", files=[place]))]},
     ]
     variable = {"name": "A", "objref": {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "name": "db"}}

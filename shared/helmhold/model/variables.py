@@ -25,6 +25,8 @@ class Variables:
     secret: dict[str, str] = field(default_factory=dict)
     # The sources that were not seen. With none, a variable that nothing sets takes its default.
     unseen: list[str] = field(default_factory=list)
+    # The files that its sources come from.
+    paths: set[str] = field(default_factory=set)
     # The hidden variables of the Kustomization itself, which its inline values can hand down.
     inherited: Mapping[str, str] = field(default_factory=dict)
 

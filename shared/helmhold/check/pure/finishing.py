@@ -45,6 +45,7 @@ class VariableSources:
         for reference in dig_as(list, post_build, "substituteFrom") or ():
             wanted = str(dig(reference, "kind")), str(dig(reference, "name"))
             source = self._nearest(wanted, applier)
+            variables.paths |= source.trail if source else set()
             if source and source.key.group_kind not in SECRET_MAKERS:
                 variables.add(source.obj)
             elif source and (sealed := dig_as(dict, source.spec, "encryptedData")):
@@ -86,7 +87,8 @@ def finished(placed: Placed, variables: Variables | None, scope: str) -> Placed:
         stuck = {name: digest(variables.known[name]) for name in variable_names(obj) & variables.known.keys()}
         hidden = {**hidden, **stuck, **variables.hidden(variable_names(text))}
         if applier := placed.applier:
-            edits = (*edits, Edit(applier.path, applier.at("spec", "postBuild"), {}))
+            at = applier.at("spec", "postBuild")
+            edits = (*edits, *(Edit(path, at, {}) for path in (*sorted(variables.paths), applier.path)))
     metadata = obj["metadata"]
     if Kind.of(obj) in CLUSTER_SCOPED:
         metadata = {field: value for field, value in metadata.items() if field != "namespace"}

@@ -23,6 +23,7 @@ PLUGINS = ("generators", "transformers", "validators")
 _REMOTE = re.compile(r"://|\?|^[^/]*[@:]|^github\.com/", re.IGNORECASE)
 _FETCHED = ("https://", "http://", "ssh://", "git@", "github.com/")
 _MAX_DEPTH = 64
+_MAX_PLUGIN_ENTRIES = 1000
 _NEEDS_HELM = ("helmCharts", "helmChartInflationGenerator", "helmGlobals")
 _KNOWN_FIELDS = {
     *("apiVersion", "kind", "metadata", "namespace", "namePrefix", "nameSuffix", "labels", "commonLabels"),
@@ -60,11 +61,12 @@ class Stage:
         self.folder = folder
         self.fetch = fetch
         self.contents: dict[str, bytes] = {}
-        # The files that are not resources, and so may have a say in any object.
+        # The files with no object of a kind that we read. They may have a say in any object.
         self.settings: set[str] = set()
         # Why the real tool must not run this build. It completes "because".
         self.refusal = ""
         self._files = files
+        self._plugin_entries = 0
         self._written: dict[str, bytes] = {}
         self._kustomization(folder, body | {"buildMetadata": ["originAnnotations"]}, 0)
         # A file of the repository may have the same name as one of ours.
@@ -99,7 +101,7 @@ class Stage:
             safe[field] = [self._as_file(folder, each) for name in body[field] for each in self._plugins(folder, name)]
         # Our own builds have no hash suffixes either, and one side of a change may be ours.
         safe["generatorOptions"] = (dig_as(dict, body, "generatorOptions") or {}) | {"disableNameSuffixHash": True}
-        self.contents[path] = _json(safe).encode()
+        self.contents[path] = self._rewritten(safe)
         if origin := self._files.kustomization(folder):
             self.settings.add(origin.path)
 
@@ -115,6 +117,8 @@ class Stage:
                 self._kustomization(path, origin.document.body, depth + 1)
         elif (content := self._files.content(path)) is not None:
             self.contents[path] = content
+            if not self._files.objects(path):
+                self.settings.add(self._files.home(path))
         else:
             return name if self.fetch and name.lower().startswith(_FETCHED) else None
         # With this prefix no name can pass for a URL.
@@ -139,9 +143,18 @@ class Stage:
         if isinstance(entry, str) and not is_inline(entry):
             return entry
         name = f"inline-{digest(entry)}.yaml"
-        self._written[joined(folder, name)] = content = (entry if isinstance(entry, str) else _json(entry)).encode()
+        self._written[joined(folder, name)] = content = (
+            entry.encode() if isinstance(entry, str) else self._rewritten(entry)
+        )
         self.contents[joined(folder, name)] = content
         return name
+
+    def _rewritten(self, value: Any) -> bytes:
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        # Kustomize writes a plugin's configuration out again, and could then read this as a merge.
+        if '"<<":' in text:
+            self._refuse("it has a quoted merge key")
+        return text.encode(errors="replace")
 
     def _plugins(self, folder: str, name: str) -> Iterator[Json]:
         for config in self._configs(folder, name, 0):
@@ -156,12 +169,15 @@ class Stage:
     def _configs(self, folder: str, name: str, depth: int) -> Iterator[Any]:
         """An entry is a plugin's configuration, a file of them, or a folder that lists such files."""
         path = joined(folder, name)
-        if not is_inline(name) and self._files.tree.entries(path) is not None:
+        self._plugin_entries += 1
+        if self._plugin_entries > _MAX_PLUGIN_ENTRIES:
+            self._refuse(f"it lists more than {_MAX_PLUGIN_ENTRIES:,} plugins")
+        elif not is_inline(name) and self._files.tree.entries(path) is not None:
             origin = self._files.kustomization(path)
             body: Json = origin.document.body if origin else {"missing": True}
             if body.keys() - {"apiVersion", "kind", "resources"} or depth > 2:
                 self._refuse("the configuration of a plugin is itself kustomized")
-                self.contents[joined(path, KUSTOMIZATION_NAMES[0])] = _json(body).encode()
+                self.contents[joined(path, KUSTOMIZATION_NAMES[0])] = self._rewritten(body)
             for inner in (body.get("resources") or ()) if depth <= 2 else ():
                 yield from self._configs(path, inner, depth + 1)
         elif is_inline(name) or self._copy(folder, name):
@@ -195,7 +211,3 @@ def _strings_at(value: Any, path: tuple[str, ...]) -> Iterator[str]:
             yield from _strings_at(value[key], path[1:])
     elif isinstance(value, str) and not path:
         yield value
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
