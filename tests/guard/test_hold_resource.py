@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
+from helmhold.adapters.holds import hold_object
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.adapters.manifests import manifest
 from helmhold.guard.pure.steps import trouble_to_report
@@ -17,7 +18,7 @@ from helmhold.model.patches import merged
 from helmhold.recovery.pure.restoring import as_new
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
-from tests.support import objects
+from tests.support import builders, objects
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -128,3 +129,20 @@ def test_blocked_names_the_cause_that_stands_now(rig):
 
 def test_an_error_that_differs_only_in_its_numbers_is_not_written_again():
     assert trouble_to_report("read tcp :4001", "read tcp :4002") == "read tcp :4001"
+
+
+def test_kubectl_prints_no_character_that_drives_a_terminal(rig):
+    app, odd = rig.app(), "ops\u202e\u009b2J"
+    app.install()
+    as_odd = ("--kube-as-user", odd, "--kube-as-group", "system:masters")
+    assert app.upgrade([objects.service()], *as_odd, check=False).returncode
+    key = ObjectKey.at(HOLD, app.hold()["id"])
+
+    decision = {"answer": "reject", "by": odd, "at": utc_now().isoformat(), "round": 1}
+    with pytest.raises(Forbidden, match="no control characters"):
+        rig.kube.patch(key, {"spec": {"decision": decision}})
+    row = rig.sandbox.kubectl("get", "hold", key.name, "-o", "wide", "--no-headers").stdout.strip()
+    assert row.isprintable()
+    assert r"ops\u202e\x9b2J" in row
+    quoting = builders.hold().spec.model_copy(update={"message": f"Release {odd} goes."})
+    assert hold_object("db-1", quoting, {})["spec"]["message"] == r"Release ops\u202e\x9b2J goes."

@@ -18,7 +18,9 @@ from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.migration import Outline
 from helmhold.model.names import BYPASS, DATA_IN, OUTLINE, PLAN_REQUEST, REFUSING, SUBJECT
+from helmhold.model.patches import merged
 from helmhold.model.quorum import Quorum, combined
+from helmhold.model.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -180,8 +182,14 @@ def hold_object(name: str, spec: HoldSpec, labels: dict[str, str]) -> Json:
         "apiVersion": HOLD_API_VERSION,
         "kind": HOLD.kind,
         "metadata": {"name": name, "labels": labels | _data_labels(spec) | {SUBJECT: subject}},
-        "spec": spec.to_json() | {"fingerprint": spec.fingerprint},
+        "spec": merged(spec.to_json(), _columns(spec)) | {"fingerprint": spec.fingerprint},
     }
+
+
+def _columns(case: Case) -> Json:
+    """`kubectl get holds -o wide` prints these, and lets the characters that drive or reorder a terminal through."""
+    release = {"release": {"namespace": printable(case.release.namespace)}} if case.release else {}
+    return {"message": printable(case.message), "requester": printable(case.requester)} | release
 
 
 def data_namespaces(case: Case) -> list[str]:

@@ -7,6 +7,7 @@ from helmhold.model.case import Case, Operation
 from helmhold.model.hold import Hold
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.quorum import combined
+from helmhold.model.text import printable
 
 # `kubectl delete --all` and a prune send their deletes one right after another.
 _BURST_GAP = timedelta(seconds=10)
@@ -40,7 +41,13 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
         is_open = is_open and has_its_quorums and not (spec.automatic or case.automatic)
         deletes = spec.operation == case.operation == Operation.DELETE and spec.deleted != case.deleted
         shares = home_of(spec) == home_of(case) != "" or {r.ref for r in spec.releases} & {r.ref for r in case.releases}
-        if is_open and deletes and shares and spec.requester == case.requester and now - last_joined(hold) < _BURST_GAP:
+        if (
+            is_open
+            and deletes
+            and shares
+            and spec.requester == printable(case.requester)
+            and now - last_joined(hold) < _BURST_GAP
+        ):
             return hold
     return None
 

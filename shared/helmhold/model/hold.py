@@ -23,6 +23,7 @@ from helmhold.model.names import GROUP, PLAN_REQUEST, REFUSING
 from helmhold.model.partial import read_in_part
 from helmhold.model.quorum import Quorum, are_met, behind
 from helmhold.model.stakes import Stakes
+from helmhold.model.text import span_of
 
 HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
@@ -181,7 +182,7 @@ class Hold(Model):
         return self._behind(self.decision) if self.decision else []
 
     def _behind(self, decision: Decision) -> list[Decision]:
-        return behind(decision, self.spec.agreements, timedelta(seconds=self.spec.approval_seconds))
+        return behind(decision, self.spec.agreements, span_of(self.spec.approval_seconds))
 
     @property
     def migration_request(self) -> str | None:
@@ -240,7 +241,7 @@ class Hold(Model):
         waits_for_agent = answer == Answer.APPROVE and self.spec.operation == Operation.UNINSTALL
         deployment = self.spec.release.deployment if self.spec.release and waits_for_agent else None
         seconds = max(self.spec.approval_seconds, deployment.approval_seconds if deployment else 0)
-        return self.decision.until or self.decision.at + timedelta(seconds=seconds)
+        return self.decision.until or self.decision.at + span_of(seconds)
 
     def hands_over(self, now: datetime) -> bool:
         until = self._lasts_until(Answer.HAND_OVER)

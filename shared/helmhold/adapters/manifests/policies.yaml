@@ -25,6 +25,11 @@ spec:
         authorizer.group('helmhold.dev').resource('holds').check('relay').allowed()
       message: decision.by must be your own user name
       reason: Forbidden
+    # kubectl prints it as it is, in the column Answered-By.
+    - expression: >-
+        !variables.answered || !object.spec.decision.by.matches('[\\p{Cc}\\p{Cf}]')
+      message: decision.by must have no control characters
+      reason: Forbidden
     - expression: >-
         !variables.answered || !(object.spec.decision.answer in ['approve', 'hand-over', 'migrate']) ||
         !variables.hasLocalRecords ||

@@ -8,6 +8,7 @@ from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Answered, Event
 from helmhold.model.hold import Answer
+from helmhold.model.text import printable
 
 # A signed request is accepted for this long. Socket Mode has no signature, so the click's own time is checked too.
 _MAX_AGE = timedelta(minutes=5)
@@ -64,7 +65,7 @@ def click_objection(click: Click, is_approver: bool, now: datetime) -> str | Non
 def decisions(click: Click, now: datetime) -> list[Event]:
     # `at` is when the click arrived, not when it was made. A replay therefore looks like a second answer, which
     # remediate declines with a reply, and not like a redelivery, which it silently ignores.
-    by = f"{click.user_name} ({click.user})" if click.user_name else click.user
+    by = f"{printable(click.user_name)} ({click.user})" if click.user_name else click.user
     targets = unpack(click.value, click.block_ids)
     reply_to = {"channel": click.channel, "user": click.user, "listed": str(len(targets))}
     return [
