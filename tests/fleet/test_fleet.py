@@ -191,6 +191,12 @@ def test_a_wrong_click_is_undone(fleet, cluster):
     disks.await_kept(app)
     assert wait_for(lambda: audit_log(fleet, app.name, "--action", "keep"), "the audit log")
 
+    def in_the_table():
+        rows = app.rig.json("fleet", "--store", fleet.store)["clusters"]
+        return [row["mode"] for row in rows if row["cluster"] == cluster and row["keptVolumes"]]
+
+    assert wait_for(in_the_table, "a heartbeat that counts the volume") == ["enforce"]
+
     app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", "--store", fleet.store, "--key-file", fleet.key)
     disk.assert_back()
     app.upgrade()
