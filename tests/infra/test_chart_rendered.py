@@ -98,7 +98,7 @@ def test_the_policy_arrives_with_rights_on_its_data_kinds_and_restarts_the_pods(
 
 def test_the_schema_knows_every_key_of_the_policy():
     schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["policy"]["properties"]
-    assert set(schema) == set(Policy().to_json())
+    assert set(schema) == set(Policy().model_dump(by_alias=True))
     assert set(schema["rules"]["items"]["properties"]) == set(PolicyRule().model_dump(by_alias=True))
 
 
