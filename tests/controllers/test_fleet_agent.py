@@ -125,7 +125,10 @@ class TestGuarded:
             disk = Disk(release, release.name)
             hold = home.json("hand-over", release.name, "-n", release.namespace, "--yes")
             await_state(home, hold, "handed-over")
-        fleet.Bundle(home, release.name).deploy(release.namespace, release.name, ON_DISK)
-        assert release.statuses() == ["superseded", "deployed"]
-        release.assert_intact()
+        # Fleet keeps a release's apply method, and a server-side apply would conflict with the fields that Helm owns.
+        release.helm("rollback", release.name, "1", "--server-side=false")
+        fleet.Bundle(home, release.name).deploy(release.namespace, release.name, ON_DISK | {"port": 7000})
+        release.await_deployed(7000)
+        assert release.records()[-1]["labels"]["version"] == "3"
+        release.assert_objects_intact()
         disk.assert_in_use()

@@ -55,7 +55,7 @@ def listing(app: Json) -> Listing:
         ),
         # Argo CD counts from 0, and leaves a 0 out.
         revision=int(last.get("id") or 0) + 1,
-        chart=str(source.get("chart") or source.get("path") or ""),
+        chart=str(source.get("chart") or str(source.get("path") or "").strip("./") or ("commit" if source else "")),
         chart_version=version if source.get("chart") else version[:7],
         delete_hooks=tuple(phase for phase, name in _HOOK_FINALIZERS.items() if name in _finalizers(app)),
     )
