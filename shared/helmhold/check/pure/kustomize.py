@@ -4,7 +4,7 @@ A step outside that part is recorded as a gap, and `builds` then asks the real t
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from helmhold.check.pure.files import Files, folders_above, is_kustomization
@@ -30,6 +30,11 @@ _LISTED_PATCHES = ("patchesStrategicMerge", "patches", "patchesJson6902")
 _NEVER_FETCHED = (".git", ".github", ".circleci")
 
 
+@dataclass
+class _Work:
+    objects: int = 0
+
+
 class Builder:
     """If the real tool `fetches` remote resources, they are a gap for it to fill."""
 
@@ -40,14 +45,13 @@ class Builder:
         self._members: dict[str, list[str]] = {}
         self._open: list[str] = []
         self._others: dict[Files, Builder] = {}
-        self._top = self
-        self._work = 0
+        self._work = _Work()
 
     def within(self, files: Files) -> "Builder":
         """A builder for other files, such as an artifact's, that shares this one's limit."""
         if files not in self._others:
             self._others[files] = Builder(files, self._fetches)
-            self._others[files]._top = self
+            self._others[files]._work = self._work
         return self._others[files]
 
     def build(self, path: str) -> list[Placed]:
@@ -257,8 +261,8 @@ class Builder:
             yield document.body, file, Location(self.files.tree.shown(path), document.locate()[0]) if name else at
 
     def spend(self, objects: int) -> None:
-        self._top._work += objects
-        if self._top._work > MAX_OBJECTS:
+        self._work.objects += objects
+        if self._work.objects > MAX_OBJECTS:
             raise BadInput(f"the overlays expand to more than {MAX_OBJECTS:,} objects")
 
 
