@@ -222,7 +222,11 @@ def a_claim_that_opts_out_of_the_wait_is_still_refused(app):
     app.deploy([*(annotated(each, "Prune=true") for each in (disks.claim(), objects.password())), objects.service()])
     disk = Disk(app)
     app.push([objects.service()])
-    app.wait(lambda: app.hold("data-deleted")["gone"] == ["Secret password"], "the Hold to say what has gone")
+    hold = app.hold("data-deleted")
+    app.is_gone(objects.password())
+    # Argo CD reports the prune only until its first retry, so a busy helmhold can but say that it could not check.
+    shown = app.shown(hold)
+    assert "Already gone: Secret password." in shown or "not been able to check" in shown
     disk.assert_in_use()
 
 

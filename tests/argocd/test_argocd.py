@@ -42,7 +42,10 @@ def guarded(binaries, tmp_path_factory):
 def runs(guarded, request):
     selected = [item.callspec.params["name"] for item in request.session.items if item.originalname == "test_argo_cd"]
     apps = {name: Application(guarded) for name in selected}
-    with ThreadPoolExecutor(8) as pool:
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(8) as pool:
+        # The CLI would add these for each command and remove them again, while other threads read the environment.
+        for name, value in (guarded.env | {"PYDANTIC_DISABLE_PLUGINS": "__all__"}).items():
+            patch.setenv(name, value)
         return {name: (app, pool.submit(_play, name, app)) for name, app in apps.items()}
 
 

@@ -137,6 +137,34 @@ def test_whether_a_prune_is_coming(patches, certain):
     assert [risk.certain for risk in ARGO.risks(app, ARGO.installed(app), {})] == certain
 
 
+def attempts(count, phase="Running"):
+    ended = {} if phase == "Running" else {"operation": None}
+    return {"status": {"operationState": {"retryCount": count, "phase": phase}}} | ended
+
+
+@situations(
+    "patches, expected",
+    {
+        "no sync": ((), False),
+        "one that waits": (WAITS, False),
+        "one in mid-attempt": ((started(), running("one or more tasks are running")), True),
+        "one that does not prune": ((started(prune=False), running("one or more tasks are running")), False),
+        "the report of its first attempt": ((*REFUSED, attempts(1)), False),
+        "the report of a retry": ((*REFUSED, attempts(2)), True),
+        "it failed with no retry": ((*REFUSED, attempts(0, "Failed")), False),
+        "it failed after a retry": ((*REFUSED, attempts(1, "Failed")), True),
+    },
+)
+def test_whether_a_sync_may_have_pruned_more_than_it_reports(patches, expected):
+    assert ARGO.may_hide_prunes(application(*patches)) == expected
+
+
+def test_a_refused_sync_that_has_ended_still_shows_what_it_pruned():
+    results = {"syncResult": {"resources": [{"kind": "Secret", "name": "password", "status": "Pruned"}]}}
+    app = application(*REFUSED, attempts(0, "Failed"), {"status": {"operationState": results}})
+    assert [str(key) for key in ARGO.listing(app).pruned] == ["Secret password"]
+
+
 LABELLED = {"labels": {"app.kubernetes.io/instance": "orders"}}
 
 

@@ -74,8 +74,8 @@ class Applier(Manager):
         """Whether the status cannot say at the moment what the next sync prunes."""
 
     @abstractmethod
-    def may_be_pruning(self, obj: Json) -> bool:
-        """Whether a sync may have pruned objects that the listing does not name yet."""
+    def may_hide_prunes(self, obj: Json) -> bool:
+        """Whether a sync may have pruned objects that the listing does not name."""
 
     @abstractmethod
     def unseen_note(self, key: ObjectKey) -> str:

@@ -37,7 +37,12 @@ def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...]
             # A manager forgets what it has pruned, so only the Hold still knows.
             named = {f"{key.kind} {key.name}" for key in there}
             gone += [name for name in hold.status.gone if name not in named and not name[0].isdigit()]
-            if spec.deleted and not spec.deletes_a_manager and applier.may_be_pruning(manager):
+            has_had_a_clear_look = hold.status.pause is not None and EVERY not in hold.status.unchecked
+            if (
+                spec.deleted
+                and not (spec.deletes_a_manager or has_had_a_clear_look)
+                and applier.may_hide_prunes(manager)
+            ):
                 unchecked.add(EVERY)
         elif not history.deployed:
             unchecked.add(EVERY)

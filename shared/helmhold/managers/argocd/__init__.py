@@ -69,8 +69,8 @@ class ArgoCd(Applier):
     def is_undecided(self, obj: Json) -> bool:
         return syncs.is_undecided(obj) or syncs.state_of(obj) == Sync.UNCLEAR
 
-    def may_be_pruning(self, obj: Json) -> bool:
-        return syncs.may_be_pruning(obj)
+    def may_hide_prunes(self, obj: Json) -> bool:
+        return syncs.may_hide_prunes(obj)
 
     def unseen_note(self, key: ObjectKey) -> str:
         return (

@@ -10,6 +10,8 @@ from helmhold.model.names import HELM_HOOK, HELM_RESOURCE_POLICY
 APPLICATION = Kind("argoproj.io", "Application")
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
 SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+# A sync that failed on a refused delete quotes the refusal.
+REFUSED = "helmhold: held in Hold"
 
 _HOOK = "argocd.argoproj.io/hook"
 # Before 3.0 Argo CD tracked by a label. Its own chart sets the first of these, and the second is the default.
@@ -45,7 +47,9 @@ def listing(app: Json) -> Listing:
     last = history[-1]
     source = last.get("source") or next(iter(last.get("sources") or ()), None) or {}
     version = str(last.get("revision") or next(iter(last.get("revisions") or ()), ""))
-    results = dig_as(list, app, "status", "operationState", "syncResult", "resources") if app.get("operation") else None
+    last_sync = dig(app, "status", "operationState")
+    is_at_issue = app.get("operation") or REFUSED in str(dig(last_sync, "message"))
+    results = dig_as(list, last_sync, "syncResult", "resources") if is_at_issue else None
     return Listing(
         namespace=_namespace(app, listed),
         objects=tuple(map(key_of, listed)),

@@ -7,14 +7,13 @@ helmhold lets the sync go on by taking the option out of that copy.
 """
 
 from helmhold.managers.applier import Sync
-from helmhold.managers.argocd.resources import key_of, listing, option, to_prune
+from helmhold.managers.argocd.resources import REFUSED, key_of, listing, option, to_prune
 from helmhold.model.base import Json, annotations_of, dig, dig_as, is_terminating
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
 
 _WAIT = "Prune=confirm"
 _WAITING = "waiting for pruning confirmation of "
-_REFUSED = "helmhold: held in Hold"
 _REFRESH = "argocd.argoproj.io/refresh"
 _CONFIRMED = "argocd.argoproj.io/deletion-approved"
 
@@ -29,7 +28,7 @@ SEEN_BY_THE_GATE = (
     "(has(object.operation) && (has(oldObject.operation)"
     " ? (object.?status.?operationState.?message.orValue('')"
     f".startsWith('{_WAITING}') && object.operation.?info.orValue([]).exists(each, each.name == '{NOTE}'))"
-    f" || object.?status.?operationState.?message.orValue('').contains('{_REFUSED}')"
+    f" || object.?status.?operationState.?message.orValue('').contains('{REFUSED}')"
     " : object.operation.?sync.?prune.orValue(false) == true))"
 )
 
@@ -48,7 +47,7 @@ def state_of(app: Json) -> Sync:
     running = _running(app)
     if dig(running, "phase") != "Running":
         return Sync.NONE
-    if _REFUSED in str(running.get("message")):
+    if REFUSED in str(running.get("message")):
         # It retries with the revision that it began with, and no newer one is synced until it has given up.
         is_newer = str(dig(app, "status", "reconciledAt") or "") > str(running.get("startedAt"))
         return Sync.OUTDATED if is_newer and not is_undecided(app) and not _is_described(app) else Sync.NONE
@@ -90,10 +89,14 @@ def _has_compared_its_destination(app: Json) -> bool:
     return dig(compared, "status") in ("Synced", "OutOfSync") and places[0] == places[1]
 
 
-def may_be_pruning(app: Json) -> bool:
-    """Whether a sync is under way that has not yet said what it pruned."""
-    message = str(_running(app).get("message"))
-    return bool(dig(app, "operation", "sync", "prune")) and not message.startswith(_WAITING) and _REFUSED not in message
+def may_hide_prunes(app: Json) -> bool:
+    """A sync reports its prunes when an attempt ends, and each retry erases that report."""
+    last = dig_as(dict, app, "status", "operationState") or {}
+    message, prunes = str(last.get("message")), dig(app if app.get("operation") else last, "operation", "sync", "prune")
+    if REFUSED in message:
+        # The count goes up when a retry is planned, so a running sync's first report comes with a count of 1.
+        return bool(prunes) and last.get("retryCount", 0) > (1 if last.get("phase") == "Running" else 0)
+    return bool(prunes and app.get("operation")) and not message.startswith(_WAITING)
 
 
 def has_moved_on(app: Json) -> bool:
