@@ -12,8 +12,10 @@ from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.sandbox.processes import wait_for
 from tests.support import disks, objects
 from tests.support.disks import Disk
-from tests.support.managers import HelmRelease
-from tests.support.slack import APPROVER, BYSTANDER
+from tests.support.fleet import BOB
+from tests.support.managers import ClusterSummary, HelmRelease
+from tests.support.quorums import ANSWERS_HOLDS
+from tests.support.slack import APPROVER, BYSTANDER, SECOND_APPROVER
 
 
 def held(rig, **options):
@@ -203,11 +205,11 @@ def test_a_wrong_click_is_undone(fleet, cluster):
     assert disks.password_of(app) == password
 
 
-def test_a_release_is_migrated_by_click(fleet):
+def test_a_release_is_migrated_by_two_clicks(fleet):
     """Real Helm stands in for helm-controller, and installs whenever the HelmRelease is not suspended."""
     rig = fleet.edge
     rig.install_minimal_crds()
-    old = rig.app(name="before")
+    old = rig.app(name="before", prefix="any-two")
     new = rig.app(name="after", namespace=old.namespace)
     for app in (old, new):
         disks.generate_password(app)
@@ -215,6 +217,9 @@ def test_a_release_is_migrated_by_click(fleet):
     disk, password, release = Disk(old, "before-data"), disks.password_of(old), HelmRelease(old)
     release.apply(releaseName="after")
     click(fleet, alert_of(fleet, old), "Migrate")
+    message = alert_of(fleet, old, "1 more must migrate")
+    assert release.paused
+    click(fleet, message, "Migrate", user=SECOND_APPROVER)
 
     def install_when_resumed():
         wait_for(lambda: not release.paused, "the pause to be lifted", 60)
@@ -230,6 +235,79 @@ def test_a_release_is_migrated_by_click(fleet):
     disk.claim = disk.claim.model_copy(update={"name": "after-data"})
     disk.assert_back()
     assert disks.password_of(new) == password
+
+
+def managed_from_central(fleet, name, manager=HelmRelease, prefix="t"):
+    """A release in `edge`, and its manager in `central`, beside the kubeconfig that its controller would use."""
+    app = fleet.edge.app(name=name, prefix=prefix)
+    disks.generate_password(app)
+    app.install([disks.claim()])
+    fleet.central.install_minimal_crds()
+    home = fleet.central.app(name=name, namespace=app.namespace)
+    kubeconfig = {"value": fleet.edge.sandbox.kubeconfig.read_text()}
+    secret = objects.obj("v1", "Secret", "edge-1-sveltos-kubeconfig", stringData=kubeconfig)
+    fleet.central.apply(objects.within(home.namespace, secret))
+    if manager is ClusterSummary:
+        return app, home, ClusterSummary(home, (name, "cache"))
+    return app, home, HelmRelease(home, kubeConfig={"secretRef": {"name": secret["metadata"]["name"]}})
+
+
+def test_from_an_attempt_through_a_page_and_two_approvers_to_the_undo_and_the_resolved_page(fleet):
+    """The HelmRelease is in one cluster and the data in the other. Real Helm stands in for helm-controller."""
+    app, home, release = managed_from_central(fleet, "billing", prefix="two")
+    disk, password = Disk(app), disks.password_of(app)
+    assert release.delete(check=False).returncode != 0
+
+    message = alert_of(fleet, app, "In cluster central: Deleting HelmRelease")
+    await_pages(fleet, app, resolved=[False])
+    (incident,) = fleet.pagerduty.find(f"{app.namespace}/{app.name}")
+    assert f"edge {app.namespace}/billing" in incident.text
+    assert "2 different people from" in message.text
+    assert disk.key.name in message.text
+    at_home = alert_of(fleet, home, "follows that answer")
+    assert not [label for label in at_home.labels if "Delete" in label]
+
+    hold, dana = app.hold(), fleet.edge.as_user("dana", ANSWERS_HOLDS)
+    click(fleet, message)
+    message = alert_of(fleet, app, f"({APPROVER}). 1 more must approve")
+    assert "already agreed" in fleet.edge.cli("approve", hold["id"], "--yes", env=dana, exit_code=1).stderr
+    click(fleet, message, user=SECOND_APPROVER)
+    fleet.slack.await_reply("may not approve")
+    await_pages(fleet, app, resolved=[False])
+    assert release.paused
+    assert "deletionTimestamp" not in release.live()["metadata"]
+
+    fleet.edge.cli("approve", hold["id"], "--yes", env=fleet.edge.as_user("bob", ANSWERS_HOLDS))
+    release.await_gone()
+    assert home.hold(state="done")["decision"]["cluster"] == "edge"
+    app.uninstall()
+    disks.await_kept(app)
+    assert [each["state"] for each in app.holds()] in (["approved"], ["done"])
+
+    app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", "--store", fleet.store, "--key-file", fleet.key)
+    disk.assert_back()
+    assert disks.password_of(app) == password
+    await_pages(fleet, app, resolved=[True])
+    answers = [e for e in audit_log(fleet, app.name, "--cluster", "edge") if e["action"] in ("agreement", "decision")]
+    assert [(APPROVER in each["by"], each["by"] == BOB) for each in answers] == [(True, False), (False, True)]
+    assert fleet.slack.violations == fleet.pagerduty.violations == []
+
+
+def test_a_question_in_the_other_cluster_is_withdrawn_with_its_cause_and_one_no_there_is_enough(fleet):
+    app, home, summary = managed_from_central(fleet, "stock", ClusterSummary)
+    summary.list_charts(summary.entries[1:])
+    first = app.hold("chart-removed")
+    assert first["snapshot"]
+    summary.list_charts(summary.entries)
+    app.hold("chart-removed", "withdrawn")
+    summary.await_paused(False)
+
+    summary.list_charts(summary.entries[1:])
+    fleet.edge.answer("reject", app.hold("chart-removed"))
+    assert home.hold(state="rejected")["decision"]["cluster"] == "edge"
+    assert summary.paused
+    await_pages(fleet, app, resolved=[True] * len(fleet.pagerduty.find(f"{app.namespace}/{app.name}")))
+    app.assert_objects_intact()
 
 
 def test_a_cluster_that_hangs_delays_no_other(fleet):

@@ -10,7 +10,16 @@ from tests.support.functions import Function
 from tests.support.pagers import Alertmanager, PagerDuty
 from tests.support.pubsub import NAMES, Emulator
 from tests.support.rig import Rig
-from tests.support.slack import Slack
+from tests.support.slack import APPROVER, Slack
+
+DANA, BOB = (f"system:serviceaccount:default:{name}" for name in ("dana", "bob"))
+POLICY = {
+    "people": {DANA: APPROVER},
+    "rules": [
+        {"namespaces": ["two-*"], "approvers": [DANA, BOB], "approvals": 2},
+        {"namespaces": ["any-two-*"], "approvals": 2},
+    ],
+}
 
 
 class Fleet:
@@ -26,6 +35,8 @@ class Fleet:
         )
         self.store, self.key = folder / "store", folder / "key.txt"
         create_key_file(self.key)
+        self._policy = folder / "policy.yaml"
+        self._policy.write_text(json.dumps(POLICY))
         store = {"HELMHOLD_STORE": str(self.store)}
         self._snapshots = store | {"HELMHOLD_RECIPIENTS": str(read_identities(self.key)[0].to_public())}
         clusters = {
@@ -49,7 +60,9 @@ class Fleet:
 
     def start_agent(self, rig, **env):
         pull = self._snapshots | {"HELMHOLD_PULL": "true"} if rig is self.edge else {}
-        rig.start("--cluster", rig.sandbox.name, command="agent", env=self.pubsub.env | pull | env)
+        rig.start(
+            "--cluster", rig.sandbox.name, "--policy", self._policy, command="agent", env=self.pubsub.env | pull | env
+        )
 
     def tapped(self):
         """Every message published since the last call: [(topic, cluster, body)]."""
