@@ -1,4 +1,4 @@
-"""A HelmRelease with spec.kubeConfig. Each cluster's helmhold asks once about what it can see."""
+"""A HelmRelease with spec.kubeConfig. The question is asked once, beside the records."""
 
 import pytest
 
@@ -27,17 +27,15 @@ def remote(site, *patches):
     return helm_release(site.namespace, REMOTE, UNINSTALLS_FAILED_UPGRADE, *patches)
 
 
-def approve_in_both(site, hold):
-    """The approval at home lets Flux try. The gate beside the records then snapshots them, and asks too."""
+def approve_at_the_records(site, hold):
+    """That one answer lets Flux go on at home, and lets its uninstall through."""
     asked = questions(site.rig, site.namespace)
-    site.rig.answer("approve", hold)
-    at_edge = site.release.hold("uninstall")
+    at_edge = site.release.hold(hold["rule"])
     assert at_edge["snapshot"]
     site.release.assert_intact()
     site.release.approve(at_edge)
     await_state(site.rig, hold, "done")
     assert questions(site.rig, site.namespace) == asked
-    assert len(site.release.questions()) == 1
 
 
 @pytest.mark.usefixtures("unguarded")
@@ -60,20 +58,21 @@ class TestWithHelmhold:
         assert first["snapshot"] is None
         assert f"Secret {site.namespace}/edge" in " ".join(site.rig.cli("show", first["id"]).stdout.split())
         assert site.suspended
+        site.release.hold("release-name-changed")
 
         site.apply(remote(site, NEW_PORT))
         site.release.assert_upgraded(6000)
         await_state(site.rig, first, "withdrawn")
         site.await_ready()
-        assert not site.release.questions()
+        site.release.hold("release-name-changed", "withdrawn")
 
         site.apply(remote(site, NEW_PORT, RENAMED))
-        approve_in_both(site, await_hold(site.rig, site.namespace, "release-name-changed"))
+        approve_at_the_records(site, await_hold(site.rig, site.namespace, "release-name-changed"))
         site.await_ready()
 
     def test_deletion_is_refused_at_home_and_held_at_the_records(self, site):
         assert site.kubectl("delete", "helmrelease", "db", check=False).returncode
-        approve_in_both(site, await_hold(site.rig, site.namespace, "manager-deleted"))
+        approve_at_the_records(site, await_hold(site.rig, site.namespace, "manager-deleted"))
         site.await_gone()
 
     def test_remediation_is_held_at_the_records_alone_and_can_be_fixed_forward(self, site):

@@ -94,16 +94,17 @@ class Profile:
         """In the management cluster."""
         return await_hold(self.home, self.namespace, rule, timeout=SEVERAL_RETRIES)
 
-    def approve_in_both(self, hold, rule):
-        """The first approval lets Sveltos try. The gate beside the records then snapshots them, and asks too."""
+    def approve_at_the_records(self, hold):
+        """That one answer lets Sveltos go on in the management cluster, and lets its uninstall through."""
         asked = questions(self.home, self.namespace)
-        self.home.answer("approve", hold)
-        at_edge = self.release.hold(rule, timeout=SEVERAL_RETRIES)
+        at_edge = self.release.hold(hold["rule"])
         assert at_edge["snapshot"]
         self.release.assert_intact()
         self.release.approve(at_edge, lambda: self.release.await_lost(SEVERAL_RETRIES))
-        assert len(self.release.questions()) == 1
         assert questions(self.home, self.namespace) == asked
+
+    def assert_nothing_is_asked_at_the_records(self):
+        assert {hold["state"] for hold in self.release.rig.holds(self.namespace)} <= {"withdrawn"}
 
     def retire(self):
         """Stop its retries, which would slow the later tests."""
@@ -180,13 +181,13 @@ class TestWithHelmhold:
         profile.release.assert_objects_intact()
         profile.sveltos.wait_provisioned(profile.name, "edge", timeout=PATIENCE)
         assert len(questions(profile.home, profile.namespace)) == 1
-        assert not profile.release.questions()
+        profile.assert_nothing_is_asked_at_the_records()
 
     def test_the_uninstall_after_failures_goes_through_once_approved(self, profile):
         profile.install()
         profile.apply(BROKEN)
         hold = profile.hold("uninstall-on-failure")
-        profile.approve_in_both(hold, "uninstall-on-failure")
+        profile.approve_at_the_records(hold)
 
     def test_a_removed_entry_is_stored_paused_until_put_back_or_approved(self, profile):
         profile.install()
@@ -200,7 +201,7 @@ class TestWithHelmhold:
 
         profile.apply(listed=False)
         hold = profile.hold("chart-removed")
-        profile.approve_in_both(hold, "uninstall")
+        profile.approve_at_the_records(hold)
         await_state(profile.home, hold, "done")
 
     def test_a_cluster_that_stops_matching_keeps_its_releases_until_approved(self, profile):
@@ -208,7 +209,7 @@ class TestWithHelmhold:
         profile.stop_matching()
         hold = profile.hold("manager-deleted")
         profile.release.assert_intact()
-        profile.approve_in_both(hold, "uninstall")
+        profile.approve_at_the_records(hold)
         profile.await_summary_gone()
         await_state(profile.home, hold, "done")
 
@@ -250,4 +251,4 @@ class TestWithHelmhold:
         profile.await_summary_gone()
         await_state(profile.home, hold, "handed-over")
         profile.release.assert_plain_helm_upgrades()
-        assert not profile.release.questions()
+        profile.assert_nothing_is_asked_at_the_records()
