@@ -2,11 +2,15 @@
 
 import json
 import sys
+from functools import partial
 
 from helmhold.adapters.agekeys import create_key_file
 from helmhold.adapters.registration import live_webhooks
+from helmhold.guard.doctor import check_earlier_snapshot
 from helmhold.model.keys import ObjectKey
 from helmhold.sandbox.processes import free_port, wait_for
+from helmhold.settings import load_settings
+from helmhold.wiring.trials import open_newest_snapshot
 from tests.support import objects
 
 
@@ -22,6 +26,12 @@ def test_a_second_process_takes_over_only_when_told_to_and_the_first_says_so(rig
         assert f"its gate answers, in enforce mode, at {rig.gate_url}" in refusal
         assert "--take-over" in refusal
     assert live_webhooks(rig.kube) == before
+    rig.kill()
+    assert (
+        "may only be restarting"
+        in rig.cli("run", "--mode", "observe", "--gate-url", url, env=laptop, exit_code=1).stderr
+    )
+    rig.start()
 
     alerts = len(rig.alerts("mode-changed (observe)"))
     command = [sys.executable, "-m", "helmhold", "run", "--mode", "observe", "--gate-url", url, "--take-over"]
@@ -47,14 +57,23 @@ def test_a_second_process_takes_over_only_when_told_to_and_the_first_says_so(rig
 
 
 def test_doctor_fails_while_the_key_is_missing_or_the_store_takes_nothing(rig, tmp_path):
-    key, trials = rig.state_dir / "key.txt", rig.state_dir / "store" / "doctor"
+    key, trial = rig.state_dir / "key.txt", rig.state_dir / "store" / "snapshots" / "sandbox" / "doctor.trial"
     assert checks(rig)["snapshots"]["detail"].endswith("read back and decrypted")
     create_key_file(another := tmp_path / "another.txt")
     assert "does not open" in checks(rig, "--key-file", another, exit_code=1)["snapshots"]["detail"]
+    elsewhere = checks(rig, "--key-file", key, "--store", tmp_path, exit_code=1)
+    assert "does not have its trial snapshot" in elsewhere["snapshots"]["detail"]
+    on_a_laptop = rig.json("doctor", "--key-file", another, env={"HELMHOLD_STATE_DIR": str(tmp_path)})["checks"][-1]
+    assert on_a_laptop["partial"]
 
     app = rig.app()
     app.install()
     app.await_snapshot(1)
+    # This is what `doctor` falls back on in a fleet.
+    store = str(rig.state_dir / "store")
+    for key_file, opens in ((key, True), (another, False)):
+        settings = load_settings(store=store, key_file=key_file)
+        assert check_earlier_snapshot(partial(open_newest_snapshot, settings, "sandbox")).ok is opens
     key.rename(away := tmp_path / "key.txt")
     try:
         assert "cannot read the key file" in checks(rig, exit_code=1)["snapshots"]["detail"]
@@ -64,15 +83,17 @@ def test_doctor_fails_while_the_key_is_missing_or_the_store_takes_nothing(rig, t
     finally:
         away.rename(key)
 
-    trials.rename(tmp_path / "trials")
-    trials.write_text("A file where the folder should be makes every write fail, even for root.")
+    # A folder where the file should be makes the write fail, even for root.
+    trial.unlink()
+    trial.mkdir()
     try:
         assert "cannot write to the store" in checks(rig, exit_code=1)["snapshots"]["detail"]
     finally:
-        trials.unlink()
+        trial.rmdir()
 
 
 def test_webhooks_that_the_platform_has_rewritten_are_reported_and_left_so(rig):
+    assert "helmhold.dev" not in checks(rig)["coverage"]["detail"]
     managed = objects.obj("v1", "Namespace", rig.app().namespace)
     managed["metadata"]["labels"] = {"kubernetes.azure.com/managedby": "aks"}
     rig.apply(managed)
@@ -90,5 +111,7 @@ def test_webhooks_that_the_platform_has_rewritten_are_reported_and_left_so(rig):
         assert "changed to fail open: objects.helmhold.dev; given a shorter timeout: objects" in coverage["detail"]
         rig.settle()
         assert live_webhooks(rig.kube)[-1] == rewritten
+        rig.kube.patch(ObjectKey.of(before), {"webhooks": webhooks[1:]})
+        assert "was removed" in checks(rig, exit_code=1)["coverage"]["detail"]
     finally:
         rig.kube.patch(ObjectKey.of(before), {"webhooks": before["webhooks"]})

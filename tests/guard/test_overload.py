@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -10,9 +11,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from kubernetes.client import Configuration
 
 from helmhold.adapters.deadlines import OutOfTime, deadline
-from helmhold.adapters.kubeconfig import connect
+from helmhold.adapters.kubeconfig import Connection, connect
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.shared_reads import SharedReads
 from helmhold.guard.pure.facts import RequestType
@@ -46,7 +48,6 @@ def test_a_mark_is_never_turned_away_and_observe_mode_refuses_nothing():
 
 def test_a_lane_turns_away_what_it_cannot_start_and_finishes_what_it_has(monkeypatch):
     monkeypatch.setattr(lanes, "MAX_REQUESTS", 2)
-    monkeypatch.setattr(lanes, "PATIENCE_SECONDS", 0.2)
     release, started, turned_away = threading.Event(), [], []
 
     async def three_at_once():
@@ -54,7 +55,7 @@ def test_a_lane_turns_away_what_it_cannot_start_and_finishes_what_it_has(monkeyp
 
         def ask(name):
             work = lambda: started.append(name) or (release.wait(30) and "done")  # noqa: E731
-            return asyncio.create_task(lane.run(work, instead=lambda: turned_away.append(name)))
+            return asyncio.create_task(lane.run(work, instead=lambda: turned_away.append(name), patience=0.2))
 
         running, *others = map(ask, ("running", "waiting", "one too many"))
         await asyncio.gather(*others)
@@ -65,18 +66,31 @@ def test_a_lane_turns_away_what_it_cannot_start_and_finishes_what_it_has(monkeyp
     assert (started, turned_away) == (["running"], ["one too many", "waiting"])
 
 
-def test_a_caller_stops_waiting_for_a_shared_read_at_its_own_deadline():
+def test_each_caller_of_a_shared_read_has_its_own_deadline():
     shared, release, entered = SharedReads(), threading.Event(), threading.Event()
-    readers = [
-        threading.Thread(target=shared.read, args=("key", lambda: entered.set() or release.wait(30))) for _ in "ab"
-    ]
-    for each in readers:
-        each.start()
+
+    def read(seconds):
+        with deadline(time.monotonic() + seconds):
+            return shared.read("key", lambda: entered.set() or (release.wait(30) and "read"))
+
+    with ThreadPoolExecutor() as pool:
+        under_way = pool.submit(read, 60)
         entered.wait(30)
-    wait_for(lambda: shared._queues["key"].next, "the second read to queue")
-    with deadline(time.monotonic() + 0.05), pytest.raises(OutOfTime):
-        shared.read("key", lambda: None)
-    release.set()
+        hurried = pool.submit(read, 0.5)
+        wait_for(lambda: hurried.done() or shared._queues["key"].next, "the next read to queue")
+        patient = pool.submit(read, 60)
+        with pytest.raises(OutOfTime):
+            read(0.05)
+        assert isinstance(hurried.exception(30), OutOfTime)
+        release.set()
+        assert under_way.result() == patient.result() == "read"
+
+
+def test_an_api_server_that_hangs_is_a_reason_to_try_again():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        configuration = Configuration(host=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with deadline(time.monotonic() + 30), pytest.raises(OutOfTime):
+            Kube(Connection("hung", configuration), timeout=0.05).request("GET", "/version")
 
 
 def test_a_throttled_read_ends_at_its_deadline_and_a_throttled_write_is_sent_again(rig):

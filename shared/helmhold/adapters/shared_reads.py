@@ -25,6 +25,10 @@ class _Queue:
     callers: int = 0
 
 
+class _ReaderOutOfTime(Exception):
+    pass
+
+
 class SharedReads:
     """Helm deletes the objects of one kind in parallel, and each delete asks the gate the same things."""
 
@@ -38,6 +42,14 @@ class SharedReads:
 
     def read_together(self, key: Hashable, item: str, fetch: Callable[[set[str]], T]) -> T:
         """Share one read between callers that ask about different items. `fetch` is called once with all the items."""
+        while True:
+            try:
+                return self._join(key, item, fetch)
+            except _ReaderOutOfTime:
+                # A read runs under the deadline of the caller that makes it, which can be nearer than this one's.
+                seconds_left()
+
+    def _join(self, key: Hashable, item: str, fetch: Callable[[set[str]], T]) -> T:
         with self._lock:
             queue = self._queues.setdefault(key, _Queue())
             queue.callers += 1
@@ -50,6 +62,10 @@ class SharedReads:
             return cast(T, batch.result.result(None if is_reader else seconds_left()))
         except TimeoutError:
             raise OutOfTime from None
+        except OutOfTime:
+            if is_reader:
+                raise
+            raise _ReaderOutOfTime from None
         finally:
             with self._lock:
                 queue.callers -= 1
@@ -57,10 +73,18 @@ class SharedReads:
                     del self._queues[key]
 
     def _fetch(self, queue: _Queue, batch: _Batch, fetch: Callable[[set[str]], T]) -> None:
-        with queue.reading:
-            with self._lock:
-                queue.next = None
+        has_turn = False
+        try:
             try:
-                batch.result.set_result(fetch(batch.items))
-            except Exception as error:
-                batch.result.set_exception(error)
+                has_turn = queue.reading.acquire(timeout=seconds_left() or -1)
+            finally:
+                with self._lock:
+                    queue.next = None
+            if not has_turn:
+                raise OutOfTime
+            batch.result.set_result(fetch(batch.items))
+        except Exception as error:
+            batch.result.set_exception(error)
+        finally:
+            if has_turn:
+                queue.reading.release()

@@ -6,14 +6,15 @@ from typing import Annotated
 
 import typer
 
+from helmhold.adapters.kubernetes import Kube
 from helmhold.cli.options import Context, Format, KeyFile, Output, StoreLocation
 from helmhold.cli.output import print_json, print_table, say
-from helmhold.guard.doctor import Check, ask_for_trial, check_coverage, check_snapshots, check_up
+from helmhold.guard.doctor import Check, ask_for_trial, check_coverage, check_earlier_snapshot, check_trial, check_up
 from helmhold.model.errors import Refused
 from helmhold.model.policy import Mode
-from helmhold.settings import LONGEST_INTERVAL, load_settings
+from helmhold.settings import LONGEST_INTERVAL, Settings, load_settings
 from helmhold.wiring import clusters, parts
-from helmhold.wiring.trials import completed_here
+from helmhold.wiring.trials import open_newest_snapshot, with_given_key
 
 
 def doctor(
@@ -31,8 +32,7 @@ def doctor(
     while True:
         checks = list(check_up(kube, namespace))
         if mode := next((check.mode for check in checks if check.mode), None):
-            trial = completed_here(ask_for_trial(kube), settings, parts.cluster_name(kube))
-            checks += [check_coverage(kube, mode), check_snapshots(trial)]
+            checks += [check_coverage(kube, mode), _check_snapshots(kube, settings)]
         failed = next((check for check in checks if not check.ok), None)
         if not failed or time.monotonic() > deadline:
             break
@@ -49,6 +49,12 @@ def doctor(
         say("Protection is live." if mode == Mode.ENFORCE else "Observe mode is live: it reports, and refuses nothing.")
         if partial := [check.name for check in checks if check.partial]:
             say(f"Read the detail of {' and '.join(partial)} above, which says what that does not include.")
+
+
+def _check_snapshots(kube: Kube, settings: Settings) -> Check:
+    if trial := ask_for_trial(kube):
+        return check_trial(with_given_key(trial, settings))
+    return check_earlier_snapshot(lambda: open_newest_snapshot(settings, parts.cluster_name(kube)))
 
 
 def _result(check: Check) -> str:

@@ -1,17 +1,24 @@
 """Proves with dry runs that protection is live. Nothing is written to the cluster."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.manifests import GateAddress, webhook_configurations
-from helmhold.adapters.registration import MINIMUM_KUBERNETES, is_registered, kubernetes_version, live_webhooks
+from helmhold.adapters.registration import (
+    MINIMUM_KUBERNETES,
+    is_registered,
+    kubernetes_version,
+    live_webhooks,
+    registered_as,
+)
 from helmhold.guard.gate import TRIAL_ANSWER
 from helmhold.guard.gate.review import PROBE_ANSWER
 from helmhold.guard.probes import ask_gate, dry_run, empty_hold
-from helmhold.guard.pure.coverage import gaps
+from helmhold.guard.pure.coverage import OBJECT_WEBHOOK, gaps
 from helmhold.model.base import Json, utc_now
+from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import Answer, Decision
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.names import HELM_HOOK, PROBE, SNAPSHOT_PROBE
@@ -51,13 +58,16 @@ def check_coverage(kube: Kube, mode: Mode) -> Check:
     def by_name(configurations: list[Json]) -> dict[str, Json]:
         return {webhook["name"]: webhook for each in configurations for webhook in each["webhooks"]}
 
-    wanted = by_name(webhook_configurations(GateAddress({}, b""), mode))
+    live = by_name(live_webhooks(kube))
+    if not live.get(OBJECT_WEBHOOK, {}).get("rules"):
+        return Check("coverage", False, f"{OBJECT_WEBHOOK}, which refuses deletes, was removed; restart helmhold")
+    wanted = by_name(webhook_configurations(GateAddress({}, b""), mode, registered_as(kube)[1].added_kinds))
     try:
         namespaces = kube.list(NAMESPACE, metadata_only=True)
     except Forbidden as error:
         return Check("coverage", True, f"not checked: {error}", partial=True)
-    found = "; ".join(gaps(by_name(live_webhooks(kube)), wanted, namespaces))
-    return Check("coverage", True, found or "the webhooks are as registered, in every namespace", partial=bool(found))
+    found = "; ".join(gaps(live, wanted, namespaces))
+    return Check("coverage", True, found or "the webhooks are as registered", partial=bool(found))
 
 
 def ask_for_trial(kube: Kube) -> Trial | None:
@@ -68,10 +78,22 @@ def ask_for_trial(kube: Kube) -> Trial | None:
     return None if PROBE_ANSWER in answer else Trial(failure=answer or "the gate did not answer")
 
 
-def check_snapshots(trial: Trial | None) -> Check:
-    if not trial:
-        detail = "not checked, because they are taken outside this cluster; give --store and --key-file to try one here"
-        return Check("snapshots", True, detail, partial=True)
+def check_earlier_snapshot(open_newest: Callable[[], str | None]) -> Check:
+    """For an agent whose snapshots a central function takes, and for version 0.1."""
+    untried = "writing is not checked, because the process behind the gate offers no trial"
+    try:
+        opened = open_newest()
+    except HelmholdError as error:
+        return Check("snapshots", False, str(error))
+    key = (
+        f"the key opens the newest snapshot, {opened}"
+        if opened
+        else "with --store and --key-file, the newest is opened"
+    )
+    return Check("snapshots", True, f"{untried}; {key}", partial=True)
+
+
+def check_trial(trial: Trial) -> Check:
     if trial.failure:
         return Check("snapshots", False, trial.failure)
     written = f"a trial was written to {trial.store}, read back"

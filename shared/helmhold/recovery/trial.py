@@ -27,8 +27,14 @@ class Trial(Model):
 
 
 def write_trial(store: Store, cluster: str, recipients: Sequence[Recipient]) -> Trial:
-    """Each trial replaces the last, so that it takes no right to delete."""
-    path, content = f"doctor/{path_segment(cluster)}.trial", pyrage.encrypt(os.urandom(_SIZE), list(recipients))
+    """Each trial replaces the last, so that it takes no right to delete.
+
+    It goes among the cluster's snapshots, because a bucket may let an agent write nowhere else.
+    """
+    path, content = (
+        f"snapshots/{path_segment(cluster)}/doctor.trial",
+        pyrage.encrypt(os.urandom(_SIZE), list(recipients)),
+    )
     store.put(path, content)
     if store.get(path) != content:
         raise StoreError(f"a trial snapshot did not read back from {store.location} as it was written")
@@ -36,9 +42,8 @@ def write_trial(store: Store, cluster: str, recipients: Sequence[Recipient]) -> 
 
 
 def decrypt_trial(trial: Trial, store: Store, identities: Sequence[Identity]) -> Trial:
-    """Unchanged if this store does not have that trial."""
     if _checksum(content := store.get(trial.path) or b"") != trial.checksum:
-        return trial
+        raise BadInput(f"helmhold writes to {trial.store}, and {store.location} does not have its trial snapshot")
     try:
         pyrage.decrypt(content, list(identities))
     except pyrage.DecryptError:

@@ -8,7 +8,6 @@ from typing import TypeVar
 T = TypeVar("T")
 
 MAX_REQUESTS = 2048
-PATIENCE_SECONDS = 3
 
 
 class Lane:
@@ -18,15 +17,15 @@ class Lane:
         self._pool = ThreadPoolExecutor(threads, name)
         self._taken = 0
 
-    async def run(self, work: Callable[[], T], instead: Callable[[], T]) -> T:
-        """`instead` answers for work that could not be started in time. It must not block."""
+    async def run(self, work: Callable[[], T], instead: Callable[[], T], patience: float) -> T:
+        """`instead` answers for work that could not be started within `patience` seconds. It must not block."""
         if self._taken >= MAX_REQUESTS:
             return instead()
         self._taken += 1
         try:
             job = self._pool.submit(work)
             result = asyncio.wrap_future(job)
-            await asyncio.wait([result], timeout=PATIENCE_SECONDS)
+            await asyncio.wait([result], timeout=patience)
             # Only work that has not started can be cancelled.
             return instead() if job.cancel() else await result
         finally:

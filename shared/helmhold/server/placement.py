@@ -8,7 +8,6 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from helmhold.adapters.certificates import issue_certificate
-from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.lease import campaign
 from helmhold.adapters.manifests import GateAddress
 from helmhold.adapters.registration import chart_owner, register
@@ -33,7 +32,7 @@ class Placement(Protocol):
     drain_seconds: float
     removal: str
 
-    def check_is_vacant(self, kube: Kube) -> None:
+    def check_is_vacant(self, cluster: GuardedCluster) -> None:
         """Raises if registering would take the webhooks from another installation."""
 
     def register(self, cluster: GuardedCluster) -> None:
@@ -62,8 +61,8 @@ class Alone:
         self.listen_on = _listen_address(settings)
         self.pem = settings.state_dir.expanduser() / f"gate-{path_segment(self._host)}.pem"
 
-    def check_is_vacant(self, kube: Kube) -> None:
-        refuse_to_take_over(kube, self._address(), None)
+    def check_is_vacant(self, cluster: GuardedCluster) -> None:
+        refuse_to_take_over(cluster.kube, self._address(), cluster.policy.mode, None)
 
     def register(self, cluster: GuardedCluster) -> None:
         register(cluster.kube, cluster.name, self._address(), cluster.policy)
@@ -102,8 +101,10 @@ class Replica:
         self.pem = settings.state_dir.expanduser() / "gate.pem"
         self.drain_seconds = replicas.drain_seconds
 
-    def check_is_vacant(self, kube: Kube) -> None:
-        refuse_to_take_over(kube, GateAddress(self._location, b""), chart_owner(kube))
+    def check_is_vacant(self, cluster: GuardedCluster) -> None:
+        refuse_to_take_over(
+            cluster.kube, GateAddress(self._location, b""), cluster.policy.mode, chart_owner(cluster.kube)
+        )
 
     def register(self, cluster: GuardedCluster) -> None:
         namespace = self._service.namespace

@@ -20,7 +20,7 @@ def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str
     cluster.kube.request("GET", "/version")
     # Before the port is ours, or the question to a gate that was at the same address would wait for our own answer.
     if not settings.take_over:
-        placement.check_is_vacant(cluster.kube)
+        placement.check_is_vacant(cluster)
     destination = pipeline.prepare(settings, say)
     listener = listen(*placement.listen_on)
     placement.register(cluster)

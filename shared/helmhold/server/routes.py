@@ -19,6 +19,8 @@ from helmhold.model.errors import BadInput
 from helmhold.server.admission import http_answer
 from helmhold.server.lanes import Lane
 
+_SHARE_FOR_WAITING = 0.3
+
 
 def application(gate: Gate, threads: int, stopping: threading.Event) -> Starlette:
     # Deletes come by the thousand. A write that waited behind them would time out, and be stored unchecked.
@@ -35,6 +37,7 @@ def application(gate: Gate, threads: int, stopping: threading.Event) -> Starlett
         answer = await (deletes if is_bulk else others).run(
             lambda: http_answer(review, lambda: gate.answer(review, arrived, timeout), arrived),
             instead=lambda: http_answer(review, lambda: gate.turn_away(review), arrived),
+            patience=timeout * _SHARE_FOR_WAITING,
         )
         return Response(answer.body, answer.status, media_type=answer.mimetype)
 

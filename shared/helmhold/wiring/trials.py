@@ -27,14 +27,25 @@ def trial_of_running_process(settings: Settings, cluster: str) -> Callable[[], T
     return attempt
 
 
-def completed_here(trial: Trial | None, settings: Settings, cluster: str) -> Trial | None:
-    """Does what the running process could not, as far as this command was given a store and a key."""
+def with_given_key(trial: Trial, settings: Settings) -> Trial:
+    """A key that the command was given counts only if it is tried, whatever the running process could decrypt."""
+    if trial.failure or not settings.key_file:
+        return trial
     try:
-        if not trial and settings.store and (settings.recipients or settings.key_file):
-            trial = write_trial(Store(settings.store), cluster, parts.recipients(settings))
-        if trial and not trial.failure and settings.key_file:
-            identities, is_here = parts.identities(settings), settings.store or Path(settings.store_location).is_dir()
-            return decrypt_trial(trial, Store(settings.store_location), identities) if is_here else trial
+        identities = parts.identities(settings)
+        if settings.store or (settings.store_location == trial.store and Path(trial.store).is_dir()):
+            return decrypt_trial(trial, Store(settings.store_location), identities)
     except HelmholdError as error:
         return Trial(failure=str(error))
-    return trial
+    return trial.model_copy(update={"decrypted": False})
+
+
+def open_newest_snapshot(settings: Settings, cluster: str) -> str | None:
+    """Its id, or None without a store, a key and a snapshot. Raises if the key does not open it."""
+    if not (settings.store and settings.key_file):
+        return None
+    snapshots = parts.snapshot_reader(settings)
+    for newest in snapshots.names(cluster)[-1:]:
+        snapshots.read(newest, parts.identities(settings))
+        return newest.id
+    return None

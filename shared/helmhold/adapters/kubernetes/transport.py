@@ -11,7 +11,7 @@ import urllib3
 from kubernetes.client.rest import RESTClientObject
 
 from helmhold.adapters.cluster_tls import verify_as_kubectl
-from helmhold.adapters.deadlines import seconds_left
+from helmhold.adapters.deadlines import OutOfTime, seconds_left
 from helmhold.adapters.kubeconfig import Connection
 from helmhold.adapters.kubernetes.errors import Unreachable, api_error
 from helmhold.model.base import Json, dig
@@ -80,7 +80,8 @@ class Transport:
             else:
                 return response
         except urllib3.exceptions.HTTPError as error:
-            seconds_left()
+            if seconds_left() is not None and isinstance(error, urllib3.exceptions.ReadTimeoutError):
+                raise OutOfTime from None
             raise self._unreachable(error) from None
         try:
             raise api_error(response.status, json.loads(content))

@@ -13,6 +13,7 @@ from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.contents import Contents
 from helmhold.model.history import History
 from helmhold.model.stakes import Fate, Stakes
+from helmhold.model.text import printable
 from helmhold.releases import stakes
 from helmhold.releases.deployments import successor_of
 from helmhold.releases.pure.state import ReleaseState, deployer_of
@@ -124,7 +125,8 @@ def manager_notes(managed: Managed | None, state: ReleaseState | None = None) ->
 
 def remote_release(managed: Managed, installed: Installed) -> Release:
     return Release(
-        name=installed.ref.name,
+        # No Helm has checked this name, and `kubectl get holds` prints it.
+        name=printable(installed.ref.name),
         namespace=installed.namespace or installed.ref.storage_namespace,
         storage_namespace=installed.ref.storage_namespace,
         chart=installed.chart,

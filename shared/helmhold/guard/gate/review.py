@@ -35,7 +35,8 @@ from helmhold.releases.reader import ClusterReader, GuardedCluster
 
 log = logging.getLogger(__name__)
 
-_SECONDS_TO_DECIDE_AGAIN = 3
+# The rest of the time is for deciding again.
+_SHARE_FOR_SNAPSHOT = 2 / 3
 PROBE_ANSWER = "helmhold: the probe reached the gate; mode="
 
 
@@ -58,7 +59,7 @@ class Review:
         """Remediate takes the snapshot and approves. If it cannot do so in time, the refusal stands."""
         if self.request.dry_run:
             return ADMIT
-        deadline = time.monotonic() + (seconds_left() or GATE_TIMEOUT_SECONDS) - _SECONDS_TO_DECIDE_AGAIN
+        deadline = time.monotonic() + (seconds_left() or GATE_TIMEOUT_SECONDS) * _SHARE_FOR_SNAPSHOT
         while (hold := self.holds.get(refused.hold or "")) and hold.asks_nobody and time.monotonic() < deadline:
             if hold.approves(utc_now()):
                 self.reader = ClusterReader(self.reader.cluster)

@@ -11,7 +11,7 @@ _NEVER_TURNED_AWAY = frozenset(
 )
 
 TRY_AGAIN = Reply(
-    refusal="helmhold is too busy to check this request. Nothing is held: run the command again.",
+    refusal="helmhold is too busy to check this request. Run the command again.",
     retry_after=1,
     rule="too-busy",
 )
