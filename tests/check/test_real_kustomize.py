@@ -148,9 +148,28 @@ def test_no_field_makes_it_read_outside_the_repository(install, tmp_path_factory
     write(".", app())
     git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start")
     climbing = "../" * 30 + str(outside).lstrip("/")
-    for files in (*ways_to_name(str(outside)), *ways_to_name(climbing), app(patchesStrategicMerge=[f"a\n/{climbing}"])):
+    # An absolute path is refused by the same test as a URL, so the first few fields stand for the rest.
+    absolute = ways_to_name(str(outside))[:3]
+    for files in (*absolute, *ways_to_name(climbing), app(patchesStrategicMerge=[f"a\n/{climbing}"])):
         write(".", files)
         assert "leaked" not in invoke("check", "--ref", "HEAD").output
+
+
+@pytest.mark.parametrize("way", ["absolute", "climbing", "link", "linked folder", ".git"])
+def test_a_folder_in_a_repository_reads_nothing_outside_it(tmp_path_factory, way):
+    git("init", "-q")
+    outside = write(tmp_path_factory.mktemp("outside"), {"env": "NAME=leaked"}) / "env"
+    write(".", {".git/env": "NAME=leaked", "inside.env": "NAME=inside"}), write("after", {})
+    Path("after/link").symlink_to(outside), Path("after/folder").symlink_to(outside.parent)
+    names = {"absolute": str(outside), "climbing": "../" * 30 + str(outside)[1:], ".git": "../../.git/env"}
+
+    def printed(name):
+        taking = applier("db", "./db", postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]})
+        files = app(configMapGenerator=[{"name": "vars", "envs": [name]}]) | {"app/db.yaml": taking}
+        return compare(release(), files | {"db/db.yaml": release("${NAME}")}).text
+
+    assert "inside" in printed("../../inside.env")
+    assert "leaked" not in printed((names | {"link": "../link", "linked folder": "../folder/env"})[way])
 
 
 def test_remote_resources_are_fetched_when_asked(install, server):

@@ -42,7 +42,15 @@ def from_paths(paths: Sequence[str], may_be_empty: bool = False) -> Source:
     # Paths are made relative to this folder, so that a file has the same name on both sides of the change.
     base = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in on_disk] or [Path.cwd()]))
     starts = (*(path.relative_to(base).as_posix() for path in on_disk), *streams)
-    return Source(DiskTree(base.relative_to(Path.cwd()) if base.is_relative_to(Path.cwd()) else base, streams), starts)
+    shown = base.relative_to(Path.cwd()) if base.is_relative_to(Path.cwd()) else base
+    return Source(DiskTree(shown, streams, _roots(on_disk or [base])), starts)
+
+
+def _roots(paths: Sequence[Path]) -> set[str]:
+    """The Git repositories that the paths are in. A folder that is in none has no known top, so nothing confines it."""
+    reals = [Path(os.path.realpath(path)) for path in paths]
+    tops = [next((each for each in (real, *real.parents) if os.path.lexists(each / ".git")), None) for real in reals]
+    return {str(top) for top in tops} if all(tops) else set()
 
 
 @contextlib.contextmanager

@@ -2,19 +2,24 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from helmhold.model.errors import BadInput
-from helmhold.model.tree import MAX_FILE_BYTES, Tree, joined, parent
+from helmhold.model.tree import MAX_FILE_BYTES, Tree, is_within, joined, parent
 
 
 class DiskTree(Tree):
-    """`streams` are files that were read already because they can be read only once, such as standard input."""
+    """`streams` are files that were read already because they can be read only once, such as standard input.
 
-    def __init__(self, base: Path, streams: Mapping[str, bytes] | None = None) -> None:
+    With `roots`, which are real paths, nothing outside them or in their `.git` is there, however a path leads to it.
+    """
+
+    def __init__(self, base: Path, streams: Mapping[str, bytes] | None = None, roots: Collection[str] = ()) -> None:
         self._base = base
         self._streams = streams or {}
+        self._roots = roots
+        self._real_folders: dict[str, str] = {}
         self._entries: dict[str, Mapping[str, bool] | None] = {}
 
     def entries(self, folder: str) -> Mapping[str, bool] | None:
@@ -23,8 +28,14 @@ class DiskTree(Tree):
             if (self._entries.get(parent(folder)) or {}).get(folder.rpartition("/")[2]) is False:
                 return None
             try:
+                if not self._may_read(folder):
+                    return None
                 with os.scandir(self._base / folder) as found:
-                    self._entries[folder] = {entry.name: os.path.isdir(entry) for entry in found}  # noqa: PTH112
+                    self._entries[folder] = {
+                        entry.name: os.path.isdir(entry)  # noqa: PTH112
+                        for entry in found
+                        if not entry.is_symlink() or self._may_read(joined(folder, entry.name))
+                    }
             except PermissionError as error:
                 raise BadInput(f"cannot read {self.shown(folder)}: {error.strerror}") from None
             except (OSError, ValueError):
@@ -35,6 +46,8 @@ class DiskTree(Tree):
         if path in self._streams:
             return self._streams[path]
         try:
+            if not self._may_read(path):
+                return None
             found = (file := self._base / path).stat()
             # A link can lead to a pipe or a device, which would never end.
             if not stat.S_ISREG(found.st_mode):
@@ -47,8 +60,22 @@ class DiskTree(Tree):
         except (OSError, ValueError):
             return None
 
+    def _may_read(self, path: str) -> bool:
+        if path.startswith("/"):
+            return False
+        if not self._roots:
+            return True
+        real = self.real(path)
+        return any(is_within(real, root) and ".git" not in real[len(root) :].lower().split("/") for root in self._roots)
+
     def real(self, path: str) -> str:
-        return os.path.realpath(self._base / path)
+        folder, _, name = path.rpartition("/")
+        if name in ("", ".", "..") or os.path.islink(os.path.join(self._base, path)):  # noqa: PTH114, PTH118
+            return os.path.realpath(self._base / path)
+        # Resolving a whole path costs a system call for each of its parts.
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(self._base / folder)
+        return joined(self._real_folders[folder], name)
 
     def shown(self, path: str) -> str:
         return path if path in self._streams else joined(self._base.as_posix(), path)
