@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import sys
 from typing import Any
 
@@ -90,4 +91,7 @@ def main() -> None:
     app = _build(*sys.argv[1:2])
     gc.freeze()
     gc.enable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the locale cannot spell must not end a report half way.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="helmhold")
