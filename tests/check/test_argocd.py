@@ -4,7 +4,7 @@ import pytest
 
 from helmhold.model.patches import apply_merge_patch
 from tests.check.support import compare, obj, text
-from tests.check.test_data import CONFIG, DATA, annotated, claim, switching
+from tests.check.test_data import CONFIG, DATA, annotated, claim, stateful_set, switching
 
 DELETED, ORPHANED, UNKNOWN = "uninstall manager-deleted", "no-change release-orphaned", "unknown unknown"
 MANUAL = {"syncPolicy": None}
@@ -61,6 +61,15 @@ def with_values_file(**values):
     return {"db.yaml": app, "values/db.yaml": text(values)}
 
 
+def overlay(*objects, **fields):
+    return parent(*objects) | {"apps/kustomization.yaml": {"resources": ["all.yaml"]} | fields}
+
+
+def inflating(template):
+    return overlay(helmCharts=[{"name": "db"}]) | {"apps/charts/db/templates/a.yaml": template}
+
+
+DATABASE, DROPS = obj("postgresql.cnpg.io/v1", "Cluster", "db"), "no-change sync-drops-data"
 PRESERVING = {"syncPolicy": {"preserveResourcesOnDeletion": True}}
 SPARED = annotated(application(), {"argocd.argoproj.io/sync-options": "Prune=false"})
 CASES = {
@@ -113,6 +122,15 @@ CASES = {
     "a child of such a parent is pruned": (self_managed(application()), self_managed(), DELETED),
     "the parent reads another branch": (parent(), parent(source={"targetRevision": "next"}), UNKNOWN),
     "a plain claim is pruned": (parent(claim(namespace=None)), parent(), "no-change data-deleted"),
+    "a plain database is pruned": (parent(DATABASE), parent(), DROPS),
+    "one that is spared": (parent(annotated(DATABASE, SPARED["metadata"]["annotations"])), parent(), ""),
+    "one that moves to another file": (parent(DATABASE), parent() | {"apps/db.yaml": DATABASE}, ""),
+    "one whose folder is gone": (parent(DATABASE), parent() | {"apps/all.yaml": None}, ""),
+    "one under an overlay": (overlay(DATABASE), overlay(), UNKNOWN),
+    "a plain StatefulSet is renamed": (parent(stateful_set()), parent(stateful_set("pg")), DROPS),
+    "one with no claims": (parent(stateful_set(volumeClaimTemplates=None)), parent(), ""),
+    "Jsonnet": (parent() | {"apps/a.jsonnet": "[1]"}, parent() | {"apps/a.jsonnet": "[]"}, UNKNOWN),
+    "a chart that kustomize inflates": (inflating(DATA), inflating(CONFIG), UNKNOWN),
     "an element is removed": (listing("db", "web"), listing("web"), "uninstall no-change manager-deleted"),
     "from a set that preserves": (listing("db", **PRESERVING), listing(**PRESERVING), ORPHANED),
     "the set is deleted": (listing("db"), [], DELETED),

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.check.support import applier, chart_from, compare, labelled, obj, release, run, text, write
+from tests.check.support import applier, chart_from, compare, git, labelled, obj, release, report, run, text, write
 
 FROM_GIT = chart_from("./chart", "GitRepository")
 MOUNTING = {"persistence": {"existingClaim": "media"}}
@@ -25,6 +25,8 @@ def k3s(*claims):
 
 BY_RELEASE = {"data": {"existingClaim": "{{ .Release.Name }}"}}
 BY_VARIABLE = {"data": {"existingClaim": "${CLAIM}"}}
+HINTED = {"pvc": {"existing": "media"}}
+STORE = obj("v1", "Namespace", "store", None)
 SPARED = labelled(claim(), {"kustomize.toolkit.fluxcd.io/prune": "disabled"})
 CLAIMS = {
     "pruned": (applied(claim()), applied(), PRUNED),
@@ -37,6 +39,12 @@ CLAIMS = {
     "named by a variable": (applied(claim(), values=BY_VARIABLE), applied(values=BY_VARIABLE), UNKNOWN),
     "named like a StatefulSet's": (applied(claim("data-db-0")), applied(), UNKNOWN),
     "named in a HelmChart": (k3s(claim()), k3s(), PRUNED),
+    "named under a key that may mean a claim": (applied(claim(), values=HINTED), applied(values=HINTED), UNKNOWN),
+    "protected, in a Namespace that is deleted": (
+        applied(claim(namespace="store"), labelled(STORE, {"helmhold.dev/protect": "always"})),
+        applied(claim(namespace="store")),
+        PRUNED,
+    ),
     "mounted by no release": (applied(claim("other")), applied(), "no-change"),
     "mounted by none, and protected": (
         applied(labelled(claim("other"), {"helmhold.dev/protect": "always"})),
@@ -103,6 +111,7 @@ UPGRADES = {
     "a hook makes a mounted claim again": ([HOOK, mounting("data")], [HOOK, mounting("data")], DROPS),
     "a hook's scratch claim": ([HOOK], [HOOK], "upgrade"),
     "a release inside the chart goes": ([release("inner")], [], UNKNOWN),
+    "a Kustomization inside it goes": ([applier("inner", "./inner")], [], UNKNOWN),
 }
 
 
@@ -124,12 +133,32 @@ def test_helm_4_and_a_chart_that_is_given(install, binaries):
 def test_without_helm_only_a_chart_that_may_have_data_is_unknown():
     found = compare(*switched(switching([DATA])))
     assert (found.gist, "Helm is not installed" in found.text) == (UNKNOWN, True)
+    assert compare(*switched(switching([release("inner")]))).gist == UNKNOWN
     assert compare(*switched(switching([CONFIG]))).gist == "upgrade"
 
 
-def test_an_edited_template_drops_a_claim(install):
+def test_an_edited_template_drops_a_claim_and_only_that_file_is_named(install):
     install("helm")
-    assert compare(switched(switching([DATA]))[0], switched(switching([CONFIG]))[0]).gist == DROPS
+    write(".", switched(switching([DATA]))[0])
+    git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start")
+    write(".", switching([CONFIG]))
+    assert report("--ref", "HEAD", "chart/templates/a.yaml").gist == DROPS
+
+
+def test_a_values_file_outside_the_chart_drops_a_claim(install):
+    install("helm")
+    user = release(chart=chart_from("./chart", "GitRepository", valuesFiles=["./envs/prod.yaml"]))
+    sides = (switching([DATA]) | {"db.yaml": user, "envs/prod.yaml": {"big": big}} for big in (True, False))
+    assert compare(*sides).gist == DROPS
+
+
+def test_a_claim_that_depends_on_the_cluster_does_not_count_as_checked(install):
+    install("helm")
+    template = (
+        f'{{{{ if and .Values.big (.Capabilities.APIVersions.Has "example.com/v1") }}}}\n{text(DATA)}{{{{ end }}}}'
+    )
+    result = run(*switched(switching([]) | {"chart/templates/a.yaml": template}))
+    assert "The effect on data of 1 upgrade was not checked." in result.stdout
 
 
 def test_a_post_renderer_drops_a_claim(install):

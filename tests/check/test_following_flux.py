@@ -75,6 +75,16 @@ def fetching(**spec):
     return flux() | {"cluster/source.yaml": repository | {"spec": repository["spec"] | spec}}
 
 
+def moved_under(ignoring, path):
+    files = ignoring | {"apps/kustomization.yaml": None}
+    return files, files | {"apps/db.yaml": None, path: release()}
+
+
+def operated(kind, **spec):
+    return flux() | {"cluster/operator.yaml": obj("fluxcd.controlplane.io/v1", kind, "flux", spec=spec)}
+
+
+NOTED = "unknown no-change unknown"
 TO_STORE = "- {op: replace, path: /metadata/namespace, value: store}"
 RENAMING = {"target": ALL, "patch": text(release("orders"))}
 LISTED = {"cluster/kustomization.yaml": {"resources": ["flux-system", "apps.yaml"]}}
@@ -177,7 +187,25 @@ CASES = {
     "the same path spelled out": (stages("./stages/${REGION}/old"), stages("./stages/eu/old"), "no-change"),
     "the source ignores more": (fetching(), fetching(ignore="/apps"), UNKNOWN),
     "the source moves to SSH": (fetching(), fetching(url="ssh://git@example.com/a"), "no-change"),
-    ".sourceignore": (flux(), flux() | {".sourceignore": "apps/\n"}, "unknown no-change unknown"),
+    ".sourceignore": (flux(), flux() | {".sourceignore": "apps/\n"}, NOTED),
+    "a file moves under it": (*moved_under(flux() | {".sourceignore": "off/\n"}, "apps/off/db.yaml"), NOTED),
+    "or under the source's own": (*moved_under(fetching(ignore="/apps/**/*.off.yaml"), "apps/db.off.yaml"), NOTED),
+    "or under an exception": (*moved_under(flux() | {".sourceignore": "/*\n!/apps/"}, "apps/a/db.yaml"), "no-change"),
+    "a FluxInstance applies another folder": (
+        operated("FluxInstance", sync={"path": "cluster"}),
+        operated("FluxInstance", sync={"path": "other"}),
+        NOTED,
+    ),
+    "a FluxInstance gets a new version": (
+        operated("FluxInstance", sync={"path": "cluster"}),
+        operated("FluxInstance", sync={"path": "cluster"}, distribution={"version": "2.x"}),
+        "no-change",
+    ),
+    "a Kustomization leaves a ResourceSet": (
+        operated("ResourceSet", resources=[applier("more", "./more")]),
+        operated("ResourceSet", resources=[]),
+        NOTED,
+    ),
     "an artifact's reader is deleted": (generated(EVERYTHING), generated(EVERYTHING) | bootstrapped(), DELETED),
     "an artifact excludes it": (
         generated(EVERYTHING),

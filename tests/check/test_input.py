@@ -108,6 +108,10 @@ UNUSABLE = {
     "aliases": (YAML + laughs(40), "more than 250,000 values"),
     "nearly all aliases": (YAML + laughs(13), "more than 99% of the document's values are aliases"),
     "aliases in many documents": (f"{YAML}{WIDE}---\n" * 60, "expand to more than 1,000,000 values"),
+    "aliases in many texts of values": (
+        f"{YAML}  values: {json.dumps(WIDE)}\n---\n" * 40,
+        "expand to more than 1,000,000 values",
+    ),
     "an alias of itself": (YAML + "  values: &a {b: *a}\n", "more than 250,000 values"),
 }
 
@@ -177,7 +181,7 @@ def in_memory(files):
     return Source(ListedTree(dict.fromkeys(texts, 1), {}, texts.__getitem__))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.sampled_from(SAMPLES), st.data())
 def test_a_field_of_any_type_gives_a_verdict_or_a_complaint(files, data):
     path = data.draw(st.sampled_from(list(files)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from helmhold.check.charts import ChartShelf, GivenCharts
 from helmhold.check.pure.files import Files, Parsed, Unread
 from helmhold.check.pure.forecast import forecast
+from helmhold.check.pure.holders import dropped
 from helmhold.check.pure.kinds import APPLYING, kinds_to_list
 from helmhold.check.pure.layout import Layout
 from helmhold.check.sources import Source
@@ -41,7 +42,8 @@ def check_files(before: Source, after: Source, options: Options, within: Collect
     # A path that was already missing is not reported, because a submodule or a pipeline may supply it.
     broken = {path for path, _ in new.files.missing - old.files.missing}
     change = Comparison(*sides, paired(*sides), options.flux_version, dark, broken, new.folderless, APPLYING)
-    result = forecast(change, _changed(old, new), within, options.tools.renderer)
+    lost = dropped(old.holders, new.holders, change)
+    result = forecast(change, _changed(old, new), within, options.tools.renderer, lost)
     shelf.excuse((pair.old for pair in change.pairs if pair.old and not pair.new), change.before)
     shelf.require_used()
     return result

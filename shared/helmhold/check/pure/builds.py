@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Protocol
 
-from helmhold.check.pure.kinds import MANAGER_KINDS, shape_problem
+from helmhold.check.pure.kinds import CARRIERS, shape_problem
 from helmhold.check.pure.kustomize import REMOTE, Builder
 from helmhold.check.pure.staging import ORIGIN, Stage
 from helmhold.check.pure.transformers import Build, Layer
@@ -13,14 +13,12 @@ from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.documents import Document, Malformed
 from helmhold.model.errors import HelmholdError
 from helmhold.model.placed import Edit, Guess, Location, Origin, Placed
-from helmhold.model.shapes import FLUX_KUSTOMIZATION
 from helmhold.model.tree import joined
 
 _INSTALL = "Install kustomize or kubectl, and check will run it."
 _BY_HAND = "Build both sides yourself, and pass the results with --before and --after."
 # These can make objects that no file has.
 _MAKERS = (REMOTE, "`generators`", "`helmCharts`", "`helmChartInflationGenerator`")
-_CARRIERS = (*MANAGER_KINDS, FLUX_KUSTOMIZATION)
 # Kustomize leaves an object with this annotation out of its result.
 _LOCAL = "config.kubernetes.io/local-config"
 _ORIGIN_PATH = re.compile(r"^(?:path|configuredIn): (.*)$", re.MULTILINE)
@@ -57,7 +55,7 @@ def deployed(builder: Builder, folder: str, over: Layer | None, real: Kustomize 
             why, cure = f"{gap}, and {failure}", f"Run `kustomize build` on {files.tree.shown(folder)} to see why."
     guess = Guess(why, cure, stage.digest)
     # The doubt is reported with each release. With none to carry it, values or claims could change unnoticed.
-    is_carried = not objects or any(placed.key.group_kind in _CARRIERS for placed in objects)
+    is_carried = not objects or any(placed.key.group_kind in CARRIERS for placed in objects)
     origin = files.kustomization(folder) or (over.origin if over else None)
     if origin and (not is_carried or any(gap in _MAKERS for gap in build.gaps)):
         files.note(origin.path, 1, f"builds with {why}", guess.inputs, hides_all=False, cure=cure)

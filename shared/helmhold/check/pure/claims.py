@@ -26,6 +26,7 @@ from helmhold.model.variables import unresolved
 from helmhold.releases.pure.ties import ClaimTies
 
 _CLAIM_KEY = re.compile(r"claim|pvc", re.IGNORECASE)
+_STORAGE_KEY = re.compile(r"claim|pvc|existingVolume", re.IGNORECASE)
 # k3s and Sveltos take values as text.
 _CLAIM_IN_TEXT = re.compile(r"""(?:claim|pvc)\w{0,20}["']?[ \t]*[:=][ \t]*["']?([\w.-]+)""", re.IGNORECASE)
 _RELEASE_NAME = re.compile(r"\{\{-?\s*\$?\.Release\.Name\s*-?\}\}")
@@ -40,8 +41,10 @@ class LostClaims:
         self._by_applier: dict[Placed | None, list[Placed]] = defaultdict(list)
         self._reported: set[Placed] = set()
         for pair in change.pairs:
-            if pair.old and pair.old.key.group_kind == CLAIM and (outcome := _lost(pair, change)):
-                paths = pair.old.trail | (pair.new.trail if pair.new else set())
+            if not pair.old or pair.old.key.group_kind != CLAIM:
+                continue
+            if outcome := _lost(pair, change) or _lost_with_namespace(pair.old, change):
+                paths = pair.old.trail | (pair.new.trail if pair.new else set()) | outcome.paths
                 self._by_namespace[pair.old.key.namespace][pair.old] = replace(outcome, paths=frozenset(paths))
                 self._by_applier[pair.old.applier].append(pair.old)
 
@@ -58,13 +61,14 @@ class LostClaims:
         use = CHART_USES.get(manager.key.group_kind)
         rendering = use.rendering(manager, self._change.before, self._change) if use else None
         ties = self._ties(rendering)
-        named = list(_claims_named([manager.spec, rendering.values.table if rendering else None], name))
+        settings = [manager.spec, rendering.values.table if rendering else None]
+        named, hinted = list(_claims_named(settings, name)), set() if ties else set(_storage_words(settings))
         for claim, outcome in near.items():
             key = ObjectKey.at(CLAIM, claim.key.name, namespace if not unresolved(namespace) else "unknown")
             if (ties and ties.workloads(key)) or claim.key.name in named:
                 self._reported.add(claim)
                 yield _worded(outcome, f" The release of {manager.key} mounts it.")
-            elif _may_mount(claim, manager, name, named, is_rendered=ties is not None):
+            elif claim.key.name in hinted or _may_mount(claim, manager, name, named, is_rendered=ties is not None):
                 message = f"{outcome.reason} Cannot tell whether the release of {manager.key} mounts it."
                 yield replace(unknown(message, "Check which Pods use the claim.", outcome.at), paths=outcome.paths)
 
@@ -107,6 +111,14 @@ def _lost(pair: Pair, change: Comparison) -> Outcome | None:
     return replace(_deleted(outcome.reason, outcome.concerns[0].fix, new.applier or new), at=outcome.at)
 
 
+def _lost_with_namespace(claim: Placed, change: Comparison) -> Outcome | None:
+    gone = removal.namespace_deleted(claim, [claim.key.namespace], change)
+    if not gone or gone.verdict != Verdict.UNINSTALL:
+        return None
+    message = f"Namespace {claim.key.namespace} is deleted, and takes {claim.key} and its data with it."
+    return replace(_deleted(message, gone.concerns[0].fix, claim), paths=gone.paths)
+
+
 def _why_pruned_later(old: Placed, change: Comparison) -> str | None:
     if not (old.applier and (applying := change.applying.get(old.applier.key.group_kind))):
         return None
@@ -146,6 +158,18 @@ def _may_mount(claim: Placed, manager: Placed, release: str, named: list[str | N
         return False
     is_from_template = claim.key.name.rpartition("-")[2].isdecimal() and f"-{release}-" in claim.key.name
     return None in named or (is_from_template and not is_rendered)
+
+
+def _storage_words(value: Any, is_about_storage: bool = False) -> Iterator[str]:
+    """The strings that a chart may take for a claim's name, as in `pvc: {existing: media}`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _storage_words(item, is_about_storage or bool(_STORAGE_KEY.search(str(key))))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _storage_words(item, is_about_storage)
+    elif is_about_storage and isinstance(value, str):
+        yield value
 
 
 def _claims_named(value: Any, release: str, key: object = "") -> Iterator[str | None]:

@@ -4,16 +4,19 @@ from dataclasses import dataclass, field, replace
 
 from helmhold.check.pure.artifacts import Artifact, ArtifactFiles, as_chart_source, outputs
 from helmhold.check.pure.builds import Kustomize, deployed
+from helmhold.check.pure.files import folders_above
 from helmhold.check.pure.finishing import VariableSources, finished
+from helmhold.check.pure.holders import Holders, holders_in
+from helmhold.check.pure.ignoring import is_ignored, patterns
 from helmhold.check.pure.kinds import APPLYING, EXPANDERS, shape_problem
 from helmhold.check.pure.kustomize import MAX_OVERLAYS, Builder
 from helmhold.check.pure.patching import edited
 from helmhold.check.pure.transformers import Layer
 from helmhold.managers.changes.applying import AppliedFolder
-from helmhold.model.base import Json, dig, digest
+from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.keys import Kind
 from helmhold.model.placed import Guess, Placed
-from helmhold.model.shapes import ARTIFACT_GENERATOR, EXTERNAL_ARTIFACT, FLUX_KUSTOMIZATION
+from helmhold.model.shapes import ARTIFACT_GENERATOR, EXTERNAL_ARTIFACT, FLUX_KUSTOMIZATION, GIT_REPOSITORY
 from helmhold.model.tree import is_within, joined, nearness, parent
 from helmhold.model.variables import unresolved
 
@@ -38,6 +41,7 @@ class Deployment:
     # The objects from which a controller may make managers that we cannot work out, with what that depends on.
     unexpanded: dict[Placed, object] = field(default_factory=dict)
     generators: list[Placed] = field(default_factory=list)
+    holders: Holders = field(default_factory=dict)
 
 
 class Deployer:
@@ -175,6 +179,7 @@ class Deployer:
         else:
             into.applied.add(folder)
             into.own_sources.add(_source_of(applier))
+            self._note_ignored(applier, folder)
         if common := {
             part: pairs for part in ("labels", "annotations") if (pairs := dig(spec, "commonMetadata", part))
         }:
@@ -182,11 +187,30 @@ class Deployer:
             objects = [edited(placed, {"metadata": common}, applier.path, at) for placed in objects]
         return objects
 
+    def _note_ignored(self, applier: Placed, folder: str) -> None:
+        """A file that a source leaves out is pruned. If a kustomization.yaml lists it, the build fails instead."""
+        if self._files.kustomization(folder):
+            return
+        sources = (each.document.body for each in self._files.of_kind(GIT_REPOSITORY))
+        named = (each for each in sources if each["metadata"]["name"] == dig(applier.spec, "sourceRef", "name"))
+        own = [(".", line) for each in named for line in patterns(dig_as(str, each, "spec", "ignore") or "")]
+        for member in self._builder.members(folder):
+            overlay = self._files.kustomization(member)
+            path = overlay.path if overlay else member
+            rules = [(each, line) for each in reversed(folders_above(path)) for line in self._files.ignores(each)]
+            if is_ignored(path, rules + own) and self._builder.build(member):
+                cure = "Flux prunes what comes under an ignore pattern. Check that this file is meant to."
+                self._files.note(path, 1, "is under an ignore pattern of its source", path, False, cure)
+
     def _applied(self, applier: Placed, source: AppliedFolder, into: Deployment) -> list[Placed]:
         assert applier.origin
         objects = []
+        if folder := self._plain_folder(source):
+            into.holders.setdefault(applier, {})
+            self._note_jsonnet(folder, source)
         for member in self._members(source):
             into.applied.add(member)
+            into.holders[applier].update(holders_in(self._files, member))
             if self._files.tree.entries(member) is None:
                 objects += self._builder.build(member)
             else:
@@ -195,12 +219,22 @@ class Deployer:
         default, at = {"metadata": {"namespace": source.namespace}}, applier.at("spec", "destination")
         return [p if p.key.namespace or not source.namespace else edited(p, default, applier.path, at) for p in objects]
 
-    def _members(self, source: AppliedFolder) -> list[str]:
-        """The folder itself if it has a kustomization.yaml, nothing if it is a chart, and else its manifests."""
+    def _note_jsonnet(self, folder: str, source: AppliedFolder) -> None:
+        for path in () if self._files.kustomization(folder) else self._files.tree.walk(folder):
+            if path.endswith(".libsonnet") or (path.endswith(".jsonnet") and source.takes(path[len(folder) + 1 :])):
+                cure = "Run jsonnet on both sides, and pass the results with --before and --after."
+                self._files.note(path, 1, "is Jsonnet", self._files.text(path) or "", cure=cure)
+
+    def _plain_folder(self, source: AppliedFolder) -> str | None:
+        """None if it is a chart, or is not here."""
         tree = self._files.tree
         # Every repository has a top folder, so that path does not show that ours is meant.
         folder = tree.folder_named(source.path) if source.path.strip("./") else None
-        if not folder or "Chart.yaml" in (tree.entries(folder) or ()):
+        return None if not folder or "Chart.yaml" in (tree.entries(folder) or ()) else folder
+
+    def _members(self, source: AppliedFolder) -> list[str]:
+        """The folder itself if it has a kustomization.yaml, and else its manifests."""
+        if not (folder := self._plain_folder(source)):
             return []
         if self._files.kustomization(folder):
             return [folder]

@@ -3,23 +3,34 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmhold.check.pure.kinds import CHART_USES, EXPANDERS, MANAGER_KINDS, READ_KINDS, shape_problem
+from helmhold.check.pure.ignoring import patterns
+from helmhold.check.pure.kinds import (
+    CARRIERS,
+    CHART_USES,
+    EXPANDERS,
+    HOLDER_KINDS,
+    MANAGER_KINDS,
+    READ_KINDS,
+    shape_problem,
+)
 from helmhold.model.base import dig, dig_as, digest, lazy
 from helmhold.model.documents import AliasBudget, Document, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import Kind
+from helmhold.model.keys import SECRET, Kind
 from helmhold.model.placed import Location, Origin
-from helmhold.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY, KUSTOMIZATION_FILE, misfit
+from helmhold.model.shapes import GIT_REPOSITORY, KUSTOMIZATION_FILE, misfit
 from helmhold.model.tree import Tree, is_within, joined, parent
+from helmhold.model.variables import plain_data
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_TOTAL_BYTES = 512 * 2**20
 
 _SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=[ \t]*(\S+)", re.MULTILINE)
+_ANCHOR = re.compile(r"(?<![^\s\[{,:])&[^\s&]")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -28,8 +39,11 @@ def _naming(kinds: Collection[Kind]) -> re.Pattern[str]:
 
 
 _NAMES_READ_KIND = _naming(READ_KINDS)
-_NAMES_MANAGER = _naming(MANAGER_KINDS)
-_HAS_MANAGER_GROUP = re.compile("|".join(re.escape(kind.group) + r"\\?/v\d" for kind in MANAGER_KINDS))
+_NAMES_HOLDER = _naming(HOLDER_KINDS)
+_NAMES_MANAGER = _naming(CARRIERS)
+_HAS_MANAGER_GROUP = re.compile("|".join(re.escape(kind.group) + r"\\?/v\d" for kind in CARRIERS))
+# The Flux Operator makes the first Kustomization from this object's `sync`.
+_FLUX_INSTANCE = Kind("fluxcd.controlplane.io", "FluxInstance")
 
 # Parsed documents are cached by their text, because the two sides of a change share nearly all of them.
 Parsed = dict[str, Document | Malformed]
@@ -69,6 +83,8 @@ class Files:
         self._within = within
         self._parsed = {} if parsed is None else parsed
         self._objects: dict[str, list[Origin]] = {}
+        self._holders: dict[str, list[Origin]] = {}
+        self._ignores: dict[str, list[str]] = {}
         self._kustomizations: dict[str, Origin | None] = {}
         self._bytes = 0
         self._aliases = AliasBudget()
@@ -86,9 +102,15 @@ class Files:
     def manifests_under(self, folder: str) -> list[str]:
         paths = list(self.tree.walk(folder, lambda path: not _is_hidden(path)))
         for path in (path for path in paths if path.rpartition("/")[2] == ".sourceignore"):
-            rules = [line.strip() for line in (self.text(path) or "").splitlines() if line.strip() and line[0] != "#"]
-            self.note(path, 1, "hides other files from Flux", "\n".join(rules), hides_all=False)
+            self.note(path, 1, "hides other files from Flux", "\n".join(self.ignores(parent(path))), hides_all=False)
         return [path for path in paths if path.lower().endswith(_SUFFIXES) or is_kustomization(path)]
+
+    def ignores(self, folder: str) -> list[str]:
+        """The patterns in a folder's `.sourceignore`."""
+        if folder not in self._ignores:
+            is_there = ".sourceignore" in (self.tree.entries(folder) or ())
+            self._ignores[folder] = patterns(self.text(joined(folder, ".sourceignore")) or "") if is_there else []
+        return self._ignores[folder]
 
     def home(self, path: str) -> str:
         """The file's path in the repository."""
@@ -123,6 +145,20 @@ class Files:
         if path not in self._objects:
             self._objects[path] = self._read_objects(path)
         return self._objects[path]
+
+    def holders(self, path: str) -> list[Origin]:
+        """The StatefulSets, databases and volumes in a file, as they are written. No build follows those."""
+        if path not in self._holders:
+            found = self._holders[path] = []
+            for offset, piece in split_documents(self.text(path) or ""):
+                try:
+                    items = self._parse(offset, piece).items() if _NAMES_HOLDER.search(piece) else ()
+                    found += [Origin(path, self.tree.shown(path), item) for item in items if _is_holder(item.body)]
+                except PastLimit as error:
+                    self.reject(path, error, piece)
+                except Malformed as error:
+                    self.note(path, error.line, "is a template" if error.templated else "is malformed", piece)
+        return self._holders[path]
 
     def of_kind(self, kind: Kind) -> list[Origin]:
         """The objects of a kind as they are written, whether anything deploys them or not."""
@@ -187,23 +223,42 @@ class Files:
             return []
         found: list[Origin] = []
         for offset, piece in split_documents(text):
-            has_manager = bool(_HAS_MANAGER_GROUP.search(piece))
+            is_instance = _FLUX_INSTANCE.kind in piece and _FLUX_INSTANCE.group in piece
+            has_manager = is_instance or bool(_HAS_MANAGER_GROUP.search(piece))
             # A file that was named is read whole, so that garbage does not pass for an empty list of releases.
             if not (named or has_manager or ("metadata" in piece and _NAMES_READ_KIND.search(piece))):
+                self._count_aliases(path, offset + 1, piece)
                 continue
-            matters = has_manager and bool(_NAMES_MANAGER.search(piece))
+            matters = is_instance or (has_manager and bool(_NAMES_MANAGER.search(piece)))
             try:
                 if self._is_chart_template(path):
                     raise Malformed(offset + 1, "", templated=True)
                 items = list(self._parse(offset, piece).items()) if not _is_directive(piece) else ()
-                found += [Origin(path, self.tree.shown(path), item) for item in items if _is_read(item, named)]
+                read = [item for item in items if _is_read(item, named)]
+                found += [Origin(path, self.tree.shown(path), item) for item in read]
+                for item in read:
+                    is_secret = Kind.of(item.body) == SECRET
+                    for inner in _strings_in(plain_data(item.body) if is_secret else item.body if "&" in piece else ()):
+                        self._count_aliases(path, item.locate()[0], inner)
                 for item in items if matters else ():
-                    if _is_wrapper(item.body):
-                        content = json.dumps(item.body, sort_keys=True, default=str)
-                        self.note(path, item.locate()[0], "has a release inside another object", content, False)
+                    if wrapped := _wrapped(item.body):
+                        why, content = wrapped[0], json.dumps(wrapped[1], sort_keys=True, default=str)
+                        self.note(path, item.locate()[0], why, content, False)
             except Malformed as error:
                 self.reject(path, error, piece, matters)
         return found
+
+    def _count_aliases(self, path: str, line: int, text: str) -> None:
+        """For text that may be read later as a release's values, where each text has a budget to itself."""
+        for _, piece in split_documents(text) if "*" in text and _ANCHOR.search(text) else ():
+            try:
+                document = parse_document(piece)
+            except Malformed:
+                continue
+            try:
+                self._aliases.spend(document)
+            except PastLimit as error:
+                raise BadInput(f"{self.tree.described(path)}:{line}: {error.problem}") from None
 
     def _read_kustomization(self, path: str) -> Origin | None:
         text = self.text(path) or ""
@@ -257,14 +312,18 @@ def _is_directive(text: str) -> bool:
     return text.lstrip().startswith("%YAML")
 
 
-def _is_wrapper(body: Any) -> bool:
-    """Whether a controller makes a manager from this object, as from a ResourceSet.
+def _wrapped(body: Any) -> tuple[str, object] | None:
+    """If a controller makes a manager or a Kustomization from this object: how to say so, and the part that counts.
 
     A Kustomization does not count, because it has only patches.
     """
-    if not isinstance(body, dict) or Kind.of(body) in (*MANAGER_KINDS, *EXPANDERS, FLUX_KUSTOMIZATION):
-        return False
-    return "apiVersion" in body and "metadata" in body and _holds_manager(body)
+    if not isinstance(body, dict) or Kind.of(body) in (*CARRIERS, *EXPANDERS):
+        return None
+    if Kind.of(body) == _FLUX_INSTANCE:
+        sync = [dig(body, "spec", "sync", field) for field in ("name", "kind", "url", "ref", "path")]
+        return ("has a FluxInstance that says what Flux applies", sync) if any(sync) else None
+    is_wrapper = "apiVersion" in body and "metadata" in body and _holds_manager(body)
+    return ("has a release or a Kustomization inside another object", body) if is_wrapper else None
 
 
 def _holds_manager(value: Any) -> bool:
@@ -275,8 +334,20 @@ def _holds_manager(value: Any) -> bool:
     if isinstance(value, str):
         return "spec" in value and bool(_HAS_MANAGER_GROUP.search(value) and _NAMES_MANAGER.search(value))
     if isinstance(value, dict):
-        return ("spec" in value and Kind.of(value) in MANAGER_KINDS) or any(map(_holds_manager, value.values()))
+        return ("spec" in value and Kind.of(value) in CARRIERS) or any(map(_holds_manager, value.values()))
     return isinstance(value, list) and any(map(_holds_manager, value))
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _is_holder(body: Any) -> bool:
+    return isinstance(body, dict) and Kind.of(body) in HOLDER_KINDS and bool(dig_as(str, body, "metadata", "name"))
 
 
 def _spelling(word: str) -> str:

@@ -1,6 +1,6 @@
 """Says what a change to manifests does to each release."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from helmhold.check.pure.claims import LostClaims
@@ -9,23 +9,28 @@ from helmhold.check.pure.kinds import JUDGES
 from helmhold.check.pure.rendered import Renderer, with_data
 from helmhold.managers.changes.outcomes import Judged, Outcome, gravest
 from helmhold.managers.changes.removal import RENDER
-from helmhold.managers.changes.sides import Comparison, Pair
+from helmhold.managers.changes.sides import Comparison
 from helmhold.model.forecast import BUILD_FAILS_RULE, UNKNOWN_RULE, CheckFinding, Forecast, ReleaseForecast, Verdict
-from helmhold.model.placed import UNSET_NAMESPACE
+from helmhold.model.placed import UNSET_NAMESPACE, Placed
 from helmhold.model.report import Severity
-from helmhold.model.tree import is_within
+from helmhold.model.tree import is_within, parent
 
 
 def forecast(
-    change: Comparison, unread: Iterable[Unread] = (), within: Collection[str] = (), renderer: Renderer | None = None
+    change: Comparison,
+    unread: Iterable[Unread] = (),
+    within: Collection[str] = (),
+    renderer: Renderer | None = None,
+    dropped: Mapping[Placed, Sequence[Outcome]] | None = None,
 ) -> Forecast:
     """`unread` are the changed files that we could not read.
 
-    `within` keeps only the releases that these paths affect.
+    `within` keeps only the releases that these paths affect. `dropped` is the data, other than claims, that leaves
+    each manager's plain manifests.
     """
 
     def is_wanted(paths: Iterable[str]) -> bool:
-        return not within or any(is_within(path, folder) for path in paths for folder in within)
+        return not within or any(_has_a_say(given, path) for path in paths for given in within)
 
     findings, releases, unrendered = [], [], set()
     renderer = renderer or Renderer()
@@ -37,7 +42,7 @@ def forecast(
             # A release that only the cluster has is listed when the manifests reach it.
             if not both[0].origin and not (judged.outcome.paths - {""} and judged.outcome.verdict != Verdict.NO_CHANGE):
                 continue
-            outcome = _with_claims(judged, pair, claims)
+            outcome = _with_losses(judged, pair.old, claims, dropped or {})
             if outcome.is_quiet and not outcome.concerns:
                 continue
             if not within or is_wanted(outcome.paths.union(*(placed.trail for placed in both))):
@@ -77,10 +82,17 @@ def forecast(
     )
 
 
-def _with_claims(judged: Judged, pair: Pair, claims: LostClaims) -> Outcome:
+def _has_a_say(given: str, path: str) -> bool:
+    """A Chart.yaml stands for every file of its chart."""
+    return is_within(path, given) or (path.rpartition("/")[2] == "Chart.yaml" and is_within(given, parent(path)))
+
+
+def _with_losses(
+    judged: Judged, old: Placed | None, claims: LostClaims, dropped: Mapping[Placed, Sequence[Outcome]]
+) -> Outcome:
     """A lost claim is reported even beside an uninstall, which by itself would have left it."""
     outcome = judged.outcome
-    for lost in claims.of_release(pair.old, judged.namespace, judged.release) if pair.old else ():
+    for lost in (*claims.of_release(old, judged.namespace, judged.release), *dropped.get(old, ())) if old else ():
         if lost.verdict == Verdict.UNKNOWN:
             outcome = replace(gravest((outcome, lost)), has_chart=outcome.has_chart)
         else:

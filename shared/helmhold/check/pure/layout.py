@@ -8,6 +8,7 @@ from collections.abc import Collection
 from helmhold.check.pure.builds import Kustomize
 from helmhold.check.pure.deploying import Deployer, Deployment
 from helmhold.check.pure.files import Files, folders_above, is_kustomization
+from helmhold.check.pure.holders import Holders
 from helmhold.check.pure.kinds import APPLYING, EXPANDERS
 from helmhold.check.pure.kustomize import Builder
 from helmhold.model.base import dig, lazy
@@ -23,6 +24,7 @@ class Layout:
         self.files = files
         # The Flux Kustomizations that `objects` found no folder for, each with its file.
         self.folderless: set[tuple[ObjectKey, str]] = set()
+        self.holders: Holders = {}
         self._builder = Builder(files, kustomize is not None and kustomize.fetches)
         self._deployer = Deployer(self._builder, kustomize)
         self._links: dict[str, list[str]] = {}
@@ -65,6 +67,7 @@ class Layout:
         kept = [deployments[top] for top in (self._active(outer, {*dropped, *bootstrapped}) if leading else outer)]
         self._deployer.report(kept)
         self.folderless = {(applier.key, applier.path) for each in kept for applier in each.folderless}
+        self.holders = {applier: held for each in kept for applier, held in each.holders.items()}
         return [placed for deployment in kept for placed in deployment.objects]
 
     def _active(self, tops: list[str], dropped: Collection[str]) -> list[str]:

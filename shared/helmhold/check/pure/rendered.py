@@ -1,5 +1,6 @@
 """Renders a release's chart, and asks the gate's own rules what an upgrade does to its data."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -7,7 +8,7 @@ from typing import Protocol
 from helmhold.charts.chart import Chart
 from helmhold.charts.values import resolved
 from helmhold.check.pure.builds import ToolFailed
-from helmhold.check.pure.kinds import APPLYING, CHART_USES, MANAGER_KINDS
+from helmhold.check.pure.kinds import APPLYING, CARRIERS, CHART_USES
 from helmhold.managers.changes.outcomes import Concern, Outcome, gravest, unknown
 from helmhold.managers.changes.rendering import Rendering
 from helmhold.managers.changes.sides import Comparison
@@ -32,7 +33,10 @@ _DATA_KINDS = Policy().all_data_kinds
 _HOOK_POLICY = "helm.sh/hook-delete-policy"
 # A chart that has none of these words makes nothing that could hold data. `tpl` can render objects from the values.
 _DATA_WORDS = (*(kind.group if kind.is_custom else f"kind: {kind.kind}" for kind in _DATA_KINDS), "Claim", "claimName")
+_CARRIER_WORDS = tuple(f"kind: {kind.kind}" for kind in CARRIERS)
 _OPEN_ENDED = ("tpl ", "toYaml .", "kind: {{", 'kind: "')
+# `helm template` gives these other answers than an upgrade in a cluster gets.
+_ASKS_THE_CLUSTER = re.compile(r"\blookup\s+[\"$.(]|\.APIVersions\b|Release\.(?:IsInstall|IsUpgrade|Revision)")
 _MAX_REPLICAS = 1000
 
 
@@ -107,10 +111,11 @@ def with_data(outcome: Outcome, old: Placed, new: Placed, change: Comparison, re
         return gravest(
             (outcome, unknown(f"Cannot tell whether the upgrade of {new.key} drops data: {error}.", cure, outcome.at))
         )
-    outcome = replace(outcome, is_rendered=is_whole and now.values.readable is None)
+    is_exact = now.values.readable is None and not any(_asks_the_cluster(each.chart) for each in (was, now))
+    outcome = replace(outcome, is_rendered=is_whole and is_exact)
     if data := _harmed(before, after, old, new):
         return _dropping(outcome, data, new)
-    managers = (key for key in before.bodies if key.group_kind in MANAGER_KINDS)
+    managers = (key for key in before.bodies if key.group_kind in CARRIERS)
     if changed := [str(key) for key in managers if before.bodies[key] != after.bodies.get(key)]:
         message = f"The chart of {new.key} renders {listed(changed)}, which it now changes or leaves out."
         return gravest((outcome, unknown(message, "Check the output of `helm template` for both sides.", outcome.at)))
@@ -218,10 +223,18 @@ def _is_replaced_claim(hook: Json) -> bool:
 def _may_have_data(release: Rendering) -> bool:
     def has_words(chart: Chart) -> bool:
         texts = chart.templates.values()
-        found = any(word in text for text in texts for word in (*_DATA_WORDS, *_OPEN_ENDED))
+        found = any(word in text for text in texts for word in (*_DATA_WORDS, *_CARRIER_WORDS, *_OPEN_ENDED))
         return bool(found or _unvendored(chart)) or any(map(has_words, chart.subcharts))
 
     return bool(release.chart and has_words(release.chart))
+
+
+def _asks_the_cluster(chart: Chart | None) -> bool:
+    """Whether a template that may make data can render otherwise in the cluster."""
+    if not chart:
+        return False
+    texts = (text for text in chart.templates.values() if any(word in text for word in _DATA_WORDS))
+    return any(map(_ASKS_THE_CLUSTER.search, texts)) or any(map(_asks_the_cluster, chart.subcharts))
 
 
 def _unvendored(chart: Chart) -> list[str]:

@@ -89,9 +89,14 @@ class Stage:
             body = body | {"patchesStrategicMerge": [self._as_file(folder, patch) for patch in patches]}
         for name in _named(body, _KUSTOMIZATION_FILES):
             self._copy(folder, name)
-        # A chart that is inflated here takes values from files.
+        # A chart that is inflated here takes values from files, and may itself be in the repository.
         for name in _named(body, (("helmCharts", "valuesFile"), ("helmCharts", "additionalValuesFiles"))):
             self._copy(folder, name)
+        if body.get("helmCharts"):
+            home = joined(folder, dig_as(str, body, "helmGlobals", "chartHome") or "charts")
+            for chart in _named(body, (("helmCharts", "name"),)):
+                for file in self._files.tree.walk(joined(home, chart)):
+                    self.contents.setdefault(file, self._files.content(file) or b"")
         safe = body | {
             field: [kept for name in body[field] if (kept := self._resource(folder, name, depth))]
             for field in LISTS

@@ -6,11 +6,12 @@ from typing import Any
 from helmhold.managers.changes.outcomes import changed_at
 from helmhold.managers.changes.sides import SeenChart, Side
 from helmhold.managers.flux import SOURCE_GROUP
-from helmhold.model.base import Json, dig, dig_as
+from helmhold.managers.flux.values import values_files
+from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.placed import Location, Placed
 from helmhold.model.shapes import EXTERNAL_ARTIFACT
-from helmhold.model.tree import joined
+from helmhold.model.tree import Tree, joined, parent
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class ChartOrigin:
     # The object that names the chart, then the source that it names.
     objects: tuple[Placed, ...]
     seen: SeenChart | None = None
+    # The `valuesFiles` that the repository has outside the chart's folder.
+    values_paths: tuple[str, ...] = ()
 
     @property
     def name(self) -> str | None:
@@ -34,7 +37,7 @@ class ChartOrigin:
     @property
     def paths(self) -> frozenset[str]:
         charts = [self.seen.path] if self.seen else []
-        return frozenset([*(path for placed in self.objects for path in placed.trail), *charts])
+        return frozenset([*(path for placed in self.objects for path in placed.trail), *charts, *self.values_paths])
 
 
 def chart_origin(release: Placed, side: Side) -> ChartOrigin:
@@ -58,7 +61,23 @@ def chart_origin(release: Placed, side: Side) -> ChartOrigin:
         hint_is_name=not is_path,
         objects=tuple(dict.fromkeys(placed for placed in (release, holder, source) if placed)),
     )
-    return replace(origin, seen=side.find_chart(release, origin.hint, chart if is_path else None))
+    origin = replace(origin, seen=side.find_chart(release, origin.hint, chart if is_path else None))
+    return _with_outer_values(origin, template, side.tree) if side.tree else origin
+
+
+def _with_outer_values(origin: ChartOrigin, template: Json, tree: Tree) -> ChartOrigin:
+    """source-controller packages `valuesFiles` from anywhere in a Git source, so they are part of the chart."""
+    texts, paths = {}, []
+    for name in (name for name in values_files(template) if origin.seen and name.startswith("/")):
+        if folder := tree.folder_named(parent(name)):
+            paths.append(joined(folder, name.rpartition("/")[2]))
+            if (content := tree.read(paths[-1])) is not None:
+                texts[name] = content.decode("utf-8-sig", "replace")
+    if not (paths and (seen := origin.seen)):
+        return origin
+    chart = replace(seen.chart, other_files={**seen.chart.other_files, **texts})
+    seen = replace(seen, chart=chart, digest=seen.digest and digest(seen.digest, texts))
+    return replace(origin, seen=seen, values_paths=tuple(paths))
 
 
 def chart_changed_at(was: ChartOrigin, now: ChartOrigin) -> Location:

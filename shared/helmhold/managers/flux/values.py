@@ -48,7 +48,7 @@ def flux_values(
     values = Values(
         table=_merged(layers, spec.get("values"), live, inline_wins),
         readable=_merged(list(readable), spec.get("values"), live, inline_wins) if readable != layers else None,
-        files=_values_files(dig(spec, "chart", "spec")),
+        files=values_files(dig(spec, "chart", "spec")),
     )
     if previous is None or dig(spec, "upgrade", "preserveValues") is not True:
         return values
@@ -165,7 +165,7 @@ def _unresolved(text: str) -> Unknown | None:
     return Unknown("a template", digest(text)) if text.startswith("{{") else None
 
 
-def _values_files(chart: Any) -> tuple[str, ...]:
+def values_files(chart: Any) -> tuple[str, ...]:
     """The `valuesFiles` as paths in the chart. For Git or a bucket, the spec gives them from the root of the source."""
     folder = str(dig(chart, "chart")).removeprefix("./").strip("/")
     in_source = dig(chart, "sourceRef", "kind") != "HelmRepository"
