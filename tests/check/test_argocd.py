@@ -70,6 +70,7 @@ def inflating(template):
 
 
 DATABASE, DROPS = obj("postgresql.cnpg.io/v1", "Cluster", "db"), "no-change sync-drops-data"
+DELETING = text(DATABASE | {"$patch": "delete"})
 PRESERVING = {"syncPolicy": {"preserveResourcesOnDeletion": True}}
 SPARED = annotated(application(), {"argocd.argoproj.io/sync-options": "Prune=false"})
 CASES = {
@@ -127,6 +128,10 @@ CASES = {
     "one that moves to another file": (parent(DATABASE), parent() | {"apps/db.yaml": DATABASE}, ""),
     "one whose folder is gone": (parent(DATABASE), parent() | {"apps/all.yaml": None}, ""),
     "one under an overlay": (overlay(DATABASE), overlay(), UNKNOWN),
+    "one that a patch deletes": (overlay(DATABASE), overlay(DATABASE, patches=[{"patch": DELETING}]), UNKNOWN),
+    "one that gets a prefix": (overlay(DATABASE), overlay(DATABASE, namePrefix="a-"), UNKNOWN),
+    "one that gets a namespace": (overlay(DATABASE), overlay(DATABASE, namespace="store"), UNKNOWN),
+    "or the one that it had": (overlay(stateful_set()), overlay(stateful_set(), namespace="shop"), ""),
     "a plain StatefulSet is renamed": (parent(stateful_set()), parent(stateful_set("pg")), DROPS),
     "one with no claims": (parent(stateful_set(volumeClaimTemplates=None)), parent(), ""),
     "Jsonnet": (parent() | {"apps/a.jsonnet": "[1]"}, parent() | {"apps/a.jsonnet": "[]"}, UNKNOWN),

@@ -4,7 +4,20 @@ import json
 
 import pytest
 
-from tests.check.support import applier, chart_from, compare, git, labelled, obj, release, report, run, text, write
+from tests.check.support import (
+    applier,
+    chart_from,
+    compare,
+    git,
+    labelled,
+    obj,
+    release,
+    report,
+    run,
+    source,
+    text,
+    write,
+)
 
 FROM_GIT = chart_from("./chart", "GitRepository")
 MOUNTING = {"persistence": {"existingClaim": "media"}}
@@ -145,9 +158,13 @@ def test_an_edited_template_drops_a_claim_and_only_that_file_is_named(install):
     assert report("--ref", "HEAD", "chart/templates/a.yaml").gist == DROPS
 
 
-def test_a_values_file_outside_the_chart_drops_a_claim(install):
+WITH_FILE = chart_from("./chart", "GitRepository", valuesFiles=["./envs/prod.yaml"])
+BY_REFERENCE = release(chart=None, chartRef={"kind": "HelmChart", "name": "charts"})
+
+
+@pytest.mark.parametrize("user", [release(chart=WITH_FILE), [BY_REFERENCE, source("HelmChart", **WITH_FILE["spec"])]])
+def test_a_values_file_outside_the_chart_drops_a_claim(install, user):
     install("helm")
-    user = release(chart=chart_from("./chart", "GitRepository", valuesFiles=["./envs/prod.yaml"]))
     sides = (switching([DATA]) | {"db.yaml": user, "envs/prod.yaml": {"big": big}} for big in (True, False))
     assert compare(*sides).gist == DROPS
 

@@ -210,12 +210,12 @@ class Deployer:
             self._note_jsonnet(folder, source)
         for member in self._members(source):
             into.applied.add(member)
-            into.holders[applier].update(holders_in(self._files, member))
             if self._files.tree.entries(member) is None:
                 objects += self._builder.build(member)
             else:
                 over = Layer(source.fields, applier.origin, source.at)
                 objects += deployed(self._builder, member, over, self._kustomize)
+            into.holders[applier].update(holders_in(self._builder, member, source))
         default, at = {"metadata": {"namespace": source.namespace}}, applier.at("spec", "destination")
         return [p if p.key.namespace or not source.namespace else edited(p, default, applier.path, at) for p in objects]
 

@@ -1,27 +1,31 @@
 """The StatefulSets, databases and volumes among an Application's plain manifests, and what becomes of their data."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from helmhold.check.pure.files import Files
+from helmhold.check.pure.kustomize import Builder
 from helmhold.check.pure.staging import LISTS
+from helmhold.managers.changes.applying import AppliedFolder
 from helmhold.managers.changes.outcomes import Concern, Outcome, unknown
 from helmhold.managers.changes.sides import Comparison
-from helmhold.model.base import dig, dig_as
+from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.case import Rule
 from helmhold.model.forecast import Verdict
-from helmhold.model.keys import STATEFUL_SET, Kind
+from helmhold.model.keys import STATEFUL_SET, VOLUME, Kind
 from helmhold.model.placed import Origin, Placed
 from helmhold.model.report import Severity
 from helmhold.model.tree import joined
 
+_DELETES = re.compile(r"""^["']?\$patch["']?: *["']?delete""", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Holder:
-    """An object is matched by its name alone, because a namespace is often set somewhere else."""
-
     kind: Kind
     name: str
+    namespace: str | None
     # For a StatefulSet, one of its claim templates.
     template: str | None = None
 
@@ -33,27 +37,62 @@ class Holder:
 @dataclass(frozen=True)
 class Written:
     origin: Origin
-    # An overlay may rename it, patch it or delete it.
+    # What overlays do to it is followed only roughly.
     is_kustomized: bool
+
+
+@dataclass(frozen=True)
+class _Overlaid:
+    """What the overlays above an object do to it."""
+
+    namespace: str | None = None
+    prefix: str = ""
+    suffix: str = ""
+    # The text of each patch that deletes an object, with its target.
+    deletions: frozenset[str] = frozenset()
+
+    def inside(self, fields: Json, folder: str, files: Files) -> "_Overlaid":
+        entries = (each for field in ("patches", "patchesStrategicMerge") for each in fields.get(field) or ())
+        named = ((each, each if isinstance(each, str) else dig_as(str, each, "path")) for each in entries)
+        texts = ((each, files.text(joined(folder, name)) if name else dig(each, "patch")) for each, name in named)
+        return _Overlaid(
+            self.namespace or fields.get("namespace"),
+            self.prefix + (fields.get("namePrefix") or ""),
+            (fields.get("nameSuffix") or "") + self.suffix,
+            self.deletions | {f"{each} {text}" for each, text in texts if _DELETES.search(str(text or each))},
+        )
 
 
 # What each applier has in the folders that were found.
 Holders = dict[Placed, dict[Holder, Written]]
 
 
-def holders_in(files: Files, member: str) -> Iterator[tuple[Holder, Written]]:
+def holders_in(builder: Builder, member: str, source: AppliedFolder) -> Iterator[tuple[Holder, Written]]:
     """`member` is a file, or a folder with a kustomization.yaml."""
-    pending, seen = [member], {member}
+    files = builder.files
+    is_kustomized = files.kustomization(member) is not None
+    start = _Overlaid().inside(source.fields if is_kustomized else {}, member, files)
+    pending, seen = [(member, start)], set()
     while pending:
-        if overlay := files.kustomization(path := pending.pop()):
-            listed = {joined(path, name) for field in LISTS for name in overlay.document.body.get(field) or ()}
-            pending += sorted(listed - seen)
-            seen |= listed
+        path, over = step = pending.pop()
+        if step in seen:
+            continue
+        seen.add(step)
+        builder.spend(1 + len(over.deletions) + len(over.prefix + over.suffix) // 100)
+        if overlay := files.kustomization(path):
+            body = overlay.document.body
+            inner = over.inside(body, path, files)
+            pending += [(joined(path, name), inner) for field in LISTS for name in body.get(field) or ()]
             continue
         for origin in files.holders(path):
-            body = origin.document.body
-            holder, written = Holder(Kind.of(body), body["metadata"]["name"]), Written(origin, path != member)
-            if holder.kind != STATEFUL_SET:
+            builder.spend(1)
+            body, written = origin.document.body, Written(origin, is_kustomized)
+            kind, name = Kind.of(body), body["metadata"]["name"]
+            if any(kind.kind in patch and name in patch for patch in over.deletions):
+                continue
+            namespace = over.namespace or dig_as(str, body, "metadata", "namespace") or source.namespace
+            holder = Holder(kind, over.prefix + name + over.suffix, None if kind == VOLUME else namespace)
+            if kind != STATEFUL_SET:
                 yield holder, written
             for template in dig_as(list, body, "spec", "volumeClaimTemplates") or ():
                 yield replace(holder, template=str(dig(template, "metadata", "name"))), written

@@ -27,7 +27,8 @@ class ChartOrigin:
     # The object that names the chart, then the source that it names.
     objects: tuple[Placed, ...]
     seen: SeenChart | None = None
-    # The `valuesFiles` that the repository has outside the chart's folder.
+    # Its `valuesFiles` by their paths in the chart, and those that the repository has outside the chart's folder.
+    values_files: tuple[str, ...] = ()
     values_paths: tuple[str, ...] = ()
 
     @property
@@ -60,15 +61,16 @@ def chart_origin(release: Placed, side: Side) -> ChartOrigin:
         hint=chart.rpartition("/")[2],
         hint_is_name=not is_path,
         objects=tuple(dict.fromkeys(placed for placed in (release, holder, source) if placed)),
+        values_files=values_files(template),
     )
     origin = replace(origin, seen=side.find_chart(release, origin.hint, chart if is_path else None))
-    return _with_outer_values(origin, template, side.tree) if side.tree else origin
+    return _with_outer_values(origin, side.tree) if side.tree else origin
 
 
-def _with_outer_values(origin: ChartOrigin, template: Json, tree: Tree) -> ChartOrigin:
+def _with_outer_values(origin: ChartOrigin, tree: Tree) -> ChartOrigin:
     """source-controller packages `valuesFiles` from anywhere in a Git source, so they are part of the chart."""
     texts, paths = {}, []
-    for name in (name for name in values_files(template) if origin.seen and name.startswith("/")):
+    for name in (name for name in origin.values_files if origin.seen and name.startswith("/")):
         if folder := tree.folder_named(parent(name)):
             paths.append(joined(folder, name.rpartition("/")[2]))
             if (content := tree.read(paths[-1])) is not None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from helmhold.managers.base import Lookup
 from helmhold.managers.changes.inputs import differing, find_input, input_outcomes
@@ -72,7 +73,7 @@ def rendering_of(release: Placed, side: Side, change: Comparison) -> Rendering:
     if side is change.after and (old := change.predecessor(release)):
         previous = flux_values(old.obj, _lookup(old, change.before), flux_version=version, live=not old.origin)
     values = flux_values(release.obj, _lookup(release, side), previous, flux_version=version, live=not release.origin)
-    chart = with_values_files(origin.seen.chart, values) if origin.seen else None
+    chart = with_values_files(origin.seen.chart, replace(values, files=origin.values_files)) if origin.seen else None
     steps = (dig_as(dict, each, "kustomize") or {} for each in dig_as(list, release.spec, "postRenderers") or ())
     patches = [each for step in steps if (each := _patches(step))]
     return Rendering(target.name, target.namespace, values, chart, (origin.address, origin.revision), patches)
