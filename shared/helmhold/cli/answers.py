@@ -12,7 +12,8 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.identity import Caller, caller
 from helmhold.adapters.kubernetes import Kube
 from helmhold.alerts.console import render_alert
-from helmhold.alerts.pure.alert import consequence, headline, hold_alert, undo_outlook
+from helmhold.alerts.pure.alert import headline, hold_alert
+from helmhold.alerts.pure.consequences import consequence, undo_outlook
 from helmhold.alerts.pure.quorums import agreed_line
 from helmhold.alerts.pure.referrals import referral_line
 from helmhold.cli.holds import find_hold, hold_json

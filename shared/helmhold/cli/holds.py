@@ -7,7 +7,8 @@ import typer
 
 from helmhold.adapters.holds import Holds
 from helmhold.alerts.console import render_alert
-from helmhold.alerts.pure.alert import hold_alert, undo_outlook
+from helmhold.alerts.pure.alert import hold_alert
+from helmhold.alerts.pure.consequences import undo_outlook
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, HoldId, Output
 from helmhold.cli.output import print_json, print_table, say, warn

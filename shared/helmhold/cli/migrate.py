@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from helmhold.adapters.holds import Holds
-from helmhold.alerts.pure.alert import headline, undo_command
+from helmhold.alerts.pure.alert import headline
+from helmhold.alerts.pure.consequences import undo_command
 from helmhold.alerts.pure.migration import plan_lines
 from helmhold.cli.answers import Reply, checked_caller, record_answer, report, who_is_awaited
 from helmhold.cli.holds import find_hold

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from helmhold.alerts.pure.alert import data_line
+from helmhold.alerts.pure.stakes import data_line
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Format, Output, PolicyFile
 from helmhold.cli.output import print_json, say, warn

@@ -1,33 +1,26 @@
 """What an alert says, whatever shows it. The text is plain; each medium escapes it in its own way."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
+from helmhold.alerts.pure.consequences import consequence, named_deletions, undo_command, undo_outlook
 from helmhold.alerts.pure.migration import migration_lines, progress
 from helmhold.alerts.pure.quorums import quorum_facts
 from helmhold.alerts.pure.referrals import referral_line
+from helmhold.alerts.pure.stakes import has_helm_records, stakes_lines
 from helmhold.guard.pure.answers import (
     available_answers,
-    cause_persists,
-    has_only_a_deployment,
-    pauses_manager,
     why_unrecognised,
 )
-from helmhold.guard.pure.causes import only_abandons
 from helmhold.guard.pure.referring import awaited_elsewhere
-from helmhold.guard.pure.reversibility import irreversible, is_served_volumes
 from helmhold.managers.retries import is_controller
-from helmhold.model.case import ASKED_FOR, Case, Operation, Release, Rule
+from helmhold.model.case import ASKED_FOR, Case, Operation, Release
 from helmhold.model.events import Notice, Passed
 from helmhold.model.hold import Answer, Hold, HoldSpec, Pause, State
-from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
-from helmhold.model.quantities import quantity, quantity_bytes
-from helmhold.model.stakes import EVERY, DataObject, Fate, Harm
-from helmhold.model.text import counted, listed, rough_duration
-from helmhold.recovery.pure.undo_source import removed_something
+from helmhold.model.stakes import EVERY
+from helmhold.model.text import listed
 
 NO_VOLUME_DATA = "Volume data is not backed up."
-_MAX_DATA_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -127,125 +120,6 @@ def headline(hold: Hold, now: datetime) -> str:
     return f"{_what_is_gone(hold)} {following.get(state, 'It stays held until someone answers.')}"
 
 
-def consequence(hold: Hold, answer: Answer) -> str:
-    spec = hold.spec
-    match answer:
-        case Answer.APPROVE if spec.operation == Operation.UPDATE:
-            return f"Let Kubernetes wipe {spec.deleted}"
-        case Answer.APPROVE if spec.operation == Operation.PURGE:
-            return f"Wipe {counted(len(spec.stakes.data), 'kept volume')} for good"
-        case Answer.APPROVE if spec.deleted:
-            return f"Delete {_deletions(spec)}"
-        case Answer.APPROVE if spec.rule == Rule.SYNC_DROPS_DATA:
-            return "Let the sync prune"
-        case Answer.APPROVE if spec.operation == Operation.UPGRADE:
-            destroys = any(item.fate == Fate.DESTROYED for item in spec.stakes.data)
-            return "Upgrade and delete the data objects" if destroys else "Upgrade and leave the claims behind"
-        case Answer.APPROVE if spec.operation == Operation.PLANNED:
-            return "Allow the planned work"
-        case Answer.APPROVE if only_abandons(spec):
-            return "Install an empty release, and leave the old one"
-        case Answer.APPROVE:
-            return "Uninstall the release"
-        case Answer.MIGRATE:
-            return "Migrate: make the change, keep the data"
-        case Answer.REJECT if hold.answer == Answer.MIGRATE:
-            return "Call off the migration"
-        case Answer.REJECT:
-            return "Keep the release, paused" if pauses_manager(hold) and cause_persists(hold) else "Keep everything"
-        case Answer.RESUME:
-            return "Unpause to fix forward"
-        case Answer.HAND_OVER if has_only_a_deployment(hold):
-            return "Keep the release, with no manager"
-        case Answer.HAND_OVER:
-            return f"Remove the {spec.managers[0].kind}, keep the release"
-
-
-def undo_outlook(hold: Hold) -> str:
-    """What a person must know before approving. It is empty until remediate has looked up the policy."""
-    spec, status = hold.spec, hold.status
-    if status.keep_seconds is None or spec.operation == Operation.HAND_OVER or only_abandons(spec):
-        return ""
-    if spec.operation == Operation.PURGE:
-        return "This cannot be undone."
-    keep = timedelta(seconds=status.keep_seconds)
-    lost = irreversible(spec, spec.all_stakes, keep)
-    lost += [f"the objects that helmhold may not read ({listed(status.unsaved, 3)})"] if status.unsaved else []
-    gaps = f" Cannot come back: {'; '.join(lost)}." if lost else ""
-    has_volumes = any(item.harm == Harm.WIPED and item.reclaim_policy for item in spec.all_stakes.data)
-    if spec.operation == Operation.UPDATE or not (status.snapshot or (keep and has_volumes)):
-        return f"This cannot be undone.{gaps}"
-    if not keep:
-        return f"Only the objects can be brought back.{gaps}"
-    until = f"{hold.opened_at + keep:%Y-%m-%d %H:%M} UTC"
-    return f"It can be undone for {rough_duration(keep)} after the deletion, so at least until {until}.{gaps}"
-
-
-def undo_command(hold: Hold) -> str:
-    spec, ended = hold.spec, hold.status.outcome
-    has_claims = hold.status.keep_seconds and any(item.volume for item in spec.all_stakes.data)
-    if (
-        not ended
-        or not removed_something(hold)
-        or (only_abandons(spec) and ended.state == State.DONE)
-        or not (hold.status.snapshot or has_claims)
-    ):
-        return ""
-    why = "To return to the old release" if ended.state == State.FAILED else "If this was a mistake"
-    return f"{why}: helmhold undo {hold.id}"
-
-
-def stakes_lines(case: Case) -> list[str]:
-    stakes = case.all_stakes if isinstance(case, HoldSpec) else case.stakes
-    unknown = [f"perhaps more: the Helm record of {name} cannot be read" for name in stakes.unreadable]
-    if case.rule == Rule.RECORD_DELETED:
-        return [
-            "the Helm record",
-            *(f"no longer tracked: {item.key}" for item in stakes.data[:_MAX_DATA_LINES]),
-            *unknown,
-        ]
-    lines = [data_line(item) for item in stakes.data[:_MAX_DATA_LINES]]
-    if len(stakes.data) > _MAX_DATA_LINES:
-        rest = stakes.data[_MAX_DATA_LINES:]
-        size = sum(quantity_bytes(item.size) for item in rest)
-        lines.append(counted(len(rest), "more data object") + (f" ({quantity(size)})" if size else ""))
-    if stakes.delete_hooks:
-        lines.append(f"delete hooks would run: {listed(stakes.delete_hooks)}")
-    if stakes.other_objects:
-        history = ", and the Helm history" if _has_helm_records(case) else ""
-        lines.append(counted(stakes.other_objects, "other object" if lines else "object") + history)
-    if stakes.kept:
-        lines.append(f"would stay, by resource policy: {listed(stakes.kept)}")
-    if any(release.remote for release in case.releases):
-        lines.append("unknown: the release's objects are in another cluster")
-    return lines + unknown
-
-
-def data_line(item: DataObject) -> str:
-    kind, notes = item.key.group_kind, [item.size]
-    if item.key.name.startswith(EVERY):
-        return _group_line(item)
-    if item.fate == Fate.CUT_OFF:
-        notes.append("cut off: the claim stays, but its workload or the Secret that opens it goes")
-    elif kind in (CLAIM, VOLUME):
-        fate = {"Delete": "the data goes with it", "Retain": "the data stays on the volume"}
-        volume = f"volume {item.volume}, " if item.volume else ""
-        policy = item.reclaim_policy
-        notes.append(
-            f"{volume}reclaim policy {policy}: {fate.get(policy, 'the data is wiped')}" if policy else "not bound"
-        )
-    elif kind == CRD:
-        notes.append("instances not counted" if item.instances is None else counted(item.instances, "live instance"))
-    elif kind == NAMESPACE:
-        notes.append("everything in it")
-    elif item.scaled_to is not None:
-        notes.append(f"scaled down to {item.scaled_to}, which deletes the other replicas' claims")
-    elif kind.is_custom:
-        notes.append("and whatever its operator deletes with it")
-    details = "; ".join(note for note in notes if note)
-    return f"{item.key} ({details})" if details else str(item.key)
-
-
 def _approved_headline(hold: Hold) -> str:
     spec, until = hold.spec, hold.approved_until
     if until is None:
@@ -253,7 +127,7 @@ def _approved_headline(hold: Hold) -> str:
     if spec.operation == Operation.PURGE:
         return "Approved. helmhold is freeing the volumes."
     if spec.deleted and spec.operation == Operation.DELETE:
-        return f"Approved. helmhold is deleting {_deletions(spec)}."
+        return f"Approved. helmhold is deleting {named_deletions(spec)}."
     by_hand = spec.operation == Operation.PLANNED or not (spec.target or is_controller(spec.requester))
     return f"Approved until {until:%Y-%m-%d %H:%M} UTC. " + (
         "Run the operation now; it will not be held again." if by_hand else "Its next try goes through."
@@ -278,10 +152,6 @@ def _release_facts(releases: tuple[Release, ...]) -> list[tuple[str, str]]:
     return [("Running", running + attempted), ("From", upstream)]
 
 
-def _has_helm_records(case: Case) -> bool:
-    return not all(release.ref.listed_in for release in case.releases)
-
-
 def _pause_line(hold: Hold) -> str:
     if not hold.spec.managers:
         return ""
@@ -298,7 +168,7 @@ def _pause_line(hold: Hold) -> str:
 def _snapshot_line(hold: Hold) -> str:
     status = hold.status
     if status.snapshot:
-        first = "Helm history" if _has_helm_records(hold.spec) else "the manager"
+        first = "Helm history" if has_helm_records(hold.spec) else "the manager"
         found = f"{listed([status.snapshot, *status.other_snapshots])}, verified: {first}, Secrets and objects."
     elif status.snapshot_error:
         found = f"FAILED ({status.snapshot_error}). Approval waits for it, or needs --without-snapshot."
@@ -349,16 +219,3 @@ def _unchecked_line(hold: Hold) -> str:
 def _joined_line(spec: HoldSpec) -> str:
     others = [str(ref) for ref in spec.deletions[1:]]
     return f"The same change deletes {listed(others)}." if others else ""
-
-
-def _deletions(spec: HoldSpec) -> str:
-    return f"{spec.deleted} and {len(spec.joined)} more" if spec.joined else str(spec.deleted)
-
-
-def _group_line(item: DataObject) -> str:
-    if is_served_volumes(item):
-        driver = item.key.name.rpartition(" ")[2]
-        volumes = counted(item.instances or 0, "volume")
-        return f"{volumes} of the CSI driver {driver} ({item.size}; cut off: the driver goes)"
-    count = "not counted" if item.instances is None else counted(item.instances, "live instance")
-    return f"every {item.key.kind}.{item.key.group} in namespace {item.key.namespace} ({count})"

@@ -2,7 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name, undo_outlook
+from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name
+from helmhold.alerts.pure.consequences import undo_outlook
 from helmhold.guard.pure.answers import objection
 from helmhold.guard.pure.referring import awaited_elsewhere
 from helmhold.managers.retries import is_controller

@@ -1,0 +1,88 @@
+"""What each answer would do, and whether that can be undone."""
+
+from datetime import timedelta
+
+from helmhold.guard.pure.answers import (
+    cause_persists,
+    has_only_a_deployment,
+    pauses_manager,
+)
+from helmhold.guard.pure.causes import only_abandons
+from helmhold.guard.pure.reversibility import irreversible
+from helmhold.model.case import Operation, Rule
+from helmhold.model.hold import Answer, Hold, HoldSpec, State
+from helmhold.model.stakes import Fate, Harm
+from helmhold.model.text import counted, listed, rough_duration
+from helmhold.recovery.pure.undo_source import removed_something
+
+
+def consequence(hold: Hold, answer: Answer) -> str:
+    spec = hold.spec
+    match answer:
+        case Answer.APPROVE if spec.operation == Operation.UPDATE:
+            return f"Let Kubernetes wipe {spec.deleted}"
+        case Answer.APPROVE if spec.operation == Operation.PURGE:
+            return f"Wipe {counted(len(spec.stakes.data), 'kept volume')} for good"
+        case Answer.APPROVE if spec.deleted:
+            return f"Delete {named_deletions(spec)}"
+        case Answer.APPROVE if spec.rule == Rule.SYNC_DROPS_DATA:
+            return "Let the sync prune"
+        case Answer.APPROVE if spec.operation == Operation.UPGRADE:
+            destroys = any(item.fate == Fate.DESTROYED for item in spec.stakes.data)
+            return "Upgrade and delete the data objects" if destroys else "Upgrade and leave the claims behind"
+        case Answer.APPROVE if spec.operation == Operation.PLANNED:
+            return "Allow the planned work"
+        case Answer.APPROVE if only_abandons(spec):
+            return "Install an empty release, and leave the old one"
+        case Answer.APPROVE:
+            return "Uninstall the release"
+        case Answer.MIGRATE:
+            return "Migrate: make the change, keep the data"
+        case Answer.REJECT if hold.answer == Answer.MIGRATE:
+            return "Call off the migration"
+        case Answer.REJECT:
+            return "Keep the release, paused" if pauses_manager(hold) and cause_persists(hold) else "Keep everything"
+        case Answer.RESUME:
+            return "Unpause to fix forward"
+        case Answer.HAND_OVER if has_only_a_deployment(hold):
+            return "Keep the release, with no manager"
+        case Answer.HAND_OVER:
+            return f"Remove the {spec.managers[0].kind}, keep the release"
+
+
+def undo_outlook(hold: Hold) -> str:
+    """What a person must know before approving. It is empty until remediate has looked up the policy."""
+    spec, status = hold.spec, hold.status
+    if status.keep_seconds is None or spec.operation == Operation.HAND_OVER or only_abandons(spec):
+        return ""
+    if spec.operation == Operation.PURGE:
+        return "This cannot be undone."
+    keep = timedelta(seconds=status.keep_seconds)
+    lost = irreversible(spec, spec.all_stakes, keep)
+    lost += [f"the objects that helmhold may not read ({listed(status.unsaved, 3)})"] if status.unsaved else []
+    gaps = f" Cannot come back: {'; '.join(lost)}." if lost else ""
+    has_volumes = any(item.harm == Harm.WIPED and item.reclaim_policy for item in spec.all_stakes.data)
+    if spec.operation == Operation.UPDATE or not (status.snapshot or (keep and has_volumes)):
+        return f"This cannot be undone.{gaps}"
+    if not keep:
+        return f"Only the objects can be brought back.{gaps}"
+    until = f"{hold.opened_at + keep:%Y-%m-%d %H:%M} UTC"
+    return f"It can be undone for {rough_duration(keep)} after the deletion, so at least until {until}.{gaps}"
+
+
+def undo_command(hold: Hold) -> str:
+    spec, ended = hold.spec, hold.status.outcome
+    has_claims = hold.status.keep_seconds and any(item.volume for item in spec.all_stakes.data)
+    if (
+        not ended
+        or not removed_something(hold)
+        or (only_abandons(spec) and ended.state == State.DONE)
+        or not (hold.status.snapshot or has_claims)
+    ):
+        return ""
+    why = "To return to the old release" if ended.state == State.FAILED else "If this was a mistake"
+    return f"{why}: helmhold undo {hold.id}"
+
+
+def named_deletions(spec: HoldSpec) -> str:
+    return f"{spec.deleted} and {len(spec.joined)} more" if spec.joined else str(spec.deleted)
