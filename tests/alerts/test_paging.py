@@ -14,9 +14,10 @@ from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Notice, Passed
 from helmhold.model.hold import Answer, JoinedDelete
 from helmhold.sandbox.processes import free_port, wait_for
-from tests.alerts.slack.desk import answered, ended, fleet, manager, pruned, rewritten, store_down, waiting
+from tests.alerts.slack.desk import SECURED, answered, ended, fleet, manager, pruned, rewritten, store_down, waiting
 from tests.support import builders
 from tests.support.pagers import ROUTING_KEY, Alertmanager
+from tests.support.quorums import TWO, yes
 from tests.support.table import situations
 
 
@@ -80,6 +81,37 @@ def test_what_needs_nobody_pages_nobody(desk, slack, pagerduty):
     assert (len(slack.messages), pagerduty.statuses) == (3, [])
 
 
+@pytest.mark.parametrize("operation", [Operation.PLANNED, Operation.PURGE])
+def test_a_request_that_waits_for_its_second_yes_is_shown_and_wakes_nobody(desk, slack, pagerduty, operation):
+    desk.report(rewritten(waiting(operation=operation, quorums=(TWO,)), agreements=(yes("dana", at=desk.now),)))
+    (message,) = slack.messages
+    assert ("1 more must approve" in message.text, pagerduty.statuses) == (True, [])
+
+
+@situations(
+    ("trouble", "pages"),
+    {
+        "its first snapshot failed": ({"pause": "not-needed", "snapshot_error": "the store is down"}, [True, False]),
+        "remediate was late": ({"blocked": "remediate has not reached this Hold"}, [True, False]),
+        "nothing went wrong": (SECURED, []),
+    },
+)
+def test_a_hold_that_approves_itself_ends_any_page_that_it_caused(desk, slack, pagerduty, receiver, trouble, pages):
+    desk.configure(HELMHOLD_WEBHOOK_URL=f"http://{receiver.address}")
+    desk.report(hold := waiting(status=trouble, automatic=True))
+    recovered = rewritten(hold, SECURED | {"snapshot_error": None, "blocked": None})
+    desk.report(answered(recovered, Answer.APPROVE, via="policy"))
+    assert [body["data"]["page"] for _, body in receiver.received] == pages
+    assert resolved(pagerduty) == ["Approved until" in message.text for message in slack.messages] == pages[:1]
+
+
+def test_a_hold_that_ends_while_deletes_are_joining_it_is_resolved(desk, pagerduty):
+    desk.report(hold := pruned("db"))
+    joined = {name: JoinedDelete(at=desk.now, rule=hold.spec.rule, deleted=manager(name)) for name in ("a", "b")}
+    desk.report(ended(rewritten(hold, joined=joined), "withdrawn"))
+    assert resolved(pagerduty) == [True]
+
+
 def test_one_bad_commit_is_one_incident_that_lasts_until_the_last_answer(desk, pagerduty, alertmanager):
     desk.report(*(holds := fleet(60)))
     desk.notifier.sweep()
@@ -125,8 +157,10 @@ def test_a_delete_that_joins_the_hold_leaves_no_page_behind(desk, slack, pagerdu
         "a failed migration": ({"state": "failed"}, "HelmholdMigrationFailed"),
     },
 )
-def test_a_bad_ending_pages_by_itself_and_is_left_to_a_person(desk, pagerduty, alertmanager, ending, name):
+def test_a_bad_ending_pages_by_itself_and_is_left_to_a_person(desk, pagerduty, alertmanager, receiver, ending, name):
+    desk.configure(HELMHOLD_WEBHOOK_URL=f"http://{receiver.address}")
     desk.report(hold := waiting(), lost := ended(hold, **ending))
+    assert [body["data"]["page"] for _, body in receiver.received] == [True, True]
     assert (resolved(pagerduty), names(alertmanager)) == ([True, False], [name])
     pagerduty.incidents[1].resolved = True
     desk.wait(hours=2)

@@ -4,7 +4,7 @@ import urllib3
 from cloudevents.conversion import to_json
 from cloudevents.http import CloudEvent
 
-from helmhold.alerts.pure.updates import LOST, AlertUpdate
+from helmhold.alerts.pure.updates import BAD_ENDINGS, AlertUpdate
 from helmhold.model.base import digest
 from helmhold.model.cloudevent import CONTENT_TYPE
 from helmhold.model.errors import BadInput, HelmholdError
@@ -42,7 +42,7 @@ def _encode(update: AlertUpdate, reminder: int) -> bytes:
     data = {
         "key": update.key,
         "cause": update.cause,
-        "page": update.needs_person or update.status == LOST,
+        "page": update.needs_person or update.status in BAD_ENDINGS,
         "reminder": reminder,
         "cluster": update.cluster,
         "namespace": update.namespace,

@@ -54,8 +54,8 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
 
 def is_still_growing(hold: Hold, now: datetime) -> bool:
     """Whether more deletes are likely to join. Each takes longer than the last, so a long burst gets more time."""
-    joined = len(hold.spec.joined or ())
-    return joined > 1 and not hold.answer and now - last_joined(hold) < min(_SETTLES * (1 + joined / 20), _BURST_GAP)
+    joined, is_settled = len(hold.spec.joined or ()), hold.answer or hold.closed
+    return joined > 1 and not is_settled and now - last_joined(hold) < min(_SETTLES * (1 + joined / 20), _BURST_GAP)
 
 
 def last_joined(hold: Hold) -> datetime:

@@ -35,11 +35,12 @@ class Once:
         # A declined bulk answer comes back as hundreds of concurrent events with one key, and only one may reply.
         self._key_locks = [threading.Lock() for _ in range(64)]
 
-    def say(self, key: str, saying: Said, send: Callable[[], None]) -> None:
+    def say(self, key: str, saying: Said, send: Callable[[], None], is_follow_up: bool = False) -> None:
         """A crash between sending and recording repeats an alert, which is better than losing one."""
         path = f"{state.SAID}/{key}"
         with self._key_locks[hash(key) % len(self._key_locks)]:
-            if (said := self._recall(path)) and said.covers(saying):
+            said = self._recall(path)
+            if said.covers(saying) if said else is_follow_up:
                 return
             send()
             with self._guard:
@@ -87,7 +88,9 @@ class Feed:
         if self._remind_after and update.needs_person and update.question:
             reminder, _ = reminders_due(self._clock() - update.question.opened, self._remind_after)
         saying = Said(rank=update.rank, gist=update.gist, reminder=reminder)
-        self._once.say(digest(self._name, update.key), saying, lambda: self._send(update, reminder))
+        self._once.say(
+            digest(self._name, update.key), saying, lambda: self._send(update, reminder), update.is_follow_up
+        )
 
     def flush(self, eager: bool) -> None:
         """Does nothing, because a feed sends every update at once."""

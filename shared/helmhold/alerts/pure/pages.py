@@ -67,7 +67,8 @@ class Group(BaseModel):
             asked_again = update.question and row.question and update.question.round > row.question.round
             page.rows[update.key] = _superseded(row) if asked_again else update
             # Slack notifies nobody of an edit, so a new round or a late report of a loss goes on to get a new row.
-            if not asked_again and not (update.status == LOST != row.status and now - page.joined > _FOLD_WINDOW):
+            is_late_loss = update.status == LOST != row.status and now - page.joined > _FOLD_WINDOW
+            if update.is_follow_up or not (asked_again or is_late_loss):
                 return
         elif update.old:
             return

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from helmhold.alerts.pure.alert import Alert
 from helmhold.alerts.pure.pages import FEW
 from helmhold.alerts.pure.silence import SILENCE
-from helmhold.alerts.pure.updates import LOST, AlertUpdate
+from helmhold.alerts.pure.updates import BAD_ENDINGS, LOST, AlertUpdate
 from helmhold.model.base import Json, digest
 from helmhold.model.hold import State
 from helmhold.model.message import clip
@@ -20,15 +20,14 @@ _MAX_SUMMARY = 1024
 # With these limits, an incident stays well below the 512 KB that PagerDuty takes, even if JSON escapes every character.
 _MAX_ALERT_TEXT, _MAX_LINE = 4000, 300
 _MAX_LISTED = 50
-# A Hold can end in these ways and still need a person. Nothing in the cluster says when that need is over.
-_BAD_ENDINGS = {LOST: "HelmholdUnapprovedLoss", State.FAILED.value: "HelmholdMigrationFailed"}
+_ENDING_NAMES = {LOST: "HelmholdUnapprovedLoss", State.FAILED.value: "HelmholdMigrationFailed"}
 
 
 def for_pagers(update: AlertUpdate) -> list[AlertUpdate]:
     """The updates that a pager should get. Each pages for as long as it `needs_person`."""
     if not update.question:
         return [update] if update.cause == SILENCE else []
-    if update.status not in _BAD_ENDINGS or update.old:
+    if update.status not in BAD_ENDINGS or update.old:
         return [update]
     # A bad ending gets an incident of its own, because an incident that somebody has acknowledged notifies nobody.
     ending = {"key": digest(_episode(update), update.status), "cause": digest(update.cause, update.status)}
@@ -41,7 +40,7 @@ def incident_key(rows: Sequence[AlertUpdate]) -> str:
 
 
 def awaits_answer(row: AlertUpdate) -> bool:
-    return row.needs_person and row.question is not None and row.status not in _BAD_ENDINGS
+    return row.needs_person and row.question is not None and row.status not in BAD_ENDINGS
 
 
 def pagerduty_payload(paging: Sequence[AlertUpdate]) -> Json:
@@ -65,7 +64,7 @@ def alertmanager_alert(row: AlertUpdate, since: datetime, now: datetime) -> Json
     """Alertmanager knows an alert by its labels, so none of them may change while it fires."""
     name = "HelmholdHoldWaiting" if row.question else "HelmholdClusterSilent"
     labels = {
-        "alertname": _BAD_ENDINGS.get(row.status, name) if row.needs_person else name,
+        "alertname": _ENDING_NAMES.get(row.status, name) if row.needs_person else name,
         "severity": _severity(row),
         "cluster": row.cluster,
         "namespace": row.namespace,

@@ -15,6 +15,8 @@ from helmhold.model.hold import Answer, Hold, State
 from helmhold.model.keys import NAMESPACE
 
 LOST = "gone without approval"
+# A Hold can end in these ways and still need a person. Nothing in the cluster says when that need is over.
+BAD_ENDINGS = (LOST, State.FAILED.value)
 DAY = timedelta(days=1)
 
 
@@ -51,6 +53,8 @@ class AlertUpdate(Model):
     needs_person: bool = False
     # Settled long ago, as a resync reports it: worth an edit, and no new message.
     old: bool = False
+    # It only corrects an earlier alert, so an outlet that sent none says nothing.
+    is_follow_up: bool = False
 
 
 def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
@@ -58,8 +62,6 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     spec, state, ended, decision = hold.spec, hold.state(now), hold.status.outcome, hold.decision
     asked_for = spec.operation in ASKED_FOR
     if (state == State.SECURING and not hold.status.blocked) or (asked_for and not spec.has_an_answer):
-        return None
-    if hold.asks_nobody and not hold.status.blocked:
         return None
     # While a burst of deletes is still arriving, each alert would be out of date at once. A tick reports it again.
     if is_still_growing(hold, now):
@@ -79,6 +81,10 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
     grown += [each.at for each in spec.agreements or ()]
     grown += [hold.status.migration.declined] if hold.status.migration and hold.status.migration.declined else []
     grown += ["referred"] if is_referred else []
+    # A Hold that approves itself may have asked for a person earlier, while it was stuck.
+    is_follow_up = hold.asks_nobody and not hold.status.blocked
+    # A request holds nothing up, and lapses by itself if its second yes never comes.
+    is_waiting = state in (State.SECURING, State.WAITING) and not asked_for
     settled_at = ended.at if ended else decision.at if decision else now
     return AlertUpdate(
         key=digest(cluster, hold.id, hold.uid),
@@ -102,8 +108,9 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
             hand_over_warning=spec.manager_notes.hand_over,
             undo=undo_outlook(hold),
         ),
-        needs_person=state in (State.SECURING, State.WAITING) and not is_referred,
-        old=now - settled_at > DAY,
+        needs_person=is_waiting and not is_referred and not is_follow_up,
+        old=is_follow_up or now - settled_at > DAY,
+        is_follow_up=is_follow_up,
     )
 
 
