@@ -121,6 +121,21 @@ def test_an_allowance_lasts_as_long_as_the_shortest_that_anyone_asked_for():
     assert both.approved_until == NOW + 30 * MINUTE
 
 
+@situations(
+    ("first", "last", "minutes"),
+    {
+        "it names a later end": (NOW + 30 * MINUTE, NOW + 600 * MINUTE, 30),
+        "it names no end": (NOW + 30 * MINUTE, None, 30),
+        "it alone names an end": (None, NOW + 600 * MINUTE, 60),
+        "both name a long one": (NOW + 600 * MINUTE, NOW + 600 * MINUTE, 600),
+    },
+)
+def test_a_last_yes_from_kubectl_cannot_stretch_the_first(first, last, minutes):
+    held = waiting(agreements=(yes("dana", until=first),))
+    edited = held.spec.model_copy(update={"decision": yes("bob", "kubectl", until=last)})
+    assert held.model_copy(update={"spec": edited}).approved_until == NOW + minutes * MINUTE
+
+
 def test_no_delete_joins_a_hold_after_the_first_yes_or_with_other_approvers():
     first, more = (deletion(Rule.DATA_DELETED, CLAIM, name, name, quorums=(TWO,)) for name in ("a", "b"))
     assert hold_to_join(more, [waiting(of=first)], NOW)

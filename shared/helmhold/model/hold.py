@@ -241,7 +241,10 @@ class Hold(Model):
         waits_for_agent = answer == Answer.APPROVE and self.spec.operation == Operation.UNINSTALL
         deployment = self.spec.release.deployment if self.spec.release and waits_for_agent else None
         seconds = max(self.spec.approval_seconds, deployment.approval_seconds if deployment else 0)
-        return self.decision.until or self.decision.at + span_of(seconds)
+        usual, (*earlier, last) = self.decision.at + span_of(seconds), self.yeses
+        # The last person cannot stretch what the others agreed to. A copy has the end that its own cluster worked out.
+        agreed = [each.until for each in earlier if each.until] or ([usual] if earlier and not last.cluster else [])
+        return min([last.until or usual, *agreed])
 
     def hands_over(self, now: datetime) -> bool:
         until = self._lasts_until(Answer.HAND_OVER)
