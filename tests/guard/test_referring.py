@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from helmhold.adapters.other_clusters import inline_connection
+from helmhold.alerts.pure.slack_messages import page_message
 from helmhold.alerts.pure.updates import hold_update
 from helmhold.guard.pure import referring
 from helmhold.guard.pure.attempt import Attempt
@@ -22,6 +23,7 @@ from helmhold.model.stakes import Stakes
 from tests.support import objects
 from tests.support.builders import NOW, case, claims, deletion, hold, release
 from tests.support.quorums import TWO, only, yes
+from tests.support.slack_limits import objects_in
 from tests.support.table import situations
 
 MANAGER = ObjectRef(group="helm.toolkit.fluxcd.io", kind="HelmRelease", namespace="shop", name="db", uid="manager-1")
@@ -76,6 +78,20 @@ def test_the_answer_that_is_followed(mine, others, expected):
     assert not found or {each.cluster for each in (found.decision, *found.agreements)} == {"edge"}
 
 
+@situations(
+    ("other", "expected"),
+    {
+        "no answer": (there(None, State.WAITING), False),
+        "a yes whose last snapshot is being taken": (there(state=State.WAITING), False),
+        "a yes that was acted on": (there(), True),
+        "a yes that nothing takes up": (there(state=State.WAITING, at=NOW - timedelta(minutes=2)), True),
+        "a no": (there(Answer.REJECT, State.WAITING), True),
+    },
+)
+def test_a_yes_that_is_about_to_be_followed_does_not_make_this_hold_page(other, expected):
+    assert referring.is_answered(other, NOW) is expected
+
+
 def test_a_yes_there_covers_the_loss_that_it_showed_and_no_more():
     assert verdict(Attempt(case(), Protection()), [there()], NOW).action == "admit"
     assert verdict(Attempt(case(stakes=claims("data", "more")), Protection()), [there()], NOW).action == "hold"
@@ -122,6 +138,14 @@ def test_an_approval_there_is_withdrawn_with_its_cause(mine, needless):
 def test_only_one_of_the_two_holds_pages_and_offers_a_yes(referral, needs_person):
     update = hold_update("home", here(referral=referral), NOW)
     assert (update.needs_person, Answer.APPROVE in update.question.answers) == (needs_person, needs_person)
+
+
+def test_resuming_is_not_offered_as_harmless_where_the_uninstall_would_be_out_of_sight():
+    blocks = page_message([hold_update("home", here(), NOW)]).blocks
+    (button,) = (each for each in objects_in(blocks, "button") if each["action_id"] == "resume")
+    assert "may uninstall" in button["text"]["text"]
+    assert "only a helmhold in that cluster" in button["confirm"]["text"]["text"]
+    assert "still refused" not in hold_update("home", here(Answer.RESUME), NOW).alert.headline
 
 
 def kubeconfig(user, server="https://127.0.0.1:1", **cluster):

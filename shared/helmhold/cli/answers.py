@@ -84,7 +84,10 @@ def resume(
     context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Lift the pause to fix forward. An uninstall is still refused."""
+    """Lift the pause to fix forward.
+
+    An uninstall is still refused. For a release in another cluster, that takes a helmhold there.
+    """
     answer_by_id(context, hold_id, Reply(Answer.RESUME, reason, yes, output))
 
 

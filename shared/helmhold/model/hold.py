@@ -66,9 +66,13 @@ class HoldSpec(Case):
         """Whether anyone has answered in this round, even if that is not enough yet."""
         return any(each and each.round == self.round for each in (self.decision, *(self.agreements or ())))
 
-    def quorums_for(self, answer: Answer) -> tuple[Quorum, ...]:
+    @property
+    def resuming_lets_go(self) -> bool:
         """Lifting a pause is a yes too where the release is in another cluster, which may have no gate."""
-        lets_go = answer == Answer.RESUME and any(release.remote for release in self._own_releases)
+        return any(release.remote for release in self._own_releases)
+
+    def quorums_for(self, answer: Answer) -> tuple[Quorum, ...]:
+        lets_go = answer == Answer.RESUME and self.resuming_lets_go
         return (self.quorums or ()) if lets_go or answer in (Answer.APPROVE, Answer.MIGRATE) else ()
 
     @property

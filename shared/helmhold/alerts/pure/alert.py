@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from helmhold.alerts.pure.consequences import consequence, named_deletions, undo_command, undo_outlook
+from helmhold.alerts.pure.consequences import consequence, named_deletions, resume_warning, undo_command, undo_outlook
 from helmhold.alerts.pure.migration import migration_lines, progress
 from helmhold.alerts.pure.quorums import quorum_facts
 from helmhold.alerts.pure.referrals import referral_line
@@ -115,7 +115,7 @@ def headline(hold: Hold, now: datetime) -> str:
         return "The approval was not used in time."
     following = {
         State.REJECTED: "The release is kept.",
-        State.RESUMED: "Fix forward; an uninstall is still refused.",
+        State.RESUMED: resume_warning(hold) or "Fix forward; an uninstall is still refused.",
     }
     return f"{_what_is_gone(hold)} {following.get(state, 'It stays held until someone answers.')}"
 

@@ -42,12 +42,19 @@ def consequence(hold: Hold, answer: Answer) -> str:
             return "Call off the migration"
         case Answer.REJECT:
             return "Keep the release, paused" if pauses_manager(hold) and cause_persists(hold) else "Keep everything"
+        case Answer.RESUME if spec.resuming_lets_go:
+            return "Unpause, though the manager may uninstall"
         case Answer.RESUME:
             return "Unpause to fix forward"
         case Answer.HAND_OVER if has_only_a_deployment(hold):
             return "Keep the release, with no manager"
         case Answer.HAND_OVER:
             return f"Remove the {spec.managers[0].kind}, keep the release"
+
+
+def resume_warning(hold: Hold) -> str:
+    unseen = "The release is in another cluster, and only a helmhold in that cluster can refuse its uninstall."
+    return unseen if hold.spec.resuming_lets_go else ""
 
 
 def undo_outlook(hold: Hold) -> str:

@@ -10,7 +10,12 @@ from helmhold.model.hold import Answer
 from helmhold.model.message import Message, clip, escaped
 
 MAX_SECTION = 3000
-_DIALOG_VERBS = {Answer.APPROVE: "Go ahead", Answer.HAND_OVER: "Hand over", Answer.MIGRATE: "Migrate"}
+_DIALOG_VERBS = {
+    Answer.APPROVE: "Go ahead",
+    Answer.HAND_OVER: "Hand over",
+    Answer.MIGRATE: "Migrate",
+    Answer.RESUME: "Unpause",
+}
 
 
 def plain_message(text: str) -> Message:
@@ -35,9 +40,9 @@ def actions(buttons: Iterable[Json]) -> Json:
 
 
 def button(answer: Answer, label: str, value: str, warning: str) -> Json:
-    """`warning` is shown in the dialog of an answer that cannot be taken back."""
+    """An answer that cannot be taken back has a `warning`, which is shown in a dialog."""
     made: Json = {"type": "button", "action_id": str(answer), "text": _plain(clip(label, 75)), "value": value}
-    if answer in _DIALOG_VERBS:
+    if warning and answer in _DIALOG_VERBS:
         made["confirm"] = {
             "title": _plain(f"{clip(label, 99)}?"),
             "text": _plain(clip(warning, 300)),

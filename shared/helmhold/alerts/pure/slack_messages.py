@@ -172,6 +172,9 @@ def _warning(rows: Sequence[AlertUpdate], answer: Answer) -> str:
             f"{_title(rows)}. Pods restart if names change. If the claims cannot be matched, nothing is removed. "
             "`helmhold migrate ID --dry-run` shows the plan first."
         )
+    if answer == Answer.RESUME:
+        note = max((row.question.resume_warning for row in rows if row.question), default="")
+        return note and f"{_title(rows)}. {note}"
     if answer == Answer.HAND_OVER:
         note = next((row.question.hand_over_warning for row in rows if row.question), "")
         return f"{_title(rows)}. {note or 'Nothing will manage what is kept.'}"

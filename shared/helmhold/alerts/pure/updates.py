@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from helmhold.alerts.pure.alert import Alert, hold_alert, notice_alert, observed_alert, subject_name
-from helmhold.alerts.pure.consequences import undo_outlook
+from helmhold.alerts.pure.consequences import resume_warning, undo_outlook
 from helmhold.guard.pure.answers import objection
 from helmhold.guard.pure.referring import awaited_elsewhere
 from helmhold.managers.retries import is_controller
@@ -30,6 +30,7 @@ class Question(Model):
     # The alert's choices that the Hold would take now, with no override.
     answers: tuple[Answer, ...]
     hand_over_warning: str = ""
+    resume_warning: str = ""
     # Until when an approval can be undone, and what cannot come back.
     undo: str = ""
 
@@ -106,6 +107,7 @@ def hold_update(cluster: str, hold: Hold, now: datetime) -> AlertUpdate | None:
             opened=hold.opened_at,
             answers=answers,
             hand_over_warning=spec.manager_notes.hand_over,
+            resume_warning=resume_warning(hold),
             undo=undo_outlook(hold),
         ),
         needs_person=is_waiting and not is_referred and not is_follow_up,

@@ -87,6 +87,14 @@ def is_neglected(there: Hold, now: datetime) -> bool:
     return there.state(now) == State.SECURING and now - there.opened_at > _TAKEN_UP_WITHIN
 
 
+def is_answered(there: Hold, now: datetime) -> bool:
+    """A yes is not followed before the last snapshot there. Until then our Hold must not ask for a person itself."""
+    if not there.decision:
+        return False
+    is_taken_up = there.answer != Answer.APPROVE or there.closed or was_acted_on(there, now)
+    return is_taken_up or now - there.decision.at > _TAKEN_UP_WITHIN
+
+
 def answer_to_follow(hold: Hold, others: Sequence[Hold], now: datetime) -> Tally | None:
     """One no is enough. A yes takes every one of them, from people who could have given it here too."""
     if rejected := next((each for each in others if each.answer == Answer.REJECT), None):

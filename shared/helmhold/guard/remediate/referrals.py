@@ -64,9 +64,8 @@ def _ask_all(
             log.info("Hold %s cannot ask in %s: %s", hold.id, release.remote, error)
             return asked, f"{release.remote}: {_cause(error)}"
         if there:
-            note = ReferredHold(
-                cluster=there.spec.cluster, hold=there.id, kubeconfig=ref, is_answered=there.answer is not None
-            )
+            is_answered = referring.is_answered(there, utc_now())
+            note = ReferredHold(cluster=there.spec.cluster, hold=there.id, kubeconfig=ref, is_answered=is_answered)
             asked.append((note, there))
             if referring.is_neglected(there, utc_now()):
                 return asked, f"{release.remote}: its helmhold has not taken up Hold {there.id}"
