@@ -6,8 +6,10 @@ import pytest
 
 from helmhold.adapters.holds import Holds, hold_object
 from helmhold.adapters.kubernetes import Forbidden
+from helmhold.guard.pure.purging import purge_case
 from helmhold.model.base import utc_now
 from helmhold.model.hold import HOLD, HoldSpec
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS, KEPT
 from helmhold.model.quorum import Quorum
@@ -161,6 +163,14 @@ def test_a_delete_that_comes_after_the_first_yes_gets_a_hold_of_its_own(rig, peo
     assert app.is_gone(objects.claim("a"))
     assert "deletionTimestamp" not in app.live(objects.claim("b"))["metadata"]
 
+    # A rejected Hold may never get an outcome, and remediate still has to be able to forget it.
+    store = Holds(rig.kube)
+    (other,) = (each.id for each in store.with_data_in(app.namespace) if each.id != name)
+    rig.cli("reject", other)
+    wait_for(lambda: store.get(other).status.state == "rejected", "remediate to finish")
+    store.delete(store.get(other))
+    assert not store.get(other)
+
 
 def test_a_hold_that_is_made_by_hand_with_no_quorums_allows_nothing(rig, people):
     app, name = held(rig)
@@ -190,13 +200,26 @@ def test_the_claims_that_a_release_leaves_keep_its_approvers(rig, people):
     app.install(disks.postgres(), "--labels", "tier=gold")
     disk = Disk(app, "disk-store-0")
     app.uninstall_is_refused()
-    assert approve_by_both(rig, people, app.hold()["id"])["decision"]["groups"] == ["system:serviceaccounts:default"]
+    name, no = app.hold()["id"], said(ADMIN, answer="reject")
+    assert approve_by_both(rig, people, name)["decision"]["groups"] == ["system:serviceaccounts:default"]
+    # A merge would leave the approver's groups in the rejection.
+    assert "remove its via, groups" in patch(rig, None, "hold", name, {"spec": {"decision": no}})
+    replacing = [{"op": "add", "path": "/spec/decision", "value": no}]
+    assert patch(rig, None, "hold", name, replacing, "--type=json", "--dry-run=server") == ""
     app.uninstall()
     app.hold(state="done")
     app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=never")
     app.kubectl("delete", "pvc", "disk-store-0", "--wait=false", check=False)
     assert "may not approve" in rig.cli("approve", app.hold("data-deleted")["id"], "--yes", exit_code=1).stderr
     disk.assert_in_use()
+
+    approve_by_both(rig, people, app.hold("data-deleted")["id"])
+    disks.await_kept(app)
+    disk.await_released()
+    unasked = purge_case("sandbox", [KeptVolume.of(disk.volume)], (), ADMIN)
+    rig.kube.create(hold_object("purge-by-hand", HoldSpec(**dict(unasked), decision=yes(ADMIN, at=utc_now())), {}))
+    assert app.hold("purge")["quorums"][0]["labels"] == {"tier": "gold"}
+    disk.await_released()
 
 
 def test_what_can_be_undone_passes_unasked_and_then_takes_two_to_purge(rig, people):

@@ -12,7 +12,7 @@ from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotServed
 from helmhold.managers.retries import reopens
 from helmhold.model.base import Json, digest
 from helmhold.model.bursts import hold_to_join, hold_with, home_of
-from helmhold.model.case import Case, Operation, Rule
+from helmhold.model.case import ASKED_FOR, Case, Operation, Rule
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, JoinedDelete, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
@@ -149,7 +149,8 @@ class Holds:
         self._kube.patch(_key(hold.id), {"metadata": {"annotations": {OUTLINE: json.dumps(outline.to_json())}}})
 
     def delete(self, hold: Hold) -> None:
-        if hold.spec.quorums and hold.closed:
+        is_bare_request = hold.spec.operation in ASKED_FOR and not hold.spec.decision
+        if hold.spec.quorums and not is_bare_request:
             # The admission policy lets nobody delete such a Hold by mistake.
             self._kube.patch(_key(hold.id), {"metadata": {"annotations": {BYPASS: "true"}}}, hold.resource_version)
         self._kube.delete(_key(hold.id), hold.uid)

@@ -208,7 +208,9 @@ spec:
           ? variables.relays
           : given.by == request.userInfo.username &&
             given.?groups.orValue([]).all(group, group in request.userInfo.groups))
-      message: you can answer only in your own user name, and with groups that you are in
+      message: >-
+        you can answer only in your own user name, and with groups that you are in.
+        If you are replacing somebody else's answer, remove its via, groups and cluster
       reason: Forbidden
     - expression: variables.newAgreements.all(yes, yes.round == object.spec.round)
       message: an agreement's round must be the Hold's round

@@ -16,6 +16,7 @@ from helmhold.model.bursts import home_of
 from helmhold.model.case import ObjectRef, Operation, Release, Rule
 from helmhold.model.history import History
 from helmhold.model.hold import Answer, Hold
+from helmhold.model.kept import KeptVolume
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Protect, Protection
@@ -53,7 +54,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         ],
         can_inspect=True,
         keep=min(each.keep_volumes_for for each in protections) if protections else None,
-        unpurged=_unpurged(reader, hold),
+        unpurged=[kept.volume for kept in volumes_to_purge(reader, hold)],
         siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
         unprotected=_unprotected(protections[0]) if spec.release and len(protections) == 1 else None,
         is_still_deployed=bool(disowning and history and deployment_of(reader.record(history.newest))),
@@ -70,10 +71,10 @@ def managers_of(reader: ClusterReader, hold: Hold) -> list[Managed]:
     return [reader.managed(obj, before=merged(obj, reminder(ref))) for ref, obj in found.items()]
 
 
-def _unpurged(reader: ClusterReader, hold: Hold) -> list[str]:
+def volumes_to_purge(reader: ClusterReader, hold: Hold) -> list[KeptVolume]:
     if hold.closed or hold.spec.operation != Operation.PURGE:
         return []
-    return [kept.volume for kept, _ in KeptVolumes(reader.kube).all() if was_shown(hold.spec, kept)]
+    return [kept for kept, _ in KeptVolumes(reader.kube).all() if was_shown(hold.spec, kept)]
 
 
 def _is_wanted_again(reader: ClusterReader, hold: Hold, obj: Json) -> bool:

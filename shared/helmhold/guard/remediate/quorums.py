@@ -1,7 +1,8 @@
 """Keeps an open Hold's quorums as the policy has them now."""
 
 from helmhold.adapters.holds import Holds
-from helmhold.guard.remediate.hold_facts import history_of, managers_of, protections_of
+from helmhold.guard.attempts.purges import purge_quorums
+from helmhold.guard.remediate.hold_facts import history_of, managers_of, protections_of, volumes_to_purge
 from helmhold.model.hold import Hold
 from helmhold.model.quorum import combined
 from helmhold.releases.reader import ClusterReader
@@ -19,5 +20,7 @@ def with_current_quorums(reader: ClusterReader, holds: Holds, hold: Hold) -> Hol
     if any(history and history.being_removed for history in histories):
         return hold
     protections = protections_of(reader, hold, histories, managers_of(reader, hold))
-    wanted = combined(policy.looked_up_again(cluster, stored), *(each.quorums for each in protections))
+    # No gate looks at a purge again, so its volumes' own quorums have to be checked here.
+    of_volumes = purge_quorums(reader, volumes_to_purge(reader, hold))
+    wanted = combined(policy.looked_up_again(cluster, stored), of_volumes, *(each.quorums for each in protections))
     return hold if wanted == stored else holds.set_quorums(hold, wanted)
