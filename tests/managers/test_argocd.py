@@ -5,6 +5,7 @@ import json
 import pytest
 
 from helmhold.adapters.kubernetes import Kube
+from helmhold.guard.pure.syncing import sync_step
 from helmhold.managers.applier import Sync
 from helmhold.managers.argocd import ArgoCd
 from helmhold.model.admission import AdmissionRequest
@@ -18,6 +19,7 @@ SOURCE = {"repoURL": "https://git.example/shop", "path": "orders", "helm": {"val
 DESTINATION = {"server": "https://kubernetes.default.svc", "namespace": "shop"}
 CLAIM = {"kind": "PersistentVolumeClaim", "namespace": "shop", "name": "data", "status": "Synced"}
 PRUNED = CLAIM | {"status": "OutOfSync", "requiresPruning": True}
+CONFIG = CLAIM | {"kind": "ConfigMap", "name": "old"}
 WAITING = "waiting for pruning confirmation of /PersistentVolumeClaim/data"
 TRACKING_ID = "argocd.argoproj.io/tracking-id"
 
@@ -49,7 +51,7 @@ def running(message=WAITING):
 
 
 def held(app):
-    return ARGO.hold_sync(app, app, "orders-1")
+    return ARGO.hold_sync(app, "orders-1")
 
 
 def refreshed(app):
@@ -60,8 +62,33 @@ def compared(**fields):
     return {"status": {"sync": fields}}
 
 
+def written(app, *patches):
+    """One write, and what the gate adds to it so that the sync waits."""
+    after = app
+    for patch in patches:
+        after = apply_merge_patch(after, patch)
+    return apply_merge_patch(after, ARGO.make_sync_wait(app, after) or {})
+
+
+def prunes_of(app):
+    return [key.name for risk in ARGO.risks(app, ARGO.installed(app), {}) if risk.certain for key in risk.prunes]
+
+
+def with_values(values, *holders):
+    """Sets `valuesObject` in the spec, in the source that the status compared, or in the one that the sync applies."""
+    source = {"source": {"helm": {"valuesObject": values}}}
+    places = {
+        "spec": {"spec": source},
+        "compared": compared(comparedTo=source),
+        "applied": {"status": {"operationState": {"syncResult": source}}},
+    }
+    return [places[holder] for holder in holders]
+
+
 WAITS = (started(), guarded, running())
 BY_HAND = (started(automated=False), guarded, running())
+NOTHING_TO_PRUNE = {"status": {"resources": [CLAIM]}}
+BROKEN = {"status": {"sync": {"status": "Unknown", "revision": "HEAD"}, "resources": [PRUNED | {"status": "Unknown"}]}}
 REFUSED = (started(), running("admission webhook denied the request: helmhold: held in Hold orders-1. Retrying"))
 
 
@@ -80,7 +107,16 @@ REFUSED = (started(), running("admission webhook denied the request: helmhold: h
         ),
         "the source is hydrated": ((*WAITS, {"spec": {"source": None, "sourceHydrator": {}}}), Sync.WAITING),
         "the status is of the commit before": ((*WAITS, compared(revision="a")), Sync.UNCLEAR),
-        "the status lacks the object that it waits for": ((*WAITS, {"status": {"resources": [CLAIM]}}), Sync.UNCLEAR),
+        "the status lacks the object that it waits for": ((*WAITS, NOTHING_TO_PRUNE), Sync.UNCLEAR),
+        "that, until the refresh has happened": ((*WAITS, NOTHING_TO_PRUNE, ARGO.clarify_sync), Sync.UNCLEAR),
+        "that, after the refresh": ((*WAITS, NOTHING_TO_PRUNE, refreshed), Sync.WAITING),
+        "the copies lack a null of the values": (
+            (*WAITS, *with_values({"a": [{"b": None}]}, "spec"), *with_values({"a": [{}]}, "compared", "applied")),
+            Sync.WAITING,
+        ),
+        "a rollback from a commit that cannot be rendered": ((*BY_HAND, BROKEN, refreshed), Sync.WAITING),
+        "an automated one, and such a commit": ((*WAITS, BROKEN, refreshed), Sync.UNCLEAR),
+        "a person's held one, and such a commit": ((*BY_HAND, held, BROKEN), Sync.UNCLEAR),
         "a later commit cannot be rendered": ((*WAITS, held, compared(revision="c", status="Unknown")), Sync.UNCLEAR),
         "the destination has just changed": (
             (*WAITS, held, {"spec": {"destination": {"namespace": "x"}}}),
@@ -101,6 +137,91 @@ REFUSED = (started(), running("admission webhook denied the request: helmhold: h
 )
 def test_how_a_sync_stands(patches, expected):
     assert ARGO.sync(application(*patches)) == expected
+
+
+@pytest.mark.parametrize("value", [False, 0, "", []])
+def test_taking_an_empty_value_out_again_ends_the_held_sync(value):
+    app = [*WAITS, *with_values({"persistence": {"enabled": value}}, "spec", "compared", "applied"), held]
+    assert ARGO.sync(application(*app)) == Sync.WAITING
+    assert ARGO.sync(application(*app, *with_values(None, "spec", "compared"), NOTHING_TO_PRUNE)) == Sync.OUTDATED
+
+
+def test_the_object_that_a_sync_waits_for_counts_although_the_status_does_not_list_it():
+    app = application(*WAITS, NOTHING_TO_PRUNE, refreshed)
+    assert prunes_of(app) == prunes_of(apply_merge_patch(app, held(app))) == ["data"]
+
+
+@situations(
+    "patch, expected",
+    {
+        "with no waves, it is the only one": ({"status": {"resources": [CLAIM, CONFIG]}}, ["old"]),
+        "a later wave may follow": ({"status": {"resources": [CLAIM, CONFIG | {"syncWave": 1}]}}, ["data", "old"]),
+        "the target cannot be rendered, so the waves are unknown": (
+            {
+                "status": BROKEN["status"]
+                | {"resources": [PRUNED | each | {"status": "Unknown"} for each in (CLAIM, CONFIG)]}
+            },
+            ["data", "old"],
+        ),
+    },
+)
+def test_a_rollback_that_waits_for_one_object(patch, expected):
+    waits = running("waiting for pruning confirmation of /ConfigMap/old")
+    app = application(started(automated=False), guarded, waits, compared(revision="c"), patch, refreshed)
+    assert prunes_of(app) == prunes_of(apply_merge_patch(app, held(app))) == expected
+
+
+def test_a_confirmation_in_argo_cd_does_not_set_off_a_sync_that_cannot_be_judged():
+    before = application(*WAITS, held, BROKEN)
+    confirmed = apply_merge_patch(
+        before, {"metadata": {"annotations": {"argocd.argoproj.io/deletion-approved": "now"}}}
+    )
+    step = sync_step(ARGO, before, confirmed, lambda: None)
+    assert not apply_merge_patch(confirmed, step.patch)["metadata"]["annotations"]
+
+
+@situations(
+    "resources, expected",
+    {
+        "it is for another Application": ([PRUNED, CONFIG], Sync.WAITING),
+        "it is a revert": ([CLAIM, CONFIG], Sync.OUTDATED),
+        "it prunes more": ([PRUNED, CONFIG | {"status": "OutOfSync", "requiresPruning": True}], Sync.OUTDATED),
+        "it changes another object": ([PRUNED, CONFIG | {"status": "OutOfSync"}], Sync.OUTDATED),
+    },
+)
+def test_a_commit_arrives_while_a_sync_waits(resources, expected):
+    app = written(application(*WAITS, {"status": {"resources": [PRUNED, CONFIG]}}, held), compared(revision="c"))
+    assert ARGO.sync(written(app, compared(revision="d"), {"status": {"resources": resources}})) == expected
+
+
+def test_a_sync_whose_hooks_outlast_a_commit_for_another_application_is_still_judged():
+    app = written(application(started(), guarded, running("waiting for completion of hook")), compared(revision="c"))
+    assert prunes_of(written(app, running()(app))) == ["data"]
+
+
+@situations(
+    "operation, expected",
+    {
+        "of the same commit": ({"sync": {"revision": "b"}}, Sync.NONE),
+        "of the newest commit": ({"sync": {"revision": "b"}, "retry": {"refresh": True}}, Sync.WAITING),
+        "with no commit named": ({}, Sync.WAITING),
+    },
+)
+def test_a_sync_that_was_let_go_is_retried(operation, expected):
+    app = application(started(), {"operation": operation}, guarded, running(), ARGO.release_sync)
+    app = written(app, {"status": {"operationState": {"message": "Retrying attempt #1", "finishedAt": "now"}}})
+    assert ARGO.sync(written(app, {"status": {"operationState": {"message": WAITING, "finishedAt": None}}})) == expected
+
+
+@pytest.mark.parametrize("sync", [{"syncOptions": None}, {}])
+def test_an_application_set_writes_the_operation_of_its_rolling_sync_again(sync):
+    app = application(*WAITS)
+    assert written(app, {"operation": {"info": None, "sync": sync}}) == app
+
+
+def test_a_sync_that_began_unseen_is_left_alone():
+    app = application(started(), running("one or more tasks are running"))
+    assert written(app, {}) == app
 
 
 @situations(

@@ -88,14 +88,18 @@ class Applier(Manager):
 
     @abstractmethod
     def make_sync_wait(self, before: Json, obj: Json) -> Json | None:
-        """None unless this write starts a sync that may prune."""
+        """None unless this write starts a sync that may prune, or changes what is known of one."""
 
     @abstractmethod
     def clarify_sync(self, obj: Json) -> Json | None:
         """None if the status is already on its way."""
 
     @abstractmethod
-    def hold_sync(self, before: Json, obj: Json, hold_id: str) -> Json: ...
+    def undo_confirmation(self, before: Json, obj: Json) -> Json:
+        """The tool's own confirmation would set a waiting sync going, and it is no answer to a Hold."""
+
+    @abstractmethod
+    def hold_sync(self, obj: Json, hold_id: str) -> Json: ...
 
     @abstractmethod
     def release_sync(self, obj: Json) -> Json: ...

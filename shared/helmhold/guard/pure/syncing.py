@@ -9,6 +9,7 @@ from helmhold.guard.pure.rulings import Admit
 from helmhold.managers.applier import Applier, Sync
 from helmhold.model.base import Json
 from helmhold.model.hold import Answer, Hold, State
+from helmhold.model.patches import merged
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ def ruling_on_write(applier: Applier, facts: Facts, judge: Callable[[Facts, Atte
 
 def sync_step(applier: Applier, before: Json, obj: Json, judged: Callable[[], JudgedSync | None]) -> SyncStep | None:
     """`judged` gives None for a sync that harms no data."""
+    unconfirmed = applier.undo_confirmation(before, obj)
     match applier.sync(obj):
         case Sync.NONE:
             return None
         case Sync.UNCLEAR:
-            return SyncStep("sync-not-described-yet", applier.clarify_sync(obj))
+            return SyncStep("sync-not-described-yet", merged(unconfirmed, applier.clarify_sync(obj) or {}))
         case Sync.OUTDATED:
             return SyncStep("sync-outdated", applier.end_sync(obj))
     if not (loss := judged()):
@@ -61,4 +63,4 @@ def sync_step(applier: Applier, before: Json, obj: Json, judged: Callable[[], Ju
         return SyncStep(loss.verdict.rule, applier.release_sync(obj), ((loss.attempt, loss.verdict),))
     if any(hold.id == hold_id and hold.answer == Answer.REJECT and not hold.closed for hold in loss.holds):
         return SyncStep("sync-rejected", applier.end_sync(obj))
-    return SyncStep("sync-held", applier.hold_sync(before, obj, hold_id))
+    return SyncStep("sync-held", merged(unconfirmed, applier.hold_sync(obj, hold_id)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from helmhold.managers.applier import Applier, Listing, Sync
-from helmhold.managers.argocd import resources, syncs
+from helmhold.managers.argocd import comparisons, resources, syncs
 from helmhold.managers.argocd.resources import APPLICATION, option
 from helmhold.managers.base import Delete, HandOverStep, Installed, Related, Risk, Weakness, drop_finalizers
 from helmhold.model.base import Json, annotations_of, dig, digest, is_terminating, labels_of
@@ -67,7 +67,7 @@ class ArgoCd(Applier):
         return option("Prune", live, options) == "false"
 
     def is_undecided(self, obj: Json) -> bool:
-        return syncs.is_undecided(obj) or syncs.state_of(obj) == Sync.UNCLEAR
+        return comparisons.is_undecided(obj) or syncs.state_of(obj) == Sync.UNCLEAR
 
     def may_hide_prunes(self, obj: Json) -> bool:
         return syncs.may_hide_prunes(obj)
@@ -113,7 +113,7 @@ class ArgoCd(Applier):
 
     def public_view(self, obj: Json) -> Json:
         """The status is large and changes all the time, so only a hash of what a pending prune depends on is sent."""
-        pending = (resources.to_prune(obj), syncs.note_of(obj), syncs.state_of(obj), syncs.is_undecided(obj))
+        pending = (resources.to_prune(obj), syncs.note_of(obj), syncs.state_of(obj), comparisons.is_undecided(obj))
         has_any = pending[0] or pending[2] != Sync.NONE
         return merged(super().public_view(obj), {"status": {"syncing": digest(*pending)}} if has_any else {})
 
@@ -147,7 +147,7 @@ class ArgoCd(Applier):
         key, last = ObjectKey.of(obj), dig(applier, "status", "operationState", "phase")
         is_wanted = key in resources.listing(applier).objects and key not in resources.to_prune(applier)
         is_over = not applier.get("operation") and (last == "Succeeded" or syncs.has_moved_on(applier))
-        is_settled = is_over and not syncs.is_undecided(applier) and not is_terminating(applier)
+        is_settled = is_over and not comparisons.is_undecided(applier) and not is_terminating(applier)
         return requester.endswith("application-controller") and is_wanted and is_settled
 
     def deletion_hint(self, obj: Json) -> tuple[str, str]:
@@ -196,8 +196,11 @@ class ArgoCd(Applier):
     def clarify_sync(self, obj: Json) -> Json | None:
         return syncs.clarify(obj)
 
-    def hold_sync(self, before: Json, obj: Json, hold_id: str) -> Json:
-        return syncs.hold(before, obj, hold_id)
+    def undo_confirmation(self, before: Json, obj: Json) -> Json:
+        return syncs.undo_confirmation(before, obj)
+
+    def hold_sync(self, obj: Json, hold_id: str) -> Json:
+        return syncs.hold(obj, hold_id)
 
     def release_sync(self, obj: Json) -> Json:
         return syncs.release(obj)
@@ -209,11 +212,11 @@ class ArgoCd(Applier):
 def _coming_prunes(app: Json) -> tuple[tuple[ObjectKey, ...], str]:
     """What the waiting sync or else the next one prunes, and the rest of a sentence about that sync."""
     if not syncs.waits_undescribed(app):
-        return resources.to_prune(app), "prunes objects that have left its source, and that loses data."
+        return syncs.described_prunes(app), "prunes objects that have left its source, and that loses data."
     if (named := syncs.only_prunes(app)) is not None:
         return named, "to another revision than its target prunes an object, and that loses data."
     return resources.listing(app).objects, (
-        "to another revision than its target prunes several objects. Argo CD does not say which, so any of the "
+        "to another revision than its target may prune several objects. Argo CD does not say which, so any of the "
         "release's data may be among them."
     )
 

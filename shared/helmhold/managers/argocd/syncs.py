@@ -7,10 +7,10 @@ helmhold lets the sync go on by taking the option out of that copy.
 """
 
 from helmhold.managers.applier import Sync
-from helmhold.managers.argocd.resources import REFUSED, key_of, listing, option, to_prune
+from helmhold.managers.argocd import comparisons
+from helmhold.managers.argocd.resources import REFUSED, key_of, listing, option, resources, to_prune
 from helmhold.model.base import Json, annotations_of, dig, dig_as, is_terminating
 from helmhold.model.keys import ObjectKey
-from helmhold.model.patches import merged
 
 _WAIT = "Prune=confirm"
 _WAITING = "waiting for pruning confirmation of "
@@ -22,25 +22,62 @@ NOTE = "helmhold"
 _CHECKING = "Prunes wait until helmhold has checked that they lose no data."
 _REFRESHING = "The status does not describe this sync, so helmhold has asked for a refresh."
 _HELD = "Held, because it would lose data. Next: helmhold show "
+# A second entry, for when commits arrive during the sync.
+_SAME_PRUNES = "helmhold: same prunes"
 
+
+def _is_noted(obj: str) -> str:
+    return f"{obj}.?operation.?info.orValue([]).exists(each, each.name == '{NOTE}')"
+
+
+_STATE = "object.?status.?operationState"
+_REVISION_MOVES = " || ".join(
+    f"object.?status.?sync.?{field} != oldObject.?status.?sync.?{field}" for field in ("revision", "revisions")
+)
 # Argo CD writes an Application's status many times in each sync. The gate is asked about only these writes.
 SEEN_BY_THE_GATE = (
-    "(has(object.operation) && (has(oldObject.operation)"
-    " ? (object.?status.?operationState.?message.orValue('')"
-    f".startsWith('{_WAITING}') && object.operation.?info.orValue([]).exists(each, each.name == '{NOTE}'))"
-    f" || object.?status.?operationState.?message.orValue('').contains('{REFUSED}')"
-    " : object.operation.?sync.?prune.orValue(false) == true))"
+    f"(has(object.operation) && ({_STATE}.?message.orValue('').contains('{REFUSED}') || ({_is_noted('object')}"
+    f" ? {_STATE}.?message.orValue('').startsWith('{_WAITING}') || {_STATE}.?finishedAt.hasValue() || {_REVISION_MOVES}"
+    " : object.operation.?sync.?prune.orValue(false) == true"
+    f" && (!has(oldObject.operation) || {_is_noted('oldObject')}))))"
 )
 
 
 def make_wait(before: Json, app: Json) -> Json | None:
-    wanted = dig_as(dict, app, "operation", "sync") or {}
-    options = wanted.get("syncOptions") or []
-    prunes = wanted.get("prune") and not wanted.get("dryRun") and option("Prune", {}, options) != "false"
-    if before.get("operation") or not prunes or note_of(app):
+    if note_of(app):
+        return _wait_in_a_retry(app) or _note_same_prunes(before, app)
+    wanted, options = dig_as(dict, app, "operation", "sync") or {}, _options(app)
+    if not wanted.get("prune") or wanted.get("dryRun") or option("Prune", {}, options) == "false":
+        return None
+    if note_of(before):
+        # An ApplicationSet's rolling sync writes its operation again and again, until it sees that one has started.
+        options = options[1:] if options == _options(before) else options
+    elif before.get("operation"):
         return None
     # The first option of a name counts, and any that the user set comes back into force when ours is taken out.
-    return {"operation": {"sync": {"syncOptions": [_WAIT, *options]}, **_noting(app, _CHECKING)}}
+    return {"operation": {"sync": {"syncOptions": [_WAIT, *options]}, **_noting(app, note_of(before) or _CHECKING)}}
+
+
+def _wait_in_a_retry(app: Json) -> Json | None:
+    """A retry can take the newest commit, which is not the one that was let go."""
+    running, wanted = _running(app), dig(app, "operation", "sync")
+    is_planned = running.get("phase") == "Running" and running.get("finishedAt")
+    is_pinned = (dig(wanted, "revision") or dig(wanted, "revisions")) and not dig(app, "operation", "retry", "refresh")
+    if not is_planned or is_pinned or _has_our_option(app):
+        return None
+    noted = _noting(app, _CHECKING)
+    again = noted | {"sync": {"syncOptions": _options(app)}}
+    return {"operation": noted, "status": {"operationState": {"operation": again}}}
+
+
+def _note_same_prunes(before: Json, app: Json) -> Json | None:
+    """The status moves on with every commit to the repository. This write alone shows what was pruned before it."""
+    if not _has_our_option(app) or not _is_described(before) or _is_described(app) or comparisons.is_undecided(app):
+        return None
+    is_same = to_prune(app) == to_prune(before) and listing(app).changing <= listing(before).changing
+    if is_same and to_prune(app) and comparisons.has_the_synced_source(app):
+        return {"operation": _noting(app, _both_revisions(app), _SAME_PRUNES)}
+    return None
 
 
 def state_of(app: Json) -> Sync:
@@ -50,7 +87,7 @@ def state_of(app: Json) -> Sync:
     if REFUSED in str(running.get("message")):
         # It retries with the revision that it began with, and no newer one is synced until it has given up.
         is_newer = str(dig(app, "status", "reconciledAt") or "") > str(running.get("startedAt"))
-        return Sync.OUTDATED if is_newer and not is_undecided(app) and not _is_described(app) else Sync.NONE
+        return Sync.OUTDATED if is_newer and not comparisons.is_undecided(app) and has_moved_on(app) else Sync.NONE
     if not _waits_for_us(app):
         return Sync.NONE
     return _state_of_waiting(app)
@@ -61,32 +98,16 @@ def _state_of_waiting(app: Json) -> Sync:
     # Argo CD puts a deletion off until the sync has ended.
     if is_terminating(app):
         return Sync.OUTDATED
-    if _is_described(app) and _has_compared_its_destination(app):
+    is_refreshing = note == _CHECKING or (note == _REFRESHING and _REFRESH in annotations_of(app))
+    if _is_described(app) and comparisons.has_its_destination(app):
         # One revision can render differently twice, as with values from a URL. The status is then the older of the two.
-        is_stale = note == _CHECKING and _awaited(app).partition(" ")[0] not in map(_as_in_messages, to_prune(app))
-        return Sync.UNCLEAR if is_stale else Sync.WAITING
-    if is_undecided(app):
+        return Sync.UNCLEAR if is_refreshing and _awaits_unlisted(app) else Sync.WAITING
+    if is_refreshing or comparisons.is_behind(app):
         return Sync.UNCLEAR
-    if note.startswith(_HELD):
-        return Sync.OUTDATED
-    if note == _CHECKING or _REFRESH in annotations_of(app):
-        return Sync.UNCLEAR
-    # A person can sync to a revision that the status never describes, as in a rollback.
-    return Sync.OUTDATED if dig(app, "operation", "initiatedBy", "automated") else Sync.WAITING
-
-
-def is_undecided(app: Json) -> bool:
-    """The source could not be rendered, or the spec has changed since it was."""
-    # With the source hydrator, the spec has no source of its own.
-    wanted, compared = _sources(app.get("spec")), _sources(dig(app, "status", "sync", "comparedTo"))
-    return not _has_compared_its_destination(app) or wanted not in ([None], compared)
-
-
-def _has_compared_its_destination(app: Json) -> bool:
-    """A running sync keeps its source, but follows the spec's destination."""
-    compared = dig(app, "status", "sync")
-    places = [dig(each, "destination", "namespace") or "" for each in (dig(compared, "comparedTo"), app.get("spec"))]
-    return dig(compared, "status") in ("Synced", "OutOfSync") and places[0] == places[1]
+    # A person can sync to a revision that the status never describes, as in a rollback from a broken commit.
+    if not note.startswith(_HELD) and not dig(app, "operation", "initiatedBy", "automated"):
+        return Sync.WAITING
+    return Sync.OUTDATED if comparisons.is_rendered(app) else Sync.UNCLEAR
 
 
 def may_hide_prunes(app: Json) -> bool:
@@ -100,8 +121,8 @@ def may_hide_prunes(app: Json) -> bool:
 
 
 def has_moved_on(app: Json) -> bool:
-    """Whether the source has changed since the last sync, which has ended."""
-    return not _describes(app, dig(app, "status", "operationState"))
+    """Whether the source has changed since the last sync began."""
+    return not comparisons.describes_last_sync(app)
 
 
 def is_selected(app: Json, key: ObjectKey) -> bool:
@@ -114,13 +135,26 @@ def waits_undescribed(app: Json) -> bool:
     return state_of(app) == Sync.WAITING and not _is_described(app)
 
 
+def described_prunes(app: Json) -> tuple[ObjectKey, ...]:
+    """What the status lists, and the object that a waiting sync names even if the status does not."""
+    is_missing = state_of(app) == Sync.WAITING and _awaits_unlisted(app)
+    return (*to_prune(app), *(_first_awaited(app) if is_missing else ()))
+
+
 def only_prunes(app: Json) -> tuple[ObjectKey, ...] | None:
     """What a waiting sync prunes, if its message names one object and so proves that there is no other."""
-    # The message counts the prunes of one wave only.
-    has_waves = any(each.get("syncWave") for each in dig_as(list, app, "status", "resources") or ())
-    if has_waves or " " in (named := _awaited(app)):
-        return None
+    # The message counts the prunes of one wave only, and the status has no wave for what the target lacks.
+    may_have_waves = any(each.get("syncWave") or each.get("requiresPruning") for each in resources(app))
+    return None if may_have_waves or " " in _awaited(app) else _first_awaited(app)
+
+
+def _first_awaited(app: Json) -> tuple[ObjectKey, ...]:
+    named = _awaited(app).partition(" ")[0]
     return tuple(key for key in listing(app).objects if _as_in_messages(key) == named)
+
+
+def _awaits_unlisted(app: Json) -> bool:
+    return set(_first_awaited(app)).isdisjoint(to_prune(app))
 
 
 def _awaited(app: Json) -> str:
@@ -134,20 +168,23 @@ def _as_in_messages(key: ObjectKey) -> str:
 
 def clarify(app: Json) -> Json | None:
     """A sync that a person starts can be of a commit that Argo CD has not compared yet."""
-    if is_undecided(app) or note_of(app) != _CHECKING:
+    if comparisons.is_behind(app) or note_of(app) != _CHECKING:
         return None
     return {"metadata": {"annotations": {_REFRESH: "normal"}}, "operation": _noting(app, _REFRESHING)}
 
 
-def hold(before: Json, app: Json, hold_id: str) -> Json:
-    """Argo CD's own confirmation would set the sync going too, so it is left as it was."""
-    patch: Json = {}
-    if annotations_of(app).get(_CONFIRMED) != (earlier := annotations_of(before).get(_CONFIRMED)):
-        patch = {"metadata": {"annotations": {_CONFIRMED: earlier}}}
-    if _is_described(app) and note_of(app) != _HELD + hold_id:
-        noted = _noting(app, _HELD + hold_id)
-        patch = merged(patch, {"operation": noted, "status": {"operationState": {"operation": noted}}})
-    return patch
+def undo_confirmation(before: Json, app: Json) -> Json:
+    earlier = annotations_of(before).get(_CONFIRMED)
+    return (
+        {} if annotations_of(app).get(_CONFIRMED) == earlier else {"metadata": {"annotations": {_CONFIRMED: earlier}}}
+    )
+
+
+def hold(app: Json, hold_id: str) -> Json:
+    if not _is_described(app) or note_of(app) == _HELD + hold_id:
+        return {}
+    noted = _noting(app, _HELD + hold_id)
+    return {"operation": noted, "status": {"operationState": {"operation": noted}}}
 
 
 def release(app: Json) -> Json:
@@ -159,12 +196,12 @@ def end() -> Json:
     return {"status": {"operationState": {"phase": "Terminating"}}}
 
 
-def note_of(app: Json) -> str:
-    return next((str(each.get("value")) for each in _info(app) if each.get("name") == NOTE), "")
+def note_of(app: Json, name: str = NOTE) -> str:
+    return next((str(each.get("value")) for each in _info(app) if each.get("name") == name), "")
 
 
-def _noting(app: Json, text: str) -> Json:
-    return {"info": [*(each for each in _info(app) if each.get("name") != NOTE), {"name": NOTE, "value": text}]}
+def _noting(app: Json, text: str, name: str = NOTE) -> Json:
+    return {"info": [*(each for each in _info(app) if each.get("name") != name), {"name": name, "value": text}]}
 
 
 def _info(app: Json) -> list[Json]:
@@ -179,36 +216,19 @@ def _running(app: Json) -> Json:
     return (dig_as(dict, app, "status", "operationState") if app.get("operation") else None) or {}
 
 
+def _has_our_option(app: Json) -> bool:
+    return bool(note_of(app)) and _options(_running(app)) == _options(app)
+
+
 def _waits_for_us(app: Json) -> bool:
-    running = _running(app)
-    return (
-        bool(note_of(app)) and _options(running) == _options(app) and str(running.get("message")).startswith(_WAITING)
-    )
+    return _has_our_option(app) and str(_running(app).get("message")).startswith(_WAITING)
 
 
 def _is_described(app: Json) -> bool:
-    return _describes(app, _running(app))
+    """Whether the status compares what the running sync applies, or a later commit that prunes the same."""
+    is_same = note_of(app, _SAME_PRUNES) == _both_revisions(app) and comparisons.has_the_synced_source(app)
+    return bool(_running(app)) and comparisons.is_rendered(app) and (is_same or comparisons.describes_last_sync(app))
 
 
-def _describes(app: Json, operation_state: object) -> bool:
-    """Whether the status compares the very revision and source that this sync applies."""
-    applied, compared = dig(operation_state, "syncResult"), dig(app, "status", "sync")
-    same_source = _sources(applied) == _sources(dig(compared, "comparedTo"))
-    return same_source and _revisions(applied) == _revisions(compared)
-
-
-def _sources(holder: object) -> object:
-    return _without_empties(dig(holder, "sources") or [dig(holder, "source")])
-
-
-def _revisions(holder: object) -> object:
-    return dig(holder, "revisions") or [dig(holder, "revision")]
-
-
-def _without_empties(value: object) -> object:
-    """The spec is as its author wrote it, and Argo CD leaves empty fields out of its copies."""
-    if isinstance(value, list):
-        return list(map(_without_empties, value))
-    if isinstance(value, dict):
-        return {key: kept for key, each in value.items() if (kept := _without_empties(each))}
-    return value
+def _both_revisions(app: Json) -> str:
+    return " and ".join(comparisons.revisions(app))
