@@ -21,7 +21,13 @@ PATIENCE = 90
 
 # Parsing the API's schema for each object is most of the time that a sync takes.
 _QUICK = "Validate=false"
-_TEMPLATE = "{{- range .Values.objects }}\n---\n{{ tpl (toYaml .) $ }}\n{{- end }}\n"
+_TEMPLATE = """{{- range .Values.objects }}
+{{- if or (ne .kind "PersistentVolumeClaim") (ne (toString $.Values.persistence) "false") }}
+---
+{{ tpl (toYaml .) $ }}
+{{- end }}
+{{- end }}
+"""
 _GIT = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_SYSTEM": "/dev/null"} | {
     f"GIT_{role}_{field}": "tests" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")
 }

@@ -2,7 +2,7 @@
 
 from helmhold.model.base import annotations_of, utc_now
 from helmhold.model.names import PROTECT
-from tests.argocd.application import annotated, database
+from tests.argocd.application import AUTOMATED, annotated, database
 from tests.support import disks, objects
 from tests.support.disks import Disk
 
@@ -46,12 +46,38 @@ def values_drop_a_claim_and_the_commit_is_reverted(app):
     disk.assert_in_use()
 
 
+def a_switch_in_the_applications_values_is_taken_out_again(app):
+    revision = app.deploy()
+    disk = Disk(app)
+    app.patch({"spec": {"source": {"helm": {"valuesObject": {"persistence": False}}}}})
+    _held(app, disk)
+    app.patch({"spec": {"source": {"helm": None}}})
+    _settled_by_a_revert(app, disk, revision)
+
+
+def the_retry_of_a_harmless_sync_takes_a_commit_that_drops_a_claim(app):
+    retry = {"limit": -1, "refresh": True, "backoff": {"duration": "2s", "factor": 1}}
+    app.deploy(policy=AUTOMATED | {"retry": retry})
+    disk = Disk(app)
+    app.remember_objects(database()[:-1])
+    app.push([*database()[:-1], objects.config("Not_A_Name")])
+    app.await_operation("Running", "Retrying")
+    app.push([objects.service()])
+    _held(app, disk)
+    assert not app.status("operationState", "syncResult", "resources")
+
+
 def an_approved_prune_keeps_the_volume_and_is_undone(app):
     app.deploy()
     disk, password = Disk(app), disks.password_of(app)
+    first = app.push([objects.service()])
+    hold = _held(app, disk)
+    # A commit that changes nothing for this Application leaves the sync waiting.
     revision = app.push([objects.service()])
-    app.answer("approve", _held(app, disk))
+    app.wait(lambda: app.status("sync", "revision") == revision, "Argo CD to see the commit")
+    app.answer("approve", hold)
     app.await_synced(revision)
+    assert app.status("history")[-1]["revision"] == first
     disk.await_released()
     assert app.hold(RULE, "done") and len(app.holds()) == 1
     assert not app.live(objects.password())
@@ -83,17 +109,13 @@ def a_renamed_release_is_rejected(app):
     disk.assert_in_use()
 
 
-def a_renamed_stateful_set_would_cut_its_claim_off(app):
+def a_renamed_stateful_set_or_a_pruned_password_would_cut_a_claim_off(app):
     app.deploy(disks.postgres())
     disk = Disk(app, "disk-store-0")
     app.push(disks.postgres(name="renamed"))
     _held(app, disk, "cut-off")
     _settled_by_a_revert(app, disk, app.push(disks.postgres()))
 
-
-def the_password_of_a_stateful_set_leaves_git(app):
-    app.deploy(disks.postgres())
-    disk = Disk(app, "disk-store-0")
     app.push([disks.stateful_set(), objects.service()])
     _held(app, disk, "cut-off")
 
@@ -147,6 +169,10 @@ def a_rollback_is_held_only_if_it_may_prune_data(app):
     app.await_operation("Succeeded")
     assert not app.live(objects.config("more")) and not app.holds()
 
+    # A commit that cannot be rendered is no loss, but leaves the status with nothing to say about a rollback.
+    app.push([objects.config("{{ fail `broken` }}")])
+    app.wait(lambda: app.status("sync", "status") == "Unknown", "the comparison to fail")
+    assert not app.holds()
     app.sync(revision=first)
     assert "Argo CD does not say which" in _held(app, disk)["message"]
 
@@ -241,14 +267,6 @@ def a_confirmation_that_the_user_asked_for_stays(app):
         {"metadata": {"annotations": {"argocd.argoproj.io/deletion-approved": f"{utc_now():%Y-%m-%dT%H:%M:%SZ}"}}}
     )
     app.await_synced(revision)
-    assert app.holds() == []
-
-
-def a_source_that_cannot_be_rendered_is_no_loss(app):
-    app.deploy()
-    app.push([objects.config("{{ fail `broken` }}")])
-    app.wait(lambda: app.status("sync", "status") == "Unknown", "the comparison to fail")
-    app.await_synced(app.push(database()))
     assert app.holds() == []
 
 

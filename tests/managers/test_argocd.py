@@ -5,13 +5,19 @@ import json
 import pytest
 
 from helmhold.adapters.kubernetes import Kube
-from helmhold.guard.pure.syncing import sync_step
+from helmhold.guard.pure.attempt import Attempt
+from helmhold.guard.pure.rules import verdict
+from helmhold.guard.pure.syncing import JudgedSync, sync_step
 from helmhold.managers.applier import Sync
 from helmhold.managers.argocd import ArgoCd
 from helmhold.model.admission import AdmissionRequest
+from helmhold.model.case import Operation, Rule
+from helmhold.model.hold import Answer, State
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import apply_merge_patch
-from tests.support import disks, objects
+from helmhold.model.policy import Mode, Protect, Protection
+from tests.support import builders, disks, objects
+from tests.support.quorums import TWO, yes
 from tests.support.table import situations
 
 ARGO = ArgoCd()
@@ -171,6 +177,26 @@ def test_a_rollback_that_waits_for_one_object(patch, expected):
     assert prunes_of(app) == prunes_of(apply_merge_patch(app, held(app))) == expected
 
 
+@situations(
+    "answer, agreed, state, rule",
+    {
+        "nobody has answered": (None, (), State.WAITING, "sync-held"),
+        "one person approves": (Answer.APPROVE, (), State.APPROVED, "sync-held"),
+        "two do, and the last snapshot is still to come": (Answer.APPROVE, (yes("dana"),), State.WAITING, "sync-held"),
+        "two do": (Answer.APPROVE, (yes("dana"),), State.APPROVED, "approved"),
+        "one rejects": (Answer.REJECT, (), State.REJECTED, "sync-rejected"),
+    },
+)
+def test_a_sync_that_needs_two_approvals(answer, agreed, state, rule):
+    loss = builders.case(rule=Rule.SYNC_DROPS_DATA, operation=Operation.UPGRADE, target="prune")
+    attempt = Attempt(loss, Protection(protect=Protect.ALWAYS, mode=Mode.ENFORCE, source="a rule", quorums=(TWO,)))
+    holds = [builders.hold(attempt.case, answer, status={"state": state}, agreements=agreed)]
+    app = application(*WAITS)
+    step = sync_step(ARGO, app, app, lambda: JudgedSync(attempt, verdict(attempt, holds, builders.NOW), holds))
+    assert step.rule == rule
+    assert (ARGO.sync(apply_merge_patch(app, step.patch)) == Sync.WAITING) == (rule == "sync-held")
+
+
 def test_a_confirmation_in_argo_cd_does_not_set_off_a_sync_that_cannot_be_judged():
     before = application(*WAITS, held, BROKEN)
     confirmed = apply_merge_patch(
@@ -211,6 +237,14 @@ def test_a_sync_that_was_let_go_is_retried(operation, expected):
     app = application(started(), {"operation": operation}, guarded, running(), ARGO.release_sync)
     app = written(app, {"status": {"operationState": {"message": "Retrying attempt #1", "finishedAt": "now"}}})
     assert ARGO.sync(written(app, {"status": {"operationState": {"message": WAITING, "finishedAt": None}}})) == expected
+
+
+def test_a_retry_that_may_wait_begins_without_the_failures_of_the_attempt_before():
+    failed = {"finishedAt": "now", "syncResult": {"resources": [CONFIG | {"status": "SyncFailed"}]}}
+    planned = written(application(*WAITS, ARGO.release_sync), {"status": {"operationState": failed}})
+    assert planned["status"]["operationState"]["syncResult"]["resources"]
+    begun = written(planned, {"status": {"operationState": {"finishedAt": None}}})
+    assert "resources" not in begun["status"]["operationState"]["syncResult"]
 
 
 @pytest.mark.parametrize("sync", [{"syncOptions": None}, {}])

@@ -30,14 +30,16 @@ def _is_noted(obj: str) -> str:
     return f"{obj}.?operation.?info.orValue([]).exists(each, each.name == '{NOTE}')"
 
 
-_STATE = "object.?status.?operationState"
-_REVISION_MOVES = " || ".join(
-    f"object.?status.?sync.?{field} != oldObject.?status.?sync.?{field}" for field in ("revision", "revisions")
+_MESSAGE = "object.?status.?operationState.?message.orValue('')"
+_MAY_NEED_A_PATCH = (
+    f"{_MESSAGE}.startsWith('{_WAITING}')",
+    *(f"{each}.?status.?operationState.?finishedAt.hasValue()" for each in ("object", "oldObject")),
+    *(f"object.?status.?sync.?{field} != oldObject.?status.?sync.?{field}" for field in ("revision", "revisions")),
 )
 # Argo CD writes an Application's status many times in each sync. The gate is asked about only these writes.
 SEEN_BY_THE_GATE = (
-    f"(has(object.operation) && ({_STATE}.?message.orValue('').contains('{REFUSED}') || ({_is_noted('object')}"
-    f" ? {_STATE}.?message.orValue('').startsWith('{_WAITING}') || {_STATE}.?finishedAt.hasValue() || {_REVISION_MOVES}"
+    f"(has(object.operation) && ({_MESSAGE}.contains('{REFUSED}') || ({_is_noted('object')}"
+    f" ? {' || '.join(_MAY_NEED_A_PATCH)}"
     " : object.operation.?sync.?prune.orValue(false) == true"
     f" && (!has(oldObject.operation) || {_is_noted('oldObject')}))))"
 )
@@ -45,7 +47,7 @@ SEEN_BY_THE_GATE = (
 
 def make_wait(before: Json, app: Json) -> Json | None:
     if note_of(app):
-        return _wait_in_a_retry(app) or _note_same_prunes(before, app)
+        return _wait_in_a_retry(before, app) or _note_same_prunes(before, app)
     wanted, options = dig_as(dict, app, "operation", "sync") or {}, _options(app)
     if not wanted.get("prune") or wanted.get("dryRun") or option("Prune", {}, options) == "false":
         return None
@@ -58,12 +60,18 @@ def make_wait(before: Json, app: Json) -> Json | None:
     return {"operation": {"sync": {"syncOptions": [_WAIT, *options]}, **_noting(app, note_of(before) or _CHECKING)}}
 
 
-def _wait_in_a_retry(app: Json) -> Json | None:
+def _wait_in_a_retry(before: Json, app: Json) -> Json | None:
     """A retry can take the newest commit, which is not the one that was let go."""
     running, wanted = _running(app), dig(app, "operation", "sync")
-    is_planned = running.get("phase") == "Running" and running.get("finishedAt")
     is_pinned = (dig(wanted, "revision") or dig(wanted, "revisions")) and not dig(app, "operation", "retry", "refresh")
-    if not is_planned or is_pinned or _has_our_option(app):
+    if is_pinned or running.get("phase") != "Running":
+        return None
+    # A running sync has a time of finishing from when a retry is planned until it begins.
+    if not running.get("finishedAt"):
+        # Argo CD's patch leaves the last attempt's failures in place, and a retry that waits would resume with them.
+        has_leftovers = _running(before).get("finishedAt") and dig(running, "syncResult", "resources")
+        return {"status": {"operationState": {"syncResult": {"resources": None}}}} if has_leftovers else None
+    if _has_our_option(app):
         return None
     noted = _noting(app, _CHECKING)
     again = noted | {"sync": {"syncOptions": _options(app)}}
