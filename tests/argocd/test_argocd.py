@@ -18,6 +18,9 @@ pytest.register_assert_rewrite("tests.argocd.syncs", "tests.argocd.deletions")
 from tests.argocd import deletions, server, syncs  # noqa: E402
 from tests.argocd.application import Application  # noqa: E402
 
+# The first test's fixture plays every scenario, so the usual limit for one test is too short on a busy machine.
+pytestmark = pytest.mark.timeout(900)
+
 SCENARIOS = {
     name: function
     for module in (deletions, syncs)
