@@ -157,11 +157,15 @@ def test_deleting_the_secret_rotates_the_certificate_with_no_failed_request(char
 
 def test_a_rolling_update_fails_no_request_and_hands_over_the_lease(chart):
     leader = wait_for(chart.leader, "a leader")
+
+    def says_that_it_is_leaving():
+        answer = leader.get(leader.container["readinessProbe"]["httpGet"]["path"])
+        return (answer.status, answer.headers.get("Connection")) == (503, "close")
+
     with traffic(chart):
         os.kill(leader.process.pid, signal.SIGTERM)
-        wait_for(lambda: leader.probe("readinessProbe") == 503, "the leader to say that it is leaving")
+        wait_for(says_that_it_is_leaving, "the leader to fail its probe and close its connections")
         chart.drop(leader)
-        assert leader.get("/healthz").headers["Connection"] == "close"
         wait_for(lambda: not leader.process.running, "the leader to exit")
     assert wait_for(chart.leader, "the next leader") is not leader
 

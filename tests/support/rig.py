@@ -12,6 +12,7 @@ from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube, NotFound, NotServed
 from helmhold.cli import app as cli_app
 from helmhold.cli.holds import hold_json
+from helmhold.guard.doctor import check_up
 from helmhold.managers import MANAGERS
 from helmhold.model.base import utc_now
 from helmhold.model.hold import HOLD, Hold
@@ -71,7 +72,7 @@ class Rig:
         self.process = self.sandbox.spawn("helmhold", command, self.env | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {}))
         self._is_default = not flags and not env and "-m" in program
         self.process.wait_until(lambda: self.output().count("Guarding cluster") > starts, "helmhold to start")
-        self.process.wait_until(lambda: self.cli("doctor", exit_code=None).exit_code == 0, "the gate to answer")
+        self.process.wait_until(lambda: all(check.ok for check in check_up(self.kube, "default")), "the gate to answer")
 
     def kill(self):
         self._is_default = False
