@@ -2,20 +2,23 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from helmhold.check.pure.ignoring import patterns
 from helmhold.check.pure.kinds import (
-    CARRIERS,
-    CHART_USES,
-    EXPANDERS,
-    HOLDER_KINDS,
-    MANAGER_KINDS,
     READ_KINDS,
-    shape_problem,
+)
+from helmhold.check.pure.recognising import (
+    FLUX_INSTANCE,
+    HAS_MANAGER_GROUP,
+    NAMES_HOLDER,
+    NAMES_MANAGER,
+    NAMES_READ_KIND,
+    is_holder,
+    is_read,
+    wrapped_manager,
 )
 from helmhold.model.base import dig, dig_as, digest, lazy
 from helmhold.model.documents import AliasBudget, Document, Malformed, PastLimit, parse_document, split_documents
@@ -33,17 +36,6 @@ _SUBMODULE = re.compile(r"^[ \t]*path[ \t]*=[ \t]*(\S+)", re.MULTILINE)
 _ANCHOR = re.compile(r"(?<![^\s\[{,:])&[^\s&]")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
-
-def _naming(kinds: Collection[Kind]) -> re.Pattern[str]:
-    return re.compile(rf"kind\W+(?:\w+\s+)?[\"']?(?:{'|'.join({kind.kind for kind in kinds})})\b")
-
-
-_NAMES_READ_KIND = _naming(READ_KINDS)
-_NAMES_HOLDER = _naming(HOLDER_KINDS)
-_NAMES_MANAGER = _naming(CARRIERS)
-_HAS_MANAGER_GROUP = re.compile("|".join(re.escape(kind.group) + r"\\?/v\d" for kind in CARRIERS))
-# The Flux Operator makes the first Kustomization from this object's `sync`.
-_FLUX_INSTANCE = Kind("fluxcd.controlplane.io", "FluxInstance")
 
 # Parsed documents are cached by their text, because the two sides of a change share nearly all of them.
 Parsed = dict[str, Document | Malformed]
@@ -152,8 +144,8 @@ class Files:
             found = self._holders[path] = []
             for offset, piece in split_documents(self.text(path) or ""):
                 try:
-                    items = self._parse(offset, piece).items() if _NAMES_HOLDER.search(piece) else ()
-                    found += [Origin(path, self.tree.shown(path), item) for item in items if _is_holder(item.body)]
+                    items = self._parse(offset, piece).items() if NAMES_HOLDER.search(piece) else ()
+                    found += [Origin(path, self.tree.shown(path), item) for item in items if is_holder(item.body)]
                 except PastLimit as error:
                     self.reject(path, error, piece)
                 except Malformed as error:
@@ -188,7 +180,7 @@ class Files:
 
     def read_kinds_in(self, output: str) -> list[Document]:
         """The objects of the kinds that we read, from what a tool printed. Raises Malformed."""
-        pieces = (piece for piece in split_documents(output) if _NAMES_READ_KIND.search(piece[1]))
+        pieces = (piece for piece in split_documents(output) if NAMES_READ_KIND.search(piece[1]))
         documents = (self._parse(*piece) for piece in pieces)
         return [each for each in documents if isinstance(each.body, dict) and Kind.of(each.body) in READ_KINDS]
 
@@ -223,25 +215,25 @@ class Files:
             return []
         found: list[Origin] = []
         for offset, piece in split_documents(text):
-            is_instance = _FLUX_INSTANCE.kind in piece and _FLUX_INSTANCE.group in piece
-            has_manager = is_instance or bool(_HAS_MANAGER_GROUP.search(piece))
+            is_instance = FLUX_INSTANCE.kind in piece and FLUX_INSTANCE.group in piece
+            has_manager = is_instance or bool(HAS_MANAGER_GROUP.search(piece))
             # A file that was named is read whole, so that garbage does not pass for an empty list of releases.
-            if not (named or has_manager or ("metadata" in piece and _NAMES_READ_KIND.search(piece))):
+            if not (named or has_manager or ("metadata" in piece and NAMES_READ_KIND.search(piece))):
                 self._count_aliases(path, offset + 1, piece)
                 continue
-            matters = is_instance or (has_manager and bool(_NAMES_MANAGER.search(piece)))
+            matters = is_instance or (has_manager and bool(NAMES_MANAGER.search(piece)))
             try:
                 if self._is_chart_template(path):
                     raise Malformed(offset + 1, "", templated=True)
                 items = list(self._parse(offset, piece).items()) if not _is_directive(piece) else ()
-                read = [item for item in items if _is_read(item, named)]
+                read = [item for item in items if is_read(item, named)]
                 found += [Origin(path, self.tree.shown(path), item) for item in read]
                 for item in read:
                     is_secret = Kind.of(item.body) == SECRET
                     for inner in _strings_in(plain_data(item.body) if is_secret else item.body if "&" in piece else ()):
                         self._count_aliases(path, item.locate()[0], inner)
                 for item in items if matters else ():
-                    if wrapped := _wrapped(item.body):
+                    if wrapped := wrapped_manager(item.body):
                         why, content = wrapped[0], json.dumps(wrapped[1], sort_keys=True, default=str)
                         self.note(path, item.locate()[0], why, content, False)
             except Malformed as error:
@@ -312,69 +304,9 @@ def _is_directive(text: str) -> bool:
     return text.lstrip().startswith("%YAML")
 
 
-def _wrapped(body: Any) -> tuple[str, object] | None:
-    """If a controller makes a manager or a Kustomization from this object: how to say so, and the part that counts.
-
-    A Kustomization does not count, because it has only patches.
-    """
-    if not isinstance(body, dict) or Kind.of(body) in (*CARRIERS, *EXPANDERS):
-        return None
-    if Kind.of(body) == _FLUX_INSTANCE:
-        sync = [dig(body, "spec", "sync", field) for field in ("name", "kind", "url", "ref", "path")]
-        return ("has a FluxInstance that says what Flux applies", sync) if any(sync) else None
-    is_wrapper = "apiVersion" in body and "metadata" in body and _holds_manager(body)
-    return ("has a release or a Kustomization inside another object", body) if is_wrapper else None
-
-
-def _holds_manager(value: Any) -> bool:
-    """Whether the value contains a manager, as an object or as text.
-
-    A mere reference has no spec, and does not count.
-    """
-    if isinstance(value, str):
-        return "spec" in value and bool(_HAS_MANAGER_GROUP.search(value) and _NAMES_MANAGER.search(value))
-    if isinstance(value, dict):
-        return ("spec" in value and Kind.of(value) in CARRIERS) or any(map(_holds_manager, value.values()))
-    return isinstance(value, list) and any(map(_holds_manager, value))
-
-
 def _strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings_in(item)
     elif isinstance(value, str):
         yield value
-
-
-def _is_holder(body: Any) -> bool:
-    return isinstance(body, dict) and Kind.of(body) in HOLDER_KINDS and bool(dig_as(str, body, "metadata", "name"))
-
-
-def _spelling(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold().strip(". ")
-
-
-def _is_read(item: Document, named: bool) -> bool:
-    """Raises Malformed for an object that we need and cannot use."""
-    body = item.body
-    if not isinstance(body, dict):
-        if named and isinstance(body, str):
-            raise Malformed(item.locate()[0], "this is text, not a manifest")
-        return False
-    kind = Kind.of(body)
-    if kind not in READ_KINDS:
-        for manager in MANAGER_KINDS:
-            if kind == (manager.group, "") and "metadata" in body:
-                raise Malformed(item.locate()[0], "kind is missing")
-            if kind.group == manager.group and _spelling(kind.kind) == _spelling(manager.kind):
-                raise Malformed(item.locate(("kind",))[0], f"kind must be spelled {manager.kind}")
-            if manager in CHART_USES and kind.kind == manager.kind and "metadata" in body and "apiVersion" not in body:
-                raise Malformed(item.locate()[0], "apiVersion is missing")
-        return False
-    if problem := shape_problem(body):
-        raise Malformed(item.locate(problem[0])[0], problem[1])
-    if not dig(body, "metadata", "name"):
-        if kind in MANAGER_KINDS:
-            raise Malformed(item.locate(("metadata",))[0], "metadata.name is missing")
-        return False
-    return True
