@@ -110,6 +110,8 @@ Step = (
     | RefreshSnapshot | ApproveByPolicy | Inspect | CarryOut | Disown | Purge | Refer | Patch | Delete
     | EndRefusal | Forget
 )  # fmt: skip
+# These change nothing unless they find something, and then they record it in the Hold.
+Look = PutBackUngated | Inspect
 
 
 def next_step(

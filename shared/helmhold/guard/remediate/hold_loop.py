@@ -50,6 +50,7 @@ class HoldLoop:
         self._snapshotter = snapshotter
         self._tried: set[type] = set()
         self._trouble: str | None = None
+        self._has_recorded = False
 
     def run(self, hold_id: str) -> Hold | None:
         """The Hold as it stands afterwards."""
@@ -75,15 +76,21 @@ class HoldLoop:
                 for managed in managers_of(reader, hold):
                     # A second risky change must have its own Hold before this one's end lifts the pause.
                     open_holds_for_risks(reader, self._holds, managed)
-                facts = hold_facts(reader, self._holds, hold)
-                step = steps.next_step(hold, facts, reader.now, frozenset(self._tried), self._trouble)
-                if step is None:
+                if not self._change_something(hold, hold_facts(reader, self._holds, hold), reader):
                     break
-                self._attempt(step, hold, facts, reader)
             except (Conflict, BrokenManifest):
                 # Something changed under us, so the step may no longer be the right one.
                 continue
         return hold
+
+    def _change_something(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> bool:
+        """Takes steps until one may have outdated the facts. Every waiting Hold takes its looks at every tick."""
+        self._has_recorded = False
+        while step := steps.next_step(hold, facts, reader.now, frozenset(self._tried), self._trouble):
+            self._attempt(step, hold, facts, reader)
+            if self._has_recorded or not isinstance(step, steps.Look):
+                return True
+        return False
 
     def _attempt(self, step: steps.Step, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
         """One failing step must not keep back the others, least of all the alert."""
@@ -150,6 +157,7 @@ class HoldLoop:
                 assert_never(step)
 
     def _record(self, hold: Hold, **fields: object) -> None:
+        self._has_recorded = True
         self._holds.set_status(hold, hold.status.model_copy(update=fields))
 
     def _snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> dict[str, object]:
