@@ -212,6 +212,9 @@ def test_removal_names_the_pause_that_it_leaves_and_no_replica_registers_again(c
 def test_a_plain_agent_at_a_gate_url_holds_with_its_fewer_rights(chart):
     rig, url = chart.rig, f"https://127.0.0.1:{chart.service.port}"
     chart.install(major=4, mode="agent", agent={"project": "central"})
+    # No Pod has registered yet, as after the emergency bypass. A laptop that came first would keep them all out.
+    laptop = rig.cli("run", "--mode", "observe", "--gate-url", f"https://127.0.0.1:{free_port()}", exit_code=1)
+    assert "its chart is installed" in laptop.stderr
     # A Pub/Sub that never answers: the gate does not depend on it.
     with socket.create_server(("127.0.0.1", 0)) as silent:
         pubsub = f"127.0.0.1:{silent.getsockname()[1]}"

@@ -1,6 +1,6 @@
 """Keeps a second helmhold from taking the webhooks of one that is guarding the cluster."""
 
-from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.manifests import GateAddress
 from helmhold.adapters.registration import ANCHOR, describe_location, live_webhooks, trusts
 from helmhold.guard.gate.review import PROBE_ANSWER
@@ -15,25 +15,34 @@ _ABSENT = ("connection refused", "no such host", "no route to host", "no endpoin
 
 def refuse_to_take_over(kube: Kube, address: GateAddress, mode: Mode, owner: Json | None) -> None:
     """A restart, or another replica of the same chart, takes over nothing. `owner` is that chart's."""
-    for configuration in live_webhooks(kube)[-1:]:
-        where = describe_location(configuration["webhooks"][0]["clientConfig"])
-        is_a_charts = any(
-            each["name"] == ANCHOR.name for each in dig(configuration, "metadata", "ownerReferences") or ()
+    if other := _other_installation(kube, address, mode, owner):
+        raise Refused(
+            f"another helmhold guards cluster {kube.context}: {other}. Nothing was changed. "
+            "To replace it, give --take-over or set HELMHOLD_TAKE_OVER=true, and then stop the other one."
         )
-        # Two machines can both be at https://127.0.0.1:8443, but each has a certificate of its own.
-        is_at_our_address = where == describe_location(address.location) and trusts(configuration, address.ca_bundle)
-        if owner if is_a_charts else is_at_our_address:
-            return
-        # A chart's Pods come back by themselves, so it counts as live even while they are down.
-        if (
-            other := "its chart is installed, with the gate"
-            if is_a_charts
-            else _sign_of_life(kube, configuration, mode)
-        ):
-            raise Refused(
-                f"another helmhold guards cluster {kube.context}: {other} at {where}. Nothing was changed. "
-                "To replace it, give --take-over or set HELMHOLD_TAKE_OVER=true, and then stop the other one."
-            )
+
+
+def _other_installation(kube: Kube, address: GateAddress, mode: Mode, owner: Json | None) -> str | None:
+    """A chart's Pods come back by themselves, so it counts as live while they are down or have yet to register."""
+    if not (configurations := live_webhooks(kube)):
+        return "its chart is installed, with no webhooks yet" if not owner and _has_chart(kube) else None
+    configuration = configurations[-1]
+    where = describe_location(configuration["webhooks"][0]["clientConfig"])
+    if any(each["name"] == ANCHOR.name for each in dig(configuration, "metadata", "ownerReferences") or ()):
+        return None if owner else f"its chart is installed, with the gate at {where}"
+    # Two machines can both be at https://127.0.0.1:8443, but each has a certificate of its own.
+    if where == describe_location(address.location) and trusts(configuration, address.ca_bundle):
+        return None
+    sign = _sign_of_life(kube, configuration, mode)
+    return sign and f"{sign} at {where}"
+
+
+def _has_chart(kube: Kube) -> bool:
+    try:
+        return kube.get(ANCHOR) is not None
+    except Forbidden:
+        # A role that was written by hand for a lone process has no reason to include this.
+        return False
 
 
 def _sign_of_life(kube: Kube, configuration: Json, mode: Mode) -> str | None:
