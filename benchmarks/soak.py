@@ -89,7 +89,10 @@ def _attack(target, killer, count, chance):
 
 def _until_it_works(command, what):
     """As a person would, when the first try met a gate that was down."""
-    wait_for(lambda: command().returncode == 0, what, 180)
+    deadline = time.monotonic() + 180
+    while (result := command()).returncode:
+        assert time.monotonic() < deadline, f"{what} keeps failing: {result.stderr[-1000:]}"
+        time.sleep(0.3)
 
 
 def _bulk_work(app, count):
