@@ -1,10 +1,16 @@
 """What a request costs the API server, and that the cheaper reads still find a mark that the gate missed."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.model.admission import AdmissionRequest
+from helmhold.model.keys import ObjectKey
 from helmhold.model.record import Status, with_status
+from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 
 RECORD = objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1")
@@ -46,3 +52,41 @@ def test_a_mark_is_found_before_the_api_servers_cache_has_it(rig, delete, monkey
     monkeypatch.setattr(Kube, "cached_metadata", lagging)
     for obj in (service, *data_with_no_metadata):
         assert "The release is being uninstalled." in delete(obj).refusal
+
+
+def test_the_deletes_of_a_large_unseen_uninstall_share_their_reads(rig, new_gate, monkeypatch):
+    app, parts = rig.app(helm=4), [objects.config(f"part-{number}") for number in range(60)]
+    app.install(parts)
+    deleted, record = [app.live(part) for part in parts[:10]], app.live(RECORD)
+    rig.kill()
+    rig.kube.replace(with_status(record, Status.UNINSTALLING, "Deletion in progress"))
+    gate, reads, request, asked = new_gate(), [], Kube.request, threading.Event()
+
+    def slow_at_first(kube, method, path, query=None, **options):
+        if f"{app.namespace}/configmaps" in path and not (query or {}).get("labelSelector"):
+            reads.append(path)
+            asked.wait(30)
+        return request(kube, method, path, query, **options)
+
+    def delete(obj):
+        return gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=obj, dry_run=True), timeout=60).refusal
+
+    monkeypatch.setattr(Kube, "request", slow_at_first)
+    with ThreadPoolExecutor(len(deleted)) as pool:
+        first = pool.submit(delete, deleted[0])
+        wait_for(lambda: reads, "the first judgement")
+        (queue,) = gate.cluster.kube.shared._queues.values()
+        others = pool.map(delete, deleted[1:])
+        wait_for(lambda: queue.callers == len(deleted), "the other deletes to wait for their turn")
+        asked.set()
+    assert {first.result(), *others} == {None}
+    assert reads == [f"/api/v1/namespaces/{app.namespace}/configmaps"] * 2
+
+
+def test_an_object_without_helms_metadata_is_found_among_many_others(rig):
+    app, parts = rig.app(helm=4), [objects.config(f"part-{number}") for number in range(60)]
+    app.install([objects.claim(), *parts])
+    wiped = ObjectKey.of(app.live(parts[7]))
+    rig.kube.patch(wiped, {"metadata": {"annotations": None, "labels": None}})
+    app.uninstall(check=False)
+    assert Holds(rig.kube).get(app.hold()["id"]).spec.stakes.ungated == (f"ConfigMap/{app.namespace}/part-7",)

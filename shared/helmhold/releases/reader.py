@@ -32,6 +32,8 @@ from helmhold.releases.refusals import StandingRefusals
 T = TypeVar("T")
 _MAX_BROKEN_MANIFESTS = 4
 _FEW = 3
+# A namespace can have thousands of Secrets, so listing them pays only for a release that has many itself.
+_WORTH_A_LIST = 50
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,19 @@ class ClusterReader:
             except Forbidden:
                 self._metadata[key] = None
         return self._metadata[key]
+
+    def existing_metadata(self, keys: Sequence[ObjectKey]) -> dict[ObjectKey, Json]:
+        """Of those that exist. Many of one kind and namespace are read in one request."""
+        groups: dict[tuple[Kind, str], list[ObjectKey]] = {}
+        for key in keys:
+            groups.setdefault((key.group_kind, key.namespace), []).append(key)
+        found: dict[ObjectKey, Json | None] = {}
+        for (kind, namespace), group in groups.items():
+            if len(group) >= _WORTH_A_LIST:
+                found |= {ObjectKey.of(obj): obj for obj in self.kube.list(kind, namespace, metadata_only=True)}
+            else:
+                found |= {key: self.kube.metadata(key) for key in group}
+        return {key: obj for key in keys if (obj := found.get(key))}
 
     def count(self, kind: Kind, namespace: str = "") -> int | None:
         """None without the permission, or while the kind's conversion webhook is down."""

@@ -58,12 +58,13 @@ def uninstall_stakes(reader: ClusterReader, record: Contents, by_helm: bool = Tr
     )
 
 
-def _ungated(reader: ClusterReader, keys: Iterable[ObjectKey]) -> Iterator[str]:
+def _ungated(reader: ClusterReader, keys: Sequence[ObjectKey]) -> Iterator[str]:
+    live = reader.existing_metadata([key for key in keys if key.group_kind not in WEBHOOK_KINDS])
     for key in keys:
         if key.group_kind in WEBHOOK_KINDS:
             yield f"{key.kind}//{key.name}"
         # `kubectl replace`, as when a password is rotated, wipes Helm's metadata.
-        elif (live := reader.kube.metadata(key)) and HELM_RELEASE_NAME not in annotations_of(live):
+        elif key in live and HELM_RELEASE_NAME not in annotations_of(live[key]):
             yield f"{key.kind}/{key.namespace}/{key.name}"
 
 

@@ -156,10 +156,18 @@ class LiveFacts:
             marks = (mark for mark in self._marks if not mark.admitted and self._includes_it(mark))
             found = ((mark, self._records.history(mark.ref, [mark.key.group_kind])) for mark in marks)
             histories = [history for mark, history in found if history and history.newest.uid == mark.uid]
-        return [
-            UnseenMark(each.newest, uninstall_attempt(self._reader, each, self.request.user, each.newest.writer))
-            for each in histories
-        ]
+        return [UnseenMark(each.newest, self._unseen_uninstall(each)) for each in histories]
+
+    def _unseen_uninstall(self, history: History) -> Attempt:
+        """Every delete of that uninstall asks for this, and its cost grows with the release, so they share it.
+
+        It has a reader of its own, because this request's may have read something before the others arrived.
+        """
+        cluster, user = self._reader.cluster, self.request.user
+        records = tuple((head.uid, head.resource_version) for head in history.heads)
+        return cluster.kube.shared.read(
+            (records, user), lambda: uninstall_attempt(ClusterReader(cluster), history, user, history.newest.writer)
+        )
 
     @lazy
     def _marks(self) -> list[RecordHead]:
