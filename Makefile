@@ -4,13 +4,24 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 export NO_GCE_CHECK := true
 
-.PHONY: demo test bench soak lint requirements clean
+.PHONY: demo test test-node test-floors bench soak lint requirements clean
 
 demo: .venv/.synced
 	$(BIN)/helmhold demo
 
 test: .venv/.synced
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# It needs root. The first run's downloads do not count towards a test's time limit.
+test-node: .venv/.synced
+	$(BIN)/pytest -o testpaths=tests/node -o timeout_func_only=true $(ARGS)
+
+# The lowest versions that pyproject.toml allows, in an environment of their own.
+test-floors: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/floors
+	$(UV) pip install --quiet --python .tools/floors --group dev
+	$(UV) pip install --quiet --python .tools/floors --upgrade --resolution lowest-direct --editable '.[demo]'
+	.tools/floors/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 bench: .venv/.synced
 	$(BIN)/python -m benchmarks $(ARGS)

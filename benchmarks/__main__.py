@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from benchmarks import alerts, argocd, at_scale, functions, gate, helm_commands, undo
+from benchmarks import alerts, argocd, at_scale, functions, gate, helm_commands, hub, undo
 
 GROUPS = {
     "helm": helm_commands.figures,
@@ -13,6 +13,7 @@ GROUPS = {
     "memory": at_scale.memory_figures,
     "alerts": alerts.latency_figures,
     "storm": alerts.storm_figures,
+    "hub": hub.figures,
     "undo": undo.figures,
     "argocd": argocd.figures,
     "functions": functions.figures,

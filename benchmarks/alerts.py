@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 from benchmarks.harness import DEFAULT_TICK, Figure, cluster, percentile, scratch
+from helmhold.adapters.bus.cloudevent import encode_event
 from helmhold.model.base import utc_now
-from helmhold.model.cloudevent import encode_event
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event, HoldReport, Topic
-from helmhold.model.hold import HOLD
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.model.text import counted
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.processes import wait_for
@@ -23,13 +22,13 @@ from tests.support.slack import Slack
 
 _ATTEMPTS = 50
 # Slack takes one message a second in a channel.
-_PAUSE = 1.0
+SLACK_PAUSE = 1.0
 
 
 def latency_figures():
     with cluster() as rig:
         rig.start(env=DEFAULT_TICK)
-        yield _latency("embedded, to the console", rig, lambda app: app.alerts("(waiting)"), 1, pause=0)
+        yield latency("embedded, to the console", rig, lambda app: app.alerts("(waiting)"), 1, pause=0)
     with scratch() as folder, contextlib.ExitStack() as running:
         fleet = Fleet(running, find_binaries(), folder)
         fleet.edge.sandbox.__exit__()
@@ -38,10 +37,10 @@ def latency_figures():
         def in_slack(app):
             return [message.text for message in fleet.slack.find(f"{app.namespace}/{app.name}")]
 
-        yield _latency("through the emulator, to Slack's stand-in", fleet.central, in_slack, 2, _PAUSE)
+        yield latency("through the emulator, to Slack's stand-in", fleet.central, in_slack, 2, SLACK_PAUSE)
 
 
-def _latency(way, rig, alerts_of, most, pause):
+def latency(way, rig, alerts_of, most, pause):
     """From the gate's receipt of the mark, which the Hold records, to the alert."""
     times = []
     for number in range(_ATTEMPTS):

@@ -9,8 +9,8 @@ from unittest import mock
 
 from benchmarks import check
 from benchmarks.harness import Figure, scratch, seconds
-from helmhold.guard.pure.classify import classify
-from helmhold.model.cloudevent import decode_event, encode_event
+from helmhold.adapters.bus.cloudevent import decode_event, encode_event
+from helmhold.events.classify import classify
 from helmhold.model.events import Event, HoldChanged, HoldReport, ManagerChanged, RecordChanged, Topic
 from helmhold.model.record import RecordHead
 from helmhold.settings import load_settings

@@ -13,6 +13,7 @@ from benchmarks.harness import DEFAULT_TICK, Figure, add_releases, cluster, gene
 from helmhold.model.record import Status, with_status
 from helmhold.sandbox.processes import wait_for
 from tests.support import objects
+from tests.support.reviews import registered_path
 
 _SIZES = (500, 5000)
 _BULK_ROUNDS = 3
@@ -92,7 +93,7 @@ def _load(rig, request, clients, count, size):
 
 
 async def _send(rig, bodies, clients):
-    waiting, times = iter(bodies), []
+    waiting, times, url = iter(bodies), [], rig.gate_url + registered_path(rig.kube)
     connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=rig.gate_certificate))
 
     async def client():
@@ -100,7 +101,7 @@ async def _send(rig, bodies, clients):
             pass
         for body in waiting:
             start = time.perf_counter()
-            async with http.post(rig.gate_url, data=body) as response:
+            async with http.post(url, data=body) as response:
                 assert (await response.json())["response"]["allowed"]
             times.append(time.perf_counter() - start)
 

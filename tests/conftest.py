@@ -42,8 +42,8 @@ def rig(shared_rig):
 
 @pytest.fixture
 def new_gate(rig, monkeypatch):
-    """Builds a gate in this process, for the rig's cluster."""
-    monkeypatch.setenv("KUBECONFIG", rig.env["KUBECONFIG"])
+    """Builds a gate in this process, for the rig's cluster, with only the gate's role."""
+    monkeypatch.setenv("KUBECONFIG", rig.as_chart("agent")["KUBECONFIG"])
     return lambda: parts.gate(load_settings(), lambda event: None)
 
 

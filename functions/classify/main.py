@@ -4,7 +4,7 @@ from flask import Request, Response
 from helmhold.server.starting import quick_start
 
 with quick_start():
-    from helmhold.guard.pure import classify as stage
+    from helmhold.events import classify as stage
     from helmhold.model.events import Topic
     from helmhold.server.functions import StageFunction
     from helmhold.settings import load_settings

@@ -1,4 +1,5 @@
 # embedded: every stage runs in this cluster. agent: the in-cluster half of a fleet.
+# hub: the central half of a fleet on NATS. It guards no cluster, and ignores cluster, policy, recipients and rbac.
 mode: embedded
 
 # The cluster's name in alerts, Holds, snapshots and topics. Required.
@@ -20,12 +21,23 @@ policy:
   #   - {namespaces: [preview-*], protect: never}
 
 # Where snapshots go, such as gs://BUCKET or s3://BUCKET, and the age public keys that they are encrypted to.
-# Required wherever remediate runs in the cluster: in embedded mode, and with agent.pull.
+# Required wherever remediate runs in the cluster: in embedded mode, on NATS, and with agent.pull.
+# A hub needs neither. With a store, it keeps the audit log there instead of in NATS.
 store: ""
 recipients: []
 
+# A fleet on NATS, for the modes agent and hub.
+nats:
+  # Such as tls://nats.example.com:4222.
+  url: ""
+  # A Secret with the client certificate in tls.crt and tls.key, and the server's authority in ca.crt.
+  tlsSecret: ""
+  # In place of url, if that has a password or a token in it: a Secret that has the URL under the key `url`.
+  urlSecret: ""
+
+# A fleet on Google Cloud's Pub/Sub.
 agent:
-  # The Google Cloud project that has the topics. Required in agent mode.
+  # The Google Cloud project that has the topics. Required in agent mode, unless the fleet is on NATS.
   project: ""
   topicPrefix: helmhold
   # Run remediate here, from pull subscriptions, so that nothing outside needs credentials for this cluster.
@@ -41,18 +53,20 @@ serviceAccount:
 
 rbac:
   # Subjects to bind to the ClusterRole helmhold-approver, such as {kind: Group, name: oncall}.
+  # They can answer Holds, and have helmhold undo a removal.
   approvers: []
   # Subjects as which a fleet's central remediate reaches this cluster.
   centralRemediate: []
   # Let Google's Connect Agent act as those users. Connect Gateway needs this in a cluster outside Google Cloud.
   connectGateway: false
-  # The resource name of each of policy.dataKinds, such as {postgresql.cnpg.io/Cluster: clusters}.
+  # Read every resource: to follow a claim's owners through any kind, to save a CRD's instances and a namespace's
+  # contents, and to check that a held release is whole. With false, helmhold holds more and can bring back less.
+  countCustomResources: true
+  # Let remediate read, create, patch and delete every resource, because a release can have any. That amounts to
+  # cluster-admin. With false, `helmhold migrate` is not offered. By default, the same as countCustomResources.
+  migrate: null
+  # If either of those is false: the resource name of each of policy.dataKinds, such as {db.example.com/Cluster: clusters}.
   dataResources: {}
-  # Read every resource: to count a CRD's instances, to follow a claim's owners through any kind, and to check
-  # that all of a held release's objects are there. Without it, an unused CRD's deletion is held too.
-  countCustomResources: false
-  # Let `helmhold migrate` read, create, patch and delete every resource, because a release can have any.
-  migrate: false
 
 # More variables, such as HELMHOLD_SLACK_CHANNEL, as a map.
 env: {}
@@ -75,8 +89,24 @@ monitoring:
     enabled: false
     # The names of the alerts to leave out.
     disabled: []
+  # A ConfigMap with dashboard.json, labelled for Grafana's sidecar.
+  dashboard:
+    enabled: false
+
+# Lets only these peers connect to the Pods. It does not limit what the Pods connect to.
+networkPolicy:
+  enabled: false
+  # Where the API server's calls come from, as NetworkPolicy peers, such as {ipBlock: {cidr: 172.16.0.0/28}}. Required.
+  # If this is wrong, the gate is as good as down: run `helmhold doctor` afterwards.
+  apiServer: []
+  # Who may scrape /metrics, which is on the same port, such as
+  # {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}.
+  monitoring: []
 
 replicas: 2
+# Whether a drain must leave one replica running. That would block the drain of a cluster's only node, so by default
+# there is a budget only if Helm finds two nodes that take Pods. `helm template` and Argo CD see no nodes: set true.
+podDisruptionBudget: null
 # A private GKE cluster's firewall lets the API server reach Pods on this port. On EKS Fargate, and with hostNetwork,
 # the kubelet has it: use another, such as 10260.
 port: 10250

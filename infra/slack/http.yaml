@@ -1,4 +1,4 @@
-# For a fleet: clicks go to the approve function. See docs/slack.md.
+# For a fleet: clicks go to the approve function. See docs/install.md.
 display_information:
   name: helmhold
   description: Holds accidental Helm uninstalls until a person approves.

@@ -1,4 +1,4 @@
-# For `helmhold run`: clicks arrive over a WebSocket. See docs/slack.md.
+# For `helmhold run`: clicks arrive over a WebSocket. See docs/install.md.
 # A manifest cannot create the app-level token. Create it by hand, with the scope connections:write.
 display_information:
   name: helmhold

@@ -1,4 +1,4 @@
-# The central half of a fleet. docs/deploy.md says how to use it.
+# The central half of a fleet. docs/fleet.md says how to use it.
 
 terraform {
   required_version = ">= 1.9"

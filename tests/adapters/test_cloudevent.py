@@ -5,8 +5,8 @@ import json
 import pytest
 from cloudevents.http import from_http
 
+from helmhold.adapters.bus.cloudevent import MAX_EVENT_BYTES, decode_event, encode_event
 from helmhold.model import events
-from helmhold.model.cloudevent import MAX_EVENT_BYTES, decode_event, encode_event
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event
 from helmhold.model.keys import ObjectKey

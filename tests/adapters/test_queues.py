@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from helmhold.adapters import queues
+from helmhold.adapters.bus import queues
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Finding
 from helmhold.model.keys import ReleaseRef

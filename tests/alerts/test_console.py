@@ -1,9 +1,9 @@
 """Text from a cluster must not drive the terminal or forge a line."""
 
+from helmhold.alerts.alert import Alert, Choice
 from helmhold.alerts.console import render_alert
-from helmhold.alerts.pure.alert import Alert, Choice
 from helmhold.cli.output import print_table
-from helmhold.model.hold import Answer
+from helmhold.model.decision import Answer
 from tests.support.table import situations
 
 TEXTS = situations(

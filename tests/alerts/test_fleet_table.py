@@ -5,8 +5,8 @@ import shutil
 from datetime import timedelta
 from pathlib import Path
 
-from helmhold.model.events import Event, Tick
-from helmhold.model.fleet import ClusterStatus, mode_of
+from helmhold.events.modes import mode_of
+from helmhold.model.events import ClusterStatus, Event, Tick
 from helmhold.model.policy import Policy
 from helmhold.sandbox.processes import free_port
 from tests.support.kubeconfigs import write_kubeconfig

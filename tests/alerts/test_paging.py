@@ -10,9 +10,10 @@ import pytest
 
 from helmhold.adapters.store import StoreError
 from helmhold.model.case import Operation
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Notice, Passed
-from helmhold.model.hold import Answer, JoinedDelete
+from helmhold.model.hold import JoinedDelete
 from helmhold.sandbox.processes import free_port, wait_for
 from tests.alerts.slack.desk import SECURED, answered, ended, fleet, manager, pruned, rewritten, store_down, waiting
 from tests.support import builders

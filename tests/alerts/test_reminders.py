@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from helmhold.adapters.store import Store
 from helmhold.alerts.notify.once import Feed
-from helmhold.alerts.pure.updates import hold_update
+from helmhold.alerts.updates import hold_update
 from helmhold.model.hold import Refusal
 from tests.support.builders import NOW, hold
 from tests.support.table import situations

@@ -7,6 +7,7 @@ from tests.argocd.application import CASCADE, annotated, database
 from tests.argocd.server import API, ELSEWHERE, NAMESPACE
 from tests.support import disks, objects
 from tests.support.disks import Disk
+from tests.support.intents import await_intent, intent
 
 RULE = "manager-deleted"
 
@@ -219,3 +220,13 @@ def in_another_cluster_a_sync_is_held_at_both_ends(app):
     assert "could not stop the rest of that sync" in shown and "Nothing was deleted" not in shown
     app.answer("approve", hold)
     disk.await_released()
+
+
+def a_parent_prunes_it_and_has_the_intent_for_that(app):
+    parent = _parent_of(app)
+    disk, first = Disk(app), {"argocd.argoproj.io/sync-wave": "-1"}
+    parent.push([objects.config(), intent(app.namespace, app.name, annotations=first)])
+    app.await_removed()
+    disk.await_released()
+    await_intent(app.rig, app.namespace, "used")
+    assert not app.alerts("(waiting)")

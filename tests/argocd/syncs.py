@@ -2,9 +2,12 @@
 
 from helmhold.model.base import annotations_of, utc_now
 from helmhold.model.names import PROTECT
+from helmhold.model.patches import merged
 from tests.argocd.application import AUTOMATED, annotated, database
 from tests.support import disks, objects
 from tests.support.disks import Disk
+from tests.support.intents import await_intent, intent
+from tests.upgrades.test_on_a_cluster import balancer, give_address
 
 RULE = "sync-drops-data"
 
@@ -29,8 +32,10 @@ def _settled_by_a_revert(app, disk, revision):
 def values_drop_a_claim_and_the_commit_is_reverted(app):
     app.deploy()
     disk = Disk(app)
-    app.push([objects.service()])
+    dropping = app.push([objects.service()])
     hold = _held(app, disk)
+    repository = app.application()["spec"]["source"]["repoURL"]
+    assert [(each["revision"], each["source"]) for each in hold["commits"]] == [(dropping, repository)]
     assert "Nothing was deleted." in app.shown(hold)
     assert objects.SECRET_VALUE not in str(hold)
 
@@ -44,6 +49,19 @@ def values_drop_a_claim_and_the_commit_is_reverted(app):
 
     app.await_synced(app.push([*database(), objects.config("more")]))
     disk.assert_in_use()
+
+
+def a_prune_that_gives_up_an_address_waits_although_there_is_no_data(app):
+    app.deploy([balancer(), objects.config()])
+    give_address(app)
+    revision = app.push([objects.config()])
+    hold = app.hold(RULE)
+    assert "gives up a LoadBalancer's address" in hold["message"]
+    app.assert_objects_intact()
+    app.answer("approve", hold)
+    app.await_synced(revision)
+    assert app.is_gone(balancer())
+    assert app.hold(RULE, "done") and len(app.holds()) == 1
 
 
 def a_switch_in_the_applications_values_is_taken_out_again(app):
@@ -77,7 +95,8 @@ def an_approved_prune_keeps_the_volume_and_is_undone(app):
     app.wait(lambda: app.status("sync", "revision") == revision, "Argo CD to see the commit")
     app.answer("approve", hold)
     app.await_synced(revision)
-    assert app.status("history")[-1]["revision"] == first
+    # Argo CD syncs the later commit too, if it compares while a pruned object is still on its way out.
+    assert first in [each["revision"] for each in app.status("history")]
     disk.await_released()
     assert app.hold(RULE, "done") and len(app.holds()) == 1
     assert not app.live(objects.password())
@@ -116,7 +135,9 @@ def a_renamed_stateful_set_or_a_pruned_password_would_cut_a_claim_off(app):
     _held(app, disk, "cut-off")
     _settled_by_a_revert(app, disk, app.push(disks.postgres()))
 
-    app.push([disks.stateful_set(), objects.service()])
+    # The same commit changes the workload, which goes on using the Secret.
+    edited = merged(disks.stateful_set(), {"spec": {"minReadySeconds": 1}})
+    app.push([edited, objects.service()])
     _held(app, disk, "cut-off")
 
 
@@ -248,11 +269,9 @@ def a_claim_that_opts_out_of_the_wait_is_still_refused(app):
     app.deploy([*(annotated(each, "Prune=true") for each in (disks.claim(), objects.password())), objects.service()])
     disk = Disk(app)
     app.push([objects.service()])
-    hold = app.hold("data-deleted")
-    app.is_gone(objects.password())
-    # Argo CD reports the prune only until its first retry, so a busy helmhold can but say that it could not check.
-    shown = app.shown(hold)
-    assert "Already gone: Secret password." in shown or "not been able to check" in shown
+    app.hold("data-deleted")
+    app.await_operation("Running", "Retrying")
+    app.assert_objects_intact()
     disk.assert_in_use()
 
 
@@ -297,4 +316,16 @@ def scan_finds_a_pending_prune_and_half_a_protection(app):
     report = app.json("scan", "-n", app.namespace)
     found = {each["rule"]: [item["key"]["name"] for item in each["atStake"]] for each in report["findings"]}
     assert (found, report["releases"]) == ({RULE: ["data"], "ineffective-protection": ["data"]}, 1)
+    (row,) = report["inventory"]
+    assert (row["protect"], sorted(item["key"]["name"] for item in row["data"])) == ("default", ["data", "half"])
     assert app.holds() == []
+
+
+def a_commit_drops_a_claim_and_has_the_intent_for_it(app):
+    app.deploy()
+    disk, first = Disk(app), {"argocd.argoproj.io/sync-wave": "-1"}
+    planned = intent(app.namespace, app.name, "drop", annotations=first, claims=["data"])
+    app.await_synced(app.push([*database()[1:], planned]))
+    disk.await_released()
+    assert await_intent(app.rig, app.namespace, "used")["hold"] == app.hold(RULE, "done")["id"]
+    assert not app.alerts("(waiting)")

@@ -11,10 +11,10 @@ import subprocess
 
 import pytest
 
-from helmhold.adapters.charts import load_chart
 from helmhold.charts.contents import crd_names
 from helmhold.charts.subcharts import evaluate_subcharts
 from helmhold.charts.values import overlaid
+from helmhold.check.inputs.chart_files import load_chart
 from tests.support import objects
 from tests.support.subcharts import archive, chart, write
 

@@ -3,12 +3,12 @@ import json
 
 import pytest
 
-from helmhold.adapters.charts import load_chart
 from helmhold.charts import chart as limits
 from helmhold.charts.chart import read_chart_archive, read_chart_files
 from helmhold.charts.contents import crd_names
 from helmhold.charts.semver import in_range
 from helmhold.charts.subcharts import evaluate_subcharts
+from helmhold.check.inputs.chart_files import load_chart
 from helmhold.model.errors import BadInput
 from tests.support import objects
 from tests.support.subcharts import archive, chart, dependency, shop, write

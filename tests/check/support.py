@@ -74,6 +74,11 @@ class Report:
         return " ".join((*self.verdicts, *self.rules))
 
     @property
+    def graded(self):
+        """Each finding's rule, with a `!` if it fails the check."""
+        return " ".join(each["rule"] + "!" * (each["severity"] == "critical") for each in self.findings)
+
+    @property
     def line(self):
         """The line that the first release points to."""
         first = self.releases[0]

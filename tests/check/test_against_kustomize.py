@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from helmhold.adapters.trees import DiskTree
-from helmhold.check.pure.files import Files
-from helmhold.check.pure.kinds import READ_KINDS
-from helmhold.check.pure.kustomize import Builder
+from helmhold.check.inputs.disk import DiskTree
+from helmhold.check.kustomize.modelled import Builder
+from helmhold.check.managers.kinds import READ_KINDS
+from helmhold.check.manifests.files import Files
 from helmhold.model.keys import Kind
 from tests.check.support import labelled, obj, release, source, text, write
 

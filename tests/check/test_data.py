@@ -46,25 +46,25 @@ CLAIMS = {
     "renamed with its mount": (
         applied(claim()),
         applied(claim("films"), values={"persistence": {"existingClaim": "films"}}),
-        "upgrade data-deleted",
+        "unknown unknown data-deleted",
     ),
     "named after the release": (applied(claim("db"), values=BY_RELEASE), applied(values=BY_RELEASE), PRUNED),
-    "named by a variable": (applied(claim(), values=BY_VARIABLE), applied(values=BY_VARIABLE), UNKNOWN),
-    "named like a StatefulSet's": (applied(claim("data-db-0")), applied(), UNKNOWN),
+    "named by a variable": (applied(claim(), values=BY_VARIABLE), applied(values=BY_VARIABLE), PRUNED),
+    "named like a StatefulSet's": (applied(claim("data-db-0")), applied(), PRUNED),
     "named in a HelmChart": (k3s(claim()), k3s(), PRUNED),
-    "named under a key that may mean a claim": (applied(claim(), values=HINTED), applied(values=HINTED), UNKNOWN),
+    "named under a key that may mean a claim": (applied(claim(), values=HINTED), applied(values=HINTED), PRUNED),
     "protected, in a Namespace that is deleted": (
         applied(claim(namespace="store"), labelled(STORE, {"helmhold.dev/protect": "always"})),
         applied(claim(namespace="store")),
         PRUNED,
     ),
-    "mounted by no release": (applied(claim("other")), applied(), "no-change"),
+    "mounted by no release": (applied(claim("other")), applied(), PRUNED),
     "mounted by none, and protected": (
         applied(labelled(claim("other"), {"helmhold.dev/protect": "always"})),
         applied(),
         PRUNED,
     ),
-    "in another namespace": (applied(claim(namespace="store")), applied(), "no-change"),
+    "in another namespace": (applied(claim(namespace="store")), applied(), PRUNED),
     "spared": (applied(SPARED), applied(), "no-change"),
     "with no pruning": (applied(claim()), applied(prune=False), "no-change"),
     "its Kustomization is renamed": (
@@ -93,6 +93,16 @@ def mounting(name):
     return obj("apps/v1", "Deployment", "web", None, spec={"template": pod})
 
 
+def serving(volume, **mount):
+    container = {"name": "web", "image": "web", "volumeMounts": [{"name": "data", "mountPath": "/data"} | mount]}
+    pod = {"spec": {"containers": [container], "volumes": [{"name": "data"} | volume]}}
+    return obj("apps/v1", "Deployment", "web", None, spec={"template": pod})
+
+
+def prometheus(**spec):
+    return obj("monitoring.coreos.com/v1", "Prometheus", "main", None, spec=spec)
+
+
 def annotated(manifest, annotations):
     return manifest | {"metadata": manifest["metadata"] | {"annotations": annotations}}
 
@@ -112,15 +122,24 @@ def switched(files, **spec):
 DATA, CONFIG = claim("data", None), obj("v1", "ConfigMap", "settings", None)
 WIPING = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
 HOOK = annotated(DATA, {"helm.sh/hook": "pre-install,pre-upgrade"})
+ORPHANED = {"deletionPolicy": "Orphan"}
+MEDIA = {"persistentVolumeClaim": {"claimName": "media"}}
+TEMPLATE = {"volumeClaimTemplate": {"spec": {"storageClassName": "fast"}}}
 UPGRADES = {
     "a claim is dropped": ([DATA], [], DROPS),
     "a ConfigMap is dropped": ([DATA, CONFIG], [DATA], "upgrade"),
     "a kept claim is dropped": ([annotated(DATA, {"helm.sh/resource-policy": "keep"})], [], "upgrade"),
     "a database is dropped": ([obj("postgresql.cnpg.io/v1", "Cluster", "db", None)], [], DROPS),
+    "a topic is dropped": ([obj("kafka.strimzi.io/v1", "KafkaTopic", "orders", None)], [], DROPS),
+    "an orphaned bucket": ([obj("s3.aws.upbound.io/v1", "Bucket", "a", None, spec=ORPHANED)], [], "upgrade"),
     "a StatefulSet is renamed": ([stateful_set()], [stateful_set("pg")], DROPS),
     "a StatefulSet scales down": ([stateful_set(replicas=3)], [stateful_set(replicas=1)], "upgrade"),
-    "and deletes its claims": ([stateful_set(replicas=3, **WIPING)], [stateful_set(replicas=1, **WIPING)], DROPS),
+    "and deletes all claims": ([stateful_set(replicas=3, **WIPING)], [stateful_set(replicas=0, **WIPING)], DROPS),
     "a claim is no longer mounted": ([mounting("media")], [], "upgrade"),
+    "a workload gets an emptyDir": ([serving(MEDIA)], [serving({"emptyDir": {}})], DROPS),
+    "it mounts another folder": ([serving(MEDIA)], [serving(MEDIA, subPath="films")], DROPS),
+    "it mounts the same read-only": ([serving(MEDIA)], [serving(MEDIA, readOnly=True)], "upgrade"),
+    "an operator is no longer asked for a claim": ([prometheus(storage=TEMPLATE)], [prometheus()], DROPS),
     "a hook makes a mounted claim again": ([HOOK, mounting("data")], [HOOK, mounting("data")], DROPS),
     "a hook's scratch claim": ([HOOK], [HOOK], "upgrade"),
     "a release inside the chart goes": ([release("inner")], [], UNKNOWN),
@@ -132,7 +151,16 @@ UPGRADES = {
 def test_a_changed_value(install, on, off, gist):
     install("helm")
     found = compare(*switched(switching(on, off)))
-    assert (found.gist, found.exit_code) == (gist, int(gist == DROPS))
+    assert (found.gist, found.exit_code) == (gist, int(gist != "upgrade"))
+
+
+def test_a_scale_down_that_leaves_a_replica_only_warns(install):
+    install("helm")
+    three, one = ([stateful_set(replicas=count, **WIPING)] for count in (3, 1))
+    found = compare(*switched(switching(three, one)))
+    assert (found.exit_code, [each["severity"] for each in found.findings]) == (0, ["warning"])
+    assert "PersistentVolumeClaim data-db-2" in found.findings[0]["message"]
+    assert compare(*switched(switching([*three, DATA], one))).exit_code == 1
 
 
 def test_helm_4_and_a_chart_that_is_given(install, binaries):
@@ -225,7 +253,8 @@ def test_with_no_chart_storage_that_is_switched_off_is_unknown_and_an_ingress_is
         ({"kubeConfig": {"secretRef": {"name": "edge"}}}, {"releaseName": "pg"}, (), False),
         ({}, {"releaseName": "pg", "suspend": True}, (), False),
         ({}, {"releaseName": "pg"}, ("--flux-version", "2.1"), False),
-        ({}, {"name": "pg"}, (), False),
+        ({}, {"name": "pg"}, (), True),
+        ({}, {"name": "pg", "chart": chart_from("pg")}, (), False),
     ],
 )
 def test_migrate_is_offered_where_it_applies(before, after, flags, is_offered):
@@ -238,7 +267,7 @@ def test_the_summary_counts_what_was_not_judged(output):
     before = [release(name) for name in "abc"]
     after = [release("a"), release("b", values={"port": 1}), release("c", releaseName="${NAME}")]
     result = run(before, after, "-o", output)
-    assert result.exit_code == 0
+    assert result.exit_code == 1
     assert "1 no change. 1 could not be judged. The effect on data of 1 upgrade was not checked." in result.stdout
 
 

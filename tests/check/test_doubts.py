@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from helmhold.check.sources import from_paths
+from helmhold.check.inputs.sources import from_paths
 from helmhold.model.errors import BadInput
 from tests.check.support import applier, chart_from, compare, git, labelled, obj, release, report, text, write
 from tests.check.test_charts import chart

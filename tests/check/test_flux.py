@@ -124,11 +124,23 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("before", "after", "gist"), CASES.values(), ids=CASES)
-def test_verdict(before, after, gist):
+# Nothing in these points to a loss.
+HARMLESS_DOUBTS = (
+    "unseen chart path",
+    "another cluster",
+    "encrypted values",
+    "a switch of an unseen chart",
+)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_verdict(case):
+    before, after, gist = CASES[case]
     found = compare(before, after)
     assert found.gist == gist
-    assert found.exit_code == int(found.verdicts[0] in ("reinstall", "uninstall"))
+    assert found.exit_code == int(
+        found.verdicts[0] in ("reinstall", "uninstall", "unknown") and case not in HARMLESS_DOUBTS
+    )
 
 
 @pytest.mark.parametrize(

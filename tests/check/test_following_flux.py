@@ -2,7 +2,7 @@
 
 import pytest
 
-from helmhold.model.variables import Variables
+from helmhold.check.model.variables import Variables
 from tests.check.support import applier, compare, git, obj, release, report, source, text, write
 from tests.check.test_charts import chart
 

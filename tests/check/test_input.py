@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helmhold.adapters.trees import ListedTree
+from helmhold.check.inputs.git import ListedTree
+from helmhold.check.inputs.sources import Source
+from helmhold.check.model.tree import MAX_FILE_BYTES
 from helmhold.check.run import Options, check_files
-from helmhold.check.sources import Source
 from helmhold.model.errors import BadInput
-from helmhold.model.tree import MAX_FILE_BYTES
 from tests.check import test_argocd, test_data, test_flux, test_following_flux, test_k3s_and_sveltos, test_repositories
 from tests.check.support import compare, complaint, release, report, run, text, write
 from tests.support.rig import invoke
@@ -28,6 +28,10 @@ FORMS = {
     "JSON": json.dumps(RENAMED, indent="\t"),
     "JSON with an emoji": json.dumps(RENAMED | {"note": "\N{ROCKET}"}, indent=1),
     "JSON array": json.dumps([RENAMED], indent=1),
+    "JSON objects in a row": f'{{"kind": "Pod", "note": "}} {{"}}\n\t{json.dumps(RENAMED, indent=1)}{{}}\t\n',
+    "a tab after the separator": f"---\t\na: b\n---\t# next\n{YAML}",
+    "UTF-16, as PowerShell redirects": ("\ufeff" + YAML.replace("\n", "\r\n")).encode("utf-16-le"),
+    "UTF-16, big end first": ("\ufeff" + YAML).encode("utf-16-be"),
     "anchors": YAML.replace("name: db", "name: &app db").replace("chart: db", "chart: *app") + "  <<: {timeout: 5m}\n",
     "an anchor defined again": YAML.replace("name: db", "name: &a db").replace("10m", "&a 10m") + "  timeout: *a\n",
     "a comment in Latin-1": "# caf\xe9\n".encode("latin-1") + YAML.encode(),
@@ -39,7 +43,7 @@ FORMS = {
 def test_a_form_is_read_with_its_lines(content):
     (finding,) = compare(release(), {"all.yaml": content}).findings
     assert finding["rule"] == "release-name-changed"
-    assert b"releaseName" in Path(finding["file"]).read_bytes().splitlines()[finding["line"] - 1]
+    assert b"releaseName" in Path(finding["file"]).read_bytes().replace(b"\0", b"").splitlines()[finding["line"] - 1]
 
 
 TEMPLATE = "{{- if .Values.on }}\n" + text(release("{{ .Release.Name }}")) + "{{- end }}\n"
@@ -124,7 +128,7 @@ def test_an_unusable_manifest_is_named_with_its_line(content, expected):
     assert "hunter2" not in line
 
 
-@pytest.mark.parametrize("content", ["Error: no such file: x", "just words", "a: [", YAML.encode("utf-16")])
+@pytest.mark.parametrize("content", ["Error: no such file: x", "words", "a: [", YAML.encode("utf-16-le"), "{} {a"])
 def test_garbage_in_a_named_file_is_no_list_of_releases(content):
     write(".", {"old.yaml": release(), "new.yaml": content})
     assert "new.yaml:1: " in complaint(invoke("check", "--before", "old.yaml", "--after", "new.yaml"))
@@ -189,3 +193,10 @@ def test_a_field_of_any_type_gives_a_verdict_or_a_complaint(files, data):
     with contextlib.suppress(BadInput):
         for before, after in (sides, sides[::-1]):
             assert all(each.reason for each in check_files(before, after, Options()).releases)
+
+
+def test_documents_are_parted_where_kubectl_parts_them():
+    both = [release(), release("web")]
+    assert compare(both, "---#a\n".join(map(text, both))).gist == "no-change no-change"
+    assert compare(both, "...\n# a\n---\n".join(map(text, both)) + "...").gist == "no-change no-change"
+    assert "all.yaml" in complaint(run(both, "...\n".join(map(text, both))))

@@ -21,6 +21,8 @@ def test_json():
         "severity": "critical",
         "message": only["reason"],
         "fix": finding["fix"],
+        "intent": finding["intent"] | {"apiVersion": "helmhold.dev/v1", "kind": "Intent"},
+        "allowedBy": [],
     }
     assert finding["fix"].startswith("Revert the change, or set spec.releaseName: db. ")
     assert only == place | {"verdict": "reinstall", "reason": only["reason"], "manager": "HelmRelease shop/db"}
@@ -28,7 +30,7 @@ def test_json():
 
 @pytest.mark.parametrize(("level", "code"), [("critical", 0), ("warning", 1), ("info", 1), ("never", 0)])
 def test_fail_on(level, code):
-    assert run(release(), release(releaseName="${NAME}"), "--fail-on", level).exit_code == code
+    assert run(release(), release(values={"redis": {"enabled": True}}), "--fail-on", level).exit_code == code
 
 
 def hostile(output):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from helmhold.adapters import programs
+from helmhold.check.inputs import programs
 from tests.check.support import applier, compare, complaint, git, obj, release, report, run, text, write
 from tests.support.rig import invoke
 

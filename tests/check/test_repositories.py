@@ -133,7 +133,7 @@ def secret(value):
 FLUX_EDITS = {
     "untouched": ({}, {}, "no-change"),
     "commented out": ({}, UNLISTED, "uninstall manager-deleted"),
-    "commented out long ago": (UNLISTED, UNLISTED | {"apps/db/app/db.yaml": []}, ""),
+    "commented out long ago": (UNLISTED, UNLISTED | {"apps/db/app/db.yaml": []}, "no-releases"),
     "commented out with no pruning": (db_applier(prune=False), UNLISTED, "no-change release-orphaned"),
     "under a path that cannot be followed": (
         {"apps/db/ks.yaml": applier("db", "./db/app-in-an-artifact")},

@@ -8,7 +8,7 @@ import pytest
 from typer.main import get_command
 
 from helmhold.adapters.kubeconfig import connect
-from helmhold.cli import app
+from helmhold.cli import build_app
 from helmhold.model.errors import BadInput
 from tests.support.objects import SECRET_VALUE
 from tests.support.rig import invoke
@@ -49,15 +49,15 @@ def server(tmp_path, monkeypatch):
 def complaint(*args, env=None):
     result = invoke(*args, env=env)
     assert (result.exit_code, result.stdout) == (2, "")
-    (line,) = result.stderr.splitlines()
+    (line,) = [line for line in result.stderr.splitlines() if not line.startswith("Cluster: ")]
     assert line.startswith("helmhold: ")
     assert SECRET_VALUE not in line
     return line
 
 
-@pytest.mark.parametrize("name", get_command(app).commands)
+@pytest.mark.parametrize("name", get_command(build_app()).commands)
 def test_every_command_explains_itself_and_its_options(name):
-    result, command = invoke(name, "--help"), get_command(app).commands[name]
+    result, command = invoke(name, "--help"), get_command(build_app()).commands[name]
     assert result.exit_code == 0
     assert " ".join(command.help.split()[:2]) in result.stdout
     assert [parameter.name for parameter in command.params if not parameter.help] == []
@@ -73,6 +73,53 @@ def test_an_unreachable_cluster(server, tmp_path, args):
     assert f"cannot reach cluster prod at {server}" in line
     assert "refused" in line
     assert not (tmp_path / "state").exists()
+
+
+# `demo` makes a cluster of its own, and `retire` and `hub` change only the store.
+CHANGE_NO_CLUSTER = {
+    "scan",
+    "check",
+    "holds",
+    "show",
+    "fleet",
+    "volumes",
+    "snapshots",
+    "audit",
+    "demo",
+    "retire",
+    "hub",
+}
+ARGUMENTS = {
+    "run": RUN[1:],
+    "agent": (*RUN[1:], "--cluster", "edge", "--pubsub-project", "none"),
+    "doctor": (),
+    "teardown": (),
+    "allow": ("db", "--reason", "planned"),
+}
+
+
+@pytest.mark.parametrize("name", sorted(set(get_command(build_app()).commands) - CHANGE_NO_CLUSTER))
+def test_a_command_that_changes_something_names_its_cluster_before_it_even_logs_in(server, tmp_path, name):
+    (tmp_path / "kubeconfig").write_text(kubeconfig({"server": server}, {"tokenFile": "gone", "as": "ana"}))
+    result = invoke(name, *ARGUMENTS.get(name, ("db",)), env={"PUBSUB_EMULATOR_HOST": server.removeprefix("https://")})
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.splitlines()[0] == f"Cluster: prod ({server}, as ana)"
+    assert "cannot log in to cluster prod" in result.stderr
+
+
+def test_retire_names_its_cluster_and_the_store(tmp_path):
+    assert invoke("retire", "edge", "--store", tmp_path).stderr.startswith(f"Cluster: edge (in the store {tmp_path})\n")
+
+
+def test_the_namespace_is_the_contexts_unless_one_is_given(tmp_path):
+    config = json.loads((tmp_path / "kubeconfig").read_text())
+    config["contexts"][0]["context"]["namespace"] = "shop"
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    assert "no snapshot of shop/db" in invoke("restore", "db", "--store", ".").stderr
+    assert "no snapshot of other/db" in invoke("restore", "db", "--store", ".", "-n", "other").stderr
+    for command in (("purge", "db"), ("allow", "db", "--reason", "planned")):
+        assert invoke(*command).stderr.splitlines()[1] == "Namespace: shop"
+        assert "--namespace is empty" in complaint(*command, "-n", "")
 
 
 @situations(

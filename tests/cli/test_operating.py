@@ -2,15 +2,17 @@
 
 import json
 import threading
+from dataclasses import replace
 
 import pytest
 import urllib3
 from google.auth.credentials import Credentials
 
 from helmhold.adapters.google_clusters import google_connection
+from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.watch import Watched, Watcher
-from helmhold.model.hold import HOLD
+from helmhold.model.keys import HOLD
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
 from tests.support.bucket import Bucket
@@ -129,8 +131,7 @@ def test_a_google_token_is_refreshed_when_it_goes_stale(rig):
     rig.as_user("first")
     rig.as_user("second")
     connection = google_connection("gke", rig.sandbox.url, credentials)
-    connection.configuration.ssl_ca_cert = str(rig.sandbox.folder / "apiserver.crt")
-    kube = Kube(connection)
+    kube = Kube(replace(connection, cluster=connect(kubeconfig=str(rig.sandbox.kubeconfig)).cluster))
     assert kube.whoami() == kube.whoami() == "system:serviceaccount:default:first"
     credentials.token = None
     assert kube.whoami() == "system:serviceaccount:default:second"

@@ -81,13 +81,25 @@ class FluxSite:
         filler = objects.within(self.namespace, objects.config())
         self._update("GitRepository", lambda git: git.write("apps/all.yaml", filler, *manifests))
 
+    def folder_for(self, name, *manifests):
+        """Commit these to a folder of their own, and return a Kustomization that would apply it."""
+        self._update("GitRepository", lambda git: git.write(f"{name}/all.yaml", *manifests))
+        spec = {"interval": "10m", "path": f"./{name}", "prune": True}
+        spec["sourceRef"] = {"kind": "GitRepository", "name": SOURCE}
+        return objects.within(
+            self.namespace, objects.obj("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, spec=spec)
+        )
+
     def install_from_git(self, manifest, **kustomization):
         self.publish()
         self.commit(manifest)
+        self.follow_git(**kustomization)
+        self.await_installed()
+
+    def follow_git(self, **kustomization):
         spec = {"interval": "10m", "retryInterval": "2s", "path": "./apps", "prune": True, **kustomization}
         spec["sourceRef"] = {"kind": "GitRepository", "name": SOURCE}
         self._apply_here("kustomize.toolkit.fluxcd.io/v1", "Kustomization", KUSTOMIZATION, spec)
-        self.await_installed()
 
     def reconcile_kustomization(self):
         return self.flux.reconcile("kustomization", KUSTOMIZATION, self.namespace, timeout=PATIENCE)

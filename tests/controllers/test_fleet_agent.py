@@ -86,16 +86,23 @@ class TestGuarded:
         release.assert_intact()
         disk.assert_in_use()
 
-    @pytest.mark.parametrize("rule", ["release-name-changed", "release-namespace-changed"])
-    def test_a_moved_release_is_held(self, deployed, rule):
+    @pytest.mark.parametrize("change", ["name", "namespace", "name and namespace"])
+    def test_a_moved_release_is_installed_only_after_the_one_yes(self, agent, deployed, change):
         bundle, release, disk = deployed
-        moved = (release.namespace, "renamed") if rule == "release-name-changed" else (new_namespace(release.rig), "db")
-        bundle.deploy(*moved, ON_DISK)
-        hold = release.hold(rule)
-        assert "installed as release {}/{}".format(*moved) in hold["message"]
+        namespace = release.namespace if change == "name" else new_namespace(release.rig)
+        moved = Release(release.rig, namespace, release.name if change == "namespace" else "renamed")
+        bundle.write(moved.namespace, moved.name, ON_DISK)
+        # The clean-up can come before the install, and then cannot tell a move from a removal.
+        hold = release.hold()
+        moving = "release-namespace-changed" if change == "namespace" else "release-name-changed"
+        assert hold["rule"] in (moving, "chart-removed")
+        await_passes(agent, 1)
         release.assert_intact()
         disk.assert_in_use()
+        assert not moved.records()
+
         release.approve(hold)
+        moved.await_deployed()
 
     def test_a_held_release_is_handed_over_and_the_agent_forgets_it(self, home, deployed):
         bundle, release, disk = deployed

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from helmhold.model.keys import CLAIM, SECRET
+from helmhold.model.base import is_terminating
+from helmhold.model.keys import CLAIM, HOLD, SECRET, ObjectKey
 from helmhold.sandbox.processes import wait_for
 from tests.controllers import cluster
 from tests.controllers.charts import BROKEN
@@ -182,8 +183,10 @@ class TestWithHelmhold:
     def test_putting_a_dropped_claim_back_lifts_the_pause(self, site):
         install(site, DROPPED_CLAIM)
         site.make(DROPPED_CLAIM)
-        site.release.hold(DROPPED_CLAIM.rule)
+        hold = site.release.hold(DROPPED_CLAIM.rule)
         assert site.release.statuses() == ["deployed"]
+        stored = site.rig.kube.get(ObjectKey.at(HOLD, hold["id"]))
+        assert stored["spec"]["lastRefusal"]["writer"] == "helm-controller"
         site.apply(DROPPED_CLAIM.before(site.namespace, NEW_PORT))
         site.release.assert_upgraded(6000)
         assert len(site.release.questions()) == 1
@@ -228,6 +231,9 @@ class TestWithHelmhold:
         site.install_from_git(helm_release(site.namespace))
         site.commit()
         hold = site.release.hold("manager-deleted")
+        (repository,) = json.loads(site.kubectl("get", "gitrepositories", "-o", "json").stdout)["items"]
+        pruning = (repository["status"]["artifact"]["revision"], repository["spec"]["url"])
+        assert [(each["revision"], each["source"]) for each in hold["commits"]] == [pruning]
         site.await_ready(KUSTOMIZATION, "kustomization", "False")
         site.release.assert_intact()
         site.release.approve(hold)
@@ -261,6 +267,29 @@ class TestWithHelmhold:
         site.await_suspended(False)
         site.release.assert_intact()
         disk.assert_in_use()
+
+    def test_a_pruned_kustomization_keeps_all_that_it_applied_until_one_approval(self, site):
+        beside = objects.within(site.namespace, objects.password("beside"))
+        site.publish()
+        child = site.folder_for("child", helm_release(site.namespace, ON_REAL_VOLUMES), beside)
+        site.install_from_git(child)
+        disk = Disk(site, "db")
+        site.commit()
+        hold = site.release.hold("manager-deleted")
+        site.await_ready(KUSTOMIZATION, "kustomization", "False")
+        site.commit(child)
+        await_state(site.rig, hold, "withdrawn")
+        assert not any(is_terminating(site.rig.kube.get(ObjectKey.of(each))) for each in (child, beside))
+        site.release.assert_intact()
+
+        assert "helmhold: held" in site.kubectl("delete", "kustomization", KUSTOMIZATION, check=False).stderr
+        hold = site.release.hold("manager-deleted")
+        site.rig.answer("approve", hold)
+        site.await_gone()
+        await_state(site.rig, hold, "done")
+        disk.await_released()
+        assert not site.rig.kube.get(ObjectKey.of(beside))
+        assert len(site.release.questions()) == 2
 
     def test_an_approved_prune_is_undone_and_flux_takes_the_release_again(self, site):
         site.install_from_git(helm_release(site.namespace, ON_REAL_VOLUMES))

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from helmhold.adapters.holds import Holds
-from helmhold.guard.answering import answer_hold
+from helmhold.holds.answering import answer_hold
 from helmhold.managers.k3s import K3s as K3sManager
 from helmhold.model.base import annotations_of
-from helmhold.model.hold import Answer
+from helmhold.model.decision import Answer
 from helmhold.model.keys import ObjectKey
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for

@@ -112,7 +112,7 @@ class Profile:
             print(summary["metadata"].get("annotations"), summary.get("status"))
             for kind, name, pause in (
                 ("clusterprofile", self.name, "profile.projectsveltos.io/paused"),
-                ("clustersummary", summary["metadata"]["name"], SveltosManager.pause_annotation),
+                ("clustersummary", summary["metadata"]["name"], SveltosManager.pause.annotation),
             ):
                 self.home.sandbox.kubectl("annotate", kind, name, f"{pause}=true", "--overwrite", check=False)
 

@@ -25,14 +25,19 @@ def die_after(owner, name, is_a_step):
 
     def wrapped(self, *args, **kwargs):
         result = original(self, *args, **kwargs)
-        # The main thread only registers. The others take the steps.
-        is_registering = threading.current_thread() is threading.main_thread()
+        # These two threads only register. The others take the steps.
+        is_registering = threading.current_thread().name in ("MainThread", "webhook-path")
         if not is_registering and is_a_step(*args) and not _keeps_again(kwargs) and not _is_a_repeat(args, kwargs):
             print(f"KILLED after {name} {' '.join(arg for arg in args[:2] if isinstance(arg, str))}", flush=True)
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
     setattr(owner, name, wrapped)
+
+
+def _is_a_write(method, path, *_):
+    """An access review is a POST that only asks, and every life asks again. An Event is no step."""
+    return method != "GET" and not path.endswith(("/selfsubjectaccessreviews", "/events"))
 
 
 def _keeps_again(options):
@@ -63,7 +68,7 @@ def _is_a_repeat(args, options):
 if __name__ == "__main__":
     while True:
         if not (life := os.fork()):
-            die_after(Kube, "request", lambda method, *_: method != "GET")
+            die_after(Kube, "request", _is_a_write)
             die_after(Store, "create", lambda path, *_: path.startswith("snapshots/"))
             sys.exit(main())
         os.waitpid(life, 0)

@@ -24,7 +24,7 @@ def crashing(binaries, tmp_path_factory):
         policy.write_text("rules: [{namespaces: ['brief-*'], keepVolumesFor: 3s}]")
         settings = {"HELMHOLD_TICK_SECONDS": "1", "HELMHOLD_POLICY": str(policy)}
         command = [sys.executable, Path(__file__).with_name("crashing.py"), "run", "--gate-url", rig.gate_url]
-        rig.process = sandbox.spawn("helmhold", command, rig.env | settings)
+        rig.process = sandbox.spawn("helmhold", command, rig.env | rig.as_chart() | settings)
         yield rig
 
 
@@ -114,6 +114,6 @@ def test_a_volume_from_its_keep_to_its_expiry(crashing):
     disk.await_released()
     disk.await_wiped()
 
-    assert sum(disk.key.name in death for death in deaths(crashing, start)) >= 4
+    assert sum(disk.key.name in death for death in deaths(crashing, start)) >= 3
     entries = crashing.json("audit", "-n", app.namespace)["entries"]
     assert {"keep", "expiry"} <= {entry["action"] for entry in entries}

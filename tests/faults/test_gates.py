@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helmhold.model.admission import AdmissionRequest, parse_review
+from helmhold.gate.admission import AdmissionRequest, parse_review
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.record import Status, with_status
 from tests.faults.damage import damaged

@@ -6,8 +6,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from helmhold.managers.base import disown_pause_patch
-from helmhold.model.hold import Answer, State
+from helmhold.managers.pausing import disown_pause_patch
+from helmhold.model.decision import Answer
+from helmhold.model.hold_status import State
 from tests.faults.world import FLUX, World
 
 CONTROLLER = "system:serviceaccount:flux-system:helm-controller"
@@ -35,7 +36,7 @@ class Releases(RuleBasedStateMachine):
             and world.is_held()
             and not world.was_resumed()
         ):
-            world.patch(FLUX.pause_patch(world.helm_release, "shop/db", "gitops"))
+            world.patch(FLUX.pause.patch(world.helm_release, "shop/db", "gitops"))
 
     @precondition(lambda self: self.world.managed.risks and not self.world.managed.paused)
     @rule()
@@ -66,7 +67,7 @@ class Releases(RuleBasedStateMachine):
     @rule()
     def the_owner_suspends_or_resumes(self):
         self.paused_by_owner = not self.paused_by_owner
-        self.world.patch(FLUX.pause_fields(self.paused_by_owner, {}) | disown_pause_patch())
+        self.world.patch(FLUX.pause.fields(self.paused_by_owner, {}) | disown_pause_patch())
 
     @precondition(lambda self: self.world.holds)
     @rule(which=ANY, answer=ANSWERS)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from helmhold.adapters import queues
+from helmhold.adapters.bus import queues
 from helmhold.model.events import Event, Finding, Notice, Passed
 from helmhold.model.keys import ReleaseRef
 from helmhold.sandbox.processes import wait_for

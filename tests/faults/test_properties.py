@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helmhold.guard.pure.classify import classify
-from helmhold.model.admission import Reply, parse_review
+from helmhold.adapters.bus.cloudevent import decode_event, encode_event
+from helmhold.events.classify import classify
+from helmhold.gate.admission import Reply, parse_review
 from helmhold.model.base import utc_now
-from helmhold.model.cloudevent import decode_event, encode_event
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, Tick
 from helmhold.model.record import RecordHead, Status, decode_record, record_body, with_status

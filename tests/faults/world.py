@@ -2,21 +2,22 @@
 
 from datetime import timedelta
 
-from helmhold.guard.pure import steps
-from helmhold.guard.pure.answers import objection
-from helmhold.guard.pure.attempt import Action, Attempt
-from helmhold.guard.pure.outcomes import HoldFacts
-from helmhold.guard.pure.rules import verdict
+from helmhold.gate.verdict import Action, Attempt, verdict
+from helmhold.holds.answers import objection
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.managers.flux import Flux
 from helmhold.managers.retries import reopens
 from helmhold.model.case import Rule
+from helmhold.model.decision import Answer, Decision
 from helmhold.model.history import histories
-from helmhold.model.hold import Answer, Decision, Hold, HoldSpec, Refusal
+from helmhold.model.hold import Hold, HoldSpec, Refusal
+from helmhold.model.hold_status import NO_ANSWER
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.policy import Protection
 from helmhold.model.record import RecordHead
+from helmhold.remediate import steps
+from helmhold.remediate.outcomes import HoldFacts
 from tests.support import builders
 
 FLUX = MANAGERS[Flux.kind]
@@ -74,6 +75,8 @@ class World:
         hold = self.holds.get(hold_id)
         if not hold or hold.question != question or objection(hold, answer, False, self.now):
             return False
+        # No two answers are given at the same instant.
+        self.now += timedelta(microseconds=1)
         self._update_spec(hold, decision=Decision(answer=answer, by="on-call", at=self.now, round=hold.spec.round))
         return True
 
@@ -96,7 +99,7 @@ class World:
 
     def lift_forgotten_pause(self):
         if self.managed.paused_by_us and steps.pause_is_forgotten(self.managed, list(self.holds.values()), self.now):
-            self.patch(FLUX.lift_patch(self.helm_release))
+            self.patch(FLUX.pause.lift_patch(self.helm_release))
 
     def was_resumed(self):
         hold = self.holds.get(self.case().hold_id)
@@ -104,19 +107,23 @@ class World:
 
     def _take(self, step, hold, tried):
         match step:
-            case steps.Record(fields):
+            case steps.SetStatus(fields):
                 self._update_status(hold, **fields)
             case steps.SetPause():
-                self.patch(FLUX.pause_patch(self.helm_release, "shop/db", "gitops"))
+                self.patch(FLUX.pause.patch(self.helm_release, "shop/db", "gitops"))
             case steps.LiftPause():
-                self.patch(FLUX.lift_patch(self.helm_release))
-            case steps.TakeSnapshot() if self.store_works:
-                self._update_status(hold, snapshot=self.record, snapshot_of=self.record, snapshot_error=None)
+                self.patch(FLUX.pause.lift_patch(self.helm_release))
+            case steps.TakeSnapshot() | steps.RefreshSnapshot() if self.store_works:
+                taken = {"snapshot": self.record, "snapshot_of": self.record, "snapshot_error": None}
+                self._update_status(hold, **taken, verified_for=hold.given.id if hold.given else NO_ANSWER)
             case steps.TakeSnapshot():
                 tried.add(steps.TakeSnapshot)
                 self._update_status(hold, snapshot_error="the store is down")
-            case steps.PutBackUngated():
-                tried.add(steps.PutBackUngated)
+            case steps.RefreshSnapshot():
+                lost = {"snapshot": None, "snapshot_of": None, "snapshot_error": "the store is down"}
+                self._update_status(hold, **lost, verified_for=NO_ANSWER)
+            case steps.PutBackUngated() | steps.Inspect():
+                tried.add(type(step))
             case steps.Forget():
                 del self.holds[hold.id]
             case _:

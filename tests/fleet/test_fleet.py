@@ -4,13 +4,13 @@ import signal
 
 import pytest
 
+from helmhold.adapters.bus.cloudevent import encode_event
 from helmhold.model.base import utc_now
-from helmhold.model.cloudevent import encode_event
 from helmhold.model.events import Answered, Event, Finding, Topic
-from helmhold.model.hold import HOLD, Hold
-from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.hold import Hold
+from helmhold.model.keys import HOLD, ObjectKey, ReleaseRef
 from helmhold.sandbox.processes import wait_for
-from tests.support import disks, objects
+from tests.support import disks, objects, trouble
 from tests.support.disks import Disk
 from tests.support.fleet import BOB
 from tests.support.managers import ClusterSummary, HelmRelease
@@ -93,6 +93,21 @@ def test_one_clusters_uninstall_is_approved_by_click_and_the_others_stays_held(f
     assert not [body for *_, body in seen if objects.SECRET_VALUE.encode() in body or b"H4sI" in body]
     actions = {entry["action"] for entry in audit_log(fleet, approved.name, "--cluster", approved_in)}
     assert actions >= {"attempt", "decision", "allowed", "outcome"}
+
+
+def test_a_controller_that_is_left_waiting_pages_and_a_refused_person_does_not(fleet):
+    fleet.central.install_minimal_crds()
+    trouble.assert_only_the_controller_pages(fleet.central, fleet.pagerduty)
+
+
+def test_one_command_rejects_the_same_change_in_both_clusters(fleet):
+    here = held(fleet.central, name="everywhere")
+    there, unrelated = held(fleet.edge, name="everywhere", namespace=here.namespace), held(fleet.edge, name="unrelated")
+    there.hold(), unrelated.hold()
+    both = {"KUBECONFIG": f"{fleet.central.sandbox.kubeconfig}:{fleet.edge.sandbox.kubeconfig}"}
+    answered = fleet.central.json("reject", here.hold()["id"], "--same-cause", "--all-contexts", env=both)["holds"]
+    assert {hold["context"]: hold["state"] for hold in answered} == {"central": "rejected", "edge": "rejected"}
+    assert unrelated.hold()["decision"] is None
 
 
 def test_a_cluster_can_neither_decide_nor_speak_for_another(fleet):
@@ -199,7 +214,7 @@ def test_a_wrong_click_is_undone(fleet, cluster):
 
     assert wait_for(in_the_table, "a heartbeat that counts the volume") == ["enforce"]
 
-    app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", "--store", fleet.store, "--key-file", fleet.key)
+    app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", env=app.rig.as_approver())
     disk.assert_back()
     app.upgrade()
     assert disks.password_of(app) == password
@@ -317,3 +332,16 @@ def test_a_cluster_that_hangs_delays_no_other(fleet):
     remediate = fleet.functions["remediate"].process
     remediate.wait_until(lambda: "cluster hung" in remediate.output(), "the function to turn them away")
     alert_of(fleet, held(fleet.central, name="unaffected"))
+
+
+@pytest.mark.parametrize("cluster", ["central", "edge"])
+def test_a_deleted_secret_reaches_the_store_and_no_topic(fleet, cluster):
+    app = getattr(fleet, cluster).app()
+    app.install([objects.password()])
+    value = disks.password_of(app)
+    app.kubectl("delete", "secret", "password")
+    folder = fleet.store / "snapshots" / cluster / "_secrets" / app.namespace
+    wait_for(lambda: list(folder.rglob("*.age")), "the old values to be stored")
+    app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", "--store", fleet.store, "--key-file", fleet.key)
+    assert disks.password_of(app) == value
+    assert not [body for *_, body in fleet.tapped() if value.encode() in body]

@@ -3,8 +3,8 @@ import signal
 import pytest
 import requests
 
-from helmhold.adapters.publisher import Publisher, PubSubError
-from helmhold.model.cloudevent import decode_event
+from helmhold.adapters.bus.cloudevent import decode_event
+from helmhold.adapters.bus.publisher import Publisher, PubSubError
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Finding, Topic
 from helmhold.sandbox.processes import free_port

@@ -6,7 +6,7 @@ from functools import partial
 
 from helmhold.adapters.agekeys import create_key_file
 from helmhold.adapters.registration import live_webhooks
-from helmhold.guard.doctor import check_earlier_snapshot
+from helmhold.installation.doctor import check_earlier_snapshot
 from helmhold.model.keys import ObjectKey
 from helmhold.sandbox.processes import free_port, wait_for
 from helmhold.settings import load_settings
@@ -25,7 +25,7 @@ def test_a_second_process_takes_over_only_when_told_to_and_the_first_says_so(rig
         refusal = rig.cli("run", "--mode", "observe", "--gate-url", url, env=laptop, exit_code=1).stderr
         assert f"its gate answers, in enforce mode, at {rig.gate_url}" in refusal
         assert "--take-over" in refusal
-    assert live_webhooks(rig.kube) == before
+    assert [each["webhooks"] for each in live_webhooks(rig.kube)] == [each["webhooks"] for each in before]
     rig.kill()
     assert (
         "may only be restarting"
@@ -35,11 +35,11 @@ def test_a_second_process_takes_over_only_when_told_to_and_the_first_says_so(rig
 
     alerts = len(rig.alerts("mode-changed (observe)"))
     command = [sys.executable, "-m", "helmhold", "run", "--mode", "observe", "--gate-url", url, "--take-over"]
-    second = rig.sandbox.spawn("second", command, rig.env | laptop)
+    second = rig.sandbox.spawn("second", command, rig.env | rig.as_chart() | laptop)
     try:
         (alert,) = wait_for(lambda: rig.alerts("mode-changed (observe)")[alerts:], "the first one's alert")
         assert "Protection is off." in alert
-        assert f"By sandbox-admin Gate {url}" in alert
+        assert f"By system:serviceaccount:helmhold:helmhold Gate {url}" in alert
     finally:
         second.kill()
         rig.kill()
@@ -110,7 +110,7 @@ def test_webhooks_that_the_platform_has_rewritten_are_reported_and_left_so(rig):
         assert managed["metadata"]["name"] in coverage["detail"].partition(";")[0]
         assert "changed to fail open: objects.helmhold.dev; given a shorter timeout: objects" in coverage["detail"]
         rig.settle()
-        assert live_webhooks(rig.kube)[-1] == rewritten
+        assert live_webhooks(rig.kube)[-1]["webhooks"] == rewritten["webhooks"]
         rig.kube.patch(ObjectKey.of(before), {"webhooks": webhooks[1:]})
         assert "was removed" in checks(rig, exit_code=1)["coverage"]["detail"]
     finally:

@@ -7,7 +7,7 @@ import pytest
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
-from helmhold.model.admission import AdmissionRequest
+from helmhold.gate.admission import AdmissionRequest
 from helmhold.model.keys import ObjectKey
 from helmhold.model.record import Status, with_status
 from helmhold.sandbox.processes import wait_for

@@ -156,8 +156,9 @@ def test_when_every_object_is_kept_the_history_and_hooks_are_still_refused(app, 
 
 
 @pytest.mark.parametrize("how", ["fewer replicas", "no replicas field"])
-def test_scaling_down_a_set_that_deletes_its_claims_drops_data(app, how):
+def test_scaling_down_a_set_that_deletes_its_claims_is_asked_about_under_always(app, how):
     app.install([objects.stateful_set(replicas=2, when_scaled="Delete")])
+    app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=always")
     second = objects.claim("disk-store-1")
     uid = wait_for(lambda: app.live(second), "the second claim")["metadata"]["uid"]
     smaller = [objects.stateful_set(replicas=1, when_scaled="Delete")]

@@ -12,15 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
-from kubernetes.client import Configuration
 
 from helmhold.adapters.deadlines import OutOfTime, deadline
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubeconfig import Connection, connect
+from helmhold.adapters.kubeconfig_files import ClusterEntry
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.shared_reads import SharedReads
-from helmhold.guard.pure.facts import RequestType
-from helmhold.guard.pure.overload import TRY_AGAIN, reply_when_busy
+from helmhold.gate.facts import RequestType
+from helmhold.gate.rules import refuses_when_busy
 from helmhold.model.events import Event, Finding
 from helmhold.model.keys import ObjectKey
 from helmhold.model.policy import Mode
@@ -45,10 +45,10 @@ main()
 
 
 def test_a_mark_is_never_turned_away_and_observe_mode_refuses_nothing():
-    assert reply_when_busy(RequestType.MARK, Mode.ENFORCE) is None
-    assert reply_when_busy(RequestType.OBJECT_DELETE, Mode.ENFORCE) is TRY_AGAIN
-    assert reply_when_busy(RequestType.NEW_RECORD, Mode.ENFORCE) is TRY_AGAIN
-    assert not any(reply_when_busy(each, Mode.OBSERVE) for each in RequestType)
+    assert not refuses_when_busy(RequestType.MARK, Mode.ENFORCE)
+    assert refuses_when_busy(RequestType.OBJECT_DELETE, Mode.ENFORCE)
+    assert refuses_when_busy(RequestType.NEW_RECORD, Mode.ENFORCE)
+    assert not any(refuses_when_busy(each, Mode.OBSERVE) for each in RequestType)
 
 
 def test_a_lane_turns_away_what_it_cannot_start_and_finishes_what_it_has(monkeypatch):
@@ -93,9 +93,9 @@ def test_each_caller_of_a_shared_read_has_its_own_deadline():
 
 def test_an_api_server_that_hangs_is_a_reason_to_try_again():
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        configuration = Configuration(host=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        cluster = ClusterEntry(server=f"http://127.0.0.1:{silent.getsockname()[1]}")
         with deadline(time.monotonic() + 30), pytest.raises(OutOfTime):
-            Kube(Connection("hung", configuration), timeout=0.05).request("GET", "/version")
+            Kube(Connection("hung", cluster), timeout=0.05).request("GET", "/version")
 
 
 def test_a_throttled_read_ends_at_its_deadline_and_a_throttled_write_is_sent_again(rig):
@@ -107,15 +107,19 @@ def test_a_throttled_read_ends_at_its_deadline_and_a_throttled_write_is_sent_aga
     subject = {"kind": "ServiceAccount", "serviceAccount": {"namespace": "default", "name": "throttled"}}
     rule = {"subjects": [subject], "resourceRules": [everything | {"namespaces": ["*"]}]}
     schema = {"priorityLevelConfiguration": {"name": "none"}, "matchingPrecedence": 2, "rules": [rule]}
-    made = rig.apply(
+    rig.apply(
         objects.obj(FLOW_CONTROL, "PriorityLevelConfiguration", "none", spec={"type": "Limited", "limited": limited}),
         objects.obj(FLOW_CONTROL, "FlowSchema", "throttled", spec=schema),
     )
-    wait_for(lambda: rig.kube.get(ObjectKey.of(made[1])).get("status"), "the schema")
+    attached = ("get", "flowschema", "throttled", "-o", "jsonpath={.status.conditions[?(@.type=='Dangling')].status}")
+    wait_for(lambda: rig.sandbox.kubectl(*attached).stdout == "False", "the schema to find its level")
     # A level with no seats still runs one request at a time. This one takes that turn until its input is closed.
     command = [rig.sandbox.binaries.program("kubectl"), "--kubeconfig", kubeconfig, "create", "-f", "-", "--raw"]
     path = f"/api/v1/namespaces/{ObjectKey.of(config).namespace}/configmaps"
     blocker = subprocess.Popen([*command, path], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    # A request of ours that came first would take the turn, and the blocker would be the one that is refused.
+    running = 'apiserver_flowcontrol_current_executing_requests{flow_schema="throttled",priority_level="none"} 1'
+    wait_for(lambda: running in rig.sandbox.kubectl("get", "--raw", "/metrics").stdout, "the blocker to take the turn")
     sent = []
     kube.on_request = lambda: sent.append(None)
 
@@ -140,7 +144,7 @@ def test_a_hold_that_only_waits_costs_one_list_of_the_holds_at_each_tick(rig, mo
     app.uninstall_is_refused()
     app.alert("(waiting)")
     tick = Event(rig.sandbox.name, Finding(message="", hold=app.hold()["id"]))
-    monkeypatch.setenv("KUBECONFIG", rig.env["KUBECONFIG"])
+    monkeypatch.setenv("KUBECONFIG", rig.as_chart("agent")["KUBECONFIG"])
     remediator = parts.remediator(load_settings(state_dir=rig.state_dir))
 
     with mock.patch.object(Holds, "matching", autospec=True, side_effect=Holds.matching) as lists:

@@ -1,7 +1,8 @@
 import json
 import shlex
 
-from tests.support import objects
+from helmhold.sandbox.processes import wait_for
+from tests.support import disks, objects
 from tests.support.managers import HelmRelease
 
 POLICY = """
@@ -11,6 +12,13 @@ rules:
   - {labels: {tier: scratch}, protect: never}
   - {clusters: [another], protect: never}
   - {namespaces: ["trial-*"], mode: observe}
+"""
+BY_NAME_AND_USER = """
+rules:
+  - {releases: ["ledger*"], approvers: [finance]}
+  - {requesters: ["system:serviceaccount:*"], namespaces: ["preview-*"], protect: never}
+  - {requesters: ["intern-*"], protect: always, approvals: 2}
+  - {requesters: [tester], mode: observe}
 """
 
 
@@ -51,6 +59,42 @@ def test_policy_by_namespace_pattern_label_and_kind(rig, tmp_path):
     assert hooked.history()[-1] == (3, "deployed")
 
 
+def await_claim(app, name):
+    wait_for(lambda: (app.live(objects.claim(name)) or {}).get("status", {}).get("phase") == "Bound", "the claim")
+
+
+def test_rules_for_releases_and_requesters(rig, tmp_path):
+    (tmp_path / "policy.yaml").write_text(BY_NAME_AND_USER)
+    rig.start("--policy", tmp_path / "policy.yaml")
+    ci = ("--kube-as-user", "system:serviceaccount:ci:cleaner", "--kube-as-group", "system:masters")
+    ledger, preview, observed, plain = rig.app(name="ledger"), rig.app(prefix="preview"), rig.app(), rig.app()
+    ledger.install()
+    ledger.uninstall_is_refused()
+    assert [(each["approvers"], each["release"]) for each in ledger.hold()["quorums"]] == [(["finance"], "ledger")]
+
+    preview.install([disks.claim(), disks.claim("second")])
+    disk = disks.Disk(preview)
+    await_claim(preview, "second")
+    (row,) = rig.json("scan", "-n", preview.namespace)["inventory"]
+    assert (row["protect"], row["source"], row["held"]) == ("always", "policy rule 3", True)
+    dry_delete = ("delete", "pvc/second", "--dry-run=server")
+    assert "held in Hold" in preview.kubectl(*dry_delete, *disks.GARBAGE_COLLECTOR, check=False).stderr
+    preview.uninstall(*ci)
+    disk.await_released()
+
+    observed.install()
+    observed.uninstall("--kube-as-user", "tester", "--kube-as-group", "system:masters")
+    assert observed.alert("would have held")
+
+    # The rule for interns does not reach somebody else's Hold.
+    plain.install()
+    plain.uninstall_is_refused()
+    rig.answer("approve", plain.hold())
+    plain.uninstall()
+    rig.settle()
+    assert preview.holds() == observed.holds() == []
+
+
 def test_observe_mode_reports_once_changes_nothing_and_fails_open(rig):
     rig.start("--mode", "observe")
     assert rig.json("doctor")["mode"] == "observe"
@@ -66,6 +110,16 @@ def test_observe_mode_reports_once_changes_nothing_and_fails_open(rig):
     rig.settle()
     assert len(app.alerts()) == 1
     assert app.holds() == []
+
+    in_two_steps = rig.app()
+    in_two_steps.install(disks.postgres())
+    await_claim(in_two_steps, "disk-store-0")
+    in_two_steps.uninstall("--wait")
+    for step in (("namespace", in_two_steps.namespace, "--dry-run=server"), ("pvc", "disk-store-0", "--wait=false")):
+        assert "would hold this" in in_two_steps.kubectl("delete", *step).stderr
+    assert in_two_steps.alert("uninstall (would have held)")
+    assert "was uninstalled earlier" in in_two_steps.alert("data-deleted (would have held)")
+    assert in_two_steps.holds() == []
     rig.kill()
     unwatched.uninstall()
     assert unwatched.is_gone(objects.claim())
@@ -87,6 +141,7 @@ def test_teardown_removes_everything_and_lists_the_pauses_that_it_leaves(rig):
     failed.uninstall_is_refused()
     app.hold()
     failed.hold()
+    assert app.hold()["id"] in rig.cli("unpause", "helmrelease/db", "-n", app.namespace, "--yes", exit_code=1).stderr
 
     report = rig.json("teardown")
     assert "WebhookConfiguration" in report["removed"][0]

@@ -6,14 +6,14 @@ import pytest
 from prometheus_client import REGISTRY
 
 from helmhold.adapters.records import Records
-from helmhold.guard.gate import Gate
-from helmhold.guard.pure import rules
-from helmhold.model.admission import AdmissionRequest
-from helmhold.model.contents import ListedContents, ObjectList
+from helmhold.gate import rules
+from helmhold.gate.admission import AdmissionRequest
+from helmhold.gate.gate import Gate
 from helmhold.model.errors import HelmholdError
 from helmhold.model.keys import ObjectKey
 from helmhold.model.manifest import ManifestObject
 from helmhold.model.policy import Policy
+from helmhold.releases.contents import ListedContents, ObjectList
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 from helmhold.releases.stakes import uninstall_stakes
 from tests.support import builders, objects

@@ -7,13 +7,13 @@ import pytest
 
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.watch import Watcher
-from helmhold.model.admission import AdmissionRequest
+from helmhold.gate.admission import AdmissionRequest
 from helmhold.model.base import utc_now
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS
 from helmhold.model.patches import merged
 from helmhold.model.record import Status, with_status
-from helmhold.releases.pure.places import has_seen, last_applied
+from helmhold.releases.places import has_seen, last_applied
 from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 from tests.support.builders import NOW

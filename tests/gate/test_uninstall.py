@@ -13,7 +13,9 @@ def test_uninstall_is_refused_and_nothing_is_lost(app):
     app.install([*objects.database(), objects.deployment()])
     result = app.uninstall_is_refused()
     hold = app.hold("uninstall")
-    assert f"helmhold approve {hold['id']}" in result.stderr
+    offered = [result.stderr.index(f"helmhold {command} {hold['id']}") for command in ("show", "reject", "approve")]
+    assert offered == sorted(offered)
+    assert "never" not in result.stderr
     assert app.history() == [(1, "deployed")]
     app.assert_intact()
 

@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 
-from helmhold.guard.pure.approvals import covers
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.rules import verdict
+from helmhold.gate.verdict import Attempt, verdict
+from helmhold.holds.approvals import covers
 from helmhold.managers.flux import Flux
 from helmhold.model.case import Operation, Rule
-from helmhold.model.hold import Answer
+from helmhold.model.decision import Answer
 from helmhold.model.keys import CLAIM
 from helmhold.model.policy import Protection
 from helmhold.model.stakes import Stakes
@@ -33,7 +32,7 @@ REINSTALLED = release(records=("new-record",), installed_at=NOW + timedelta(days
         "stateless, always protected": (Attempt(STATELESS, Protection(protect="always")), "hold"),
         "in another cluster": (Attempt(case(release=release(remote="edge"), stakes=Stakes()), Protection()), "hold"),
         "never protected": (Attempt(case(), Protection(protect="never"), side_effect=True), "admit"),
-        "a clean-up": (Attempt(case(), Protection(protect="always"), exemption="a failed install"), "admit"),
+        "a clean-up": (Attempt(case(), Protection(protect="always"), takes_only_fresh_leftovers=True), "admit"),
         "observed": (Attempt(case(), Protection(mode="observe")), "report"),
         "observed and harmless": (Attempt(STATELESS, Protection(mode="observe")), "admit"),
     },

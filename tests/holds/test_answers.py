@@ -1,7 +1,8 @@
 import pytest
 
-from helmhold.guard.pure.answers import has_settled
-from helmhold.model.hold import Answer, Outcome, State
+from helmhold.holds.answers import has_settled
+from helmhold.model.decision import Answer
+from helmhold.model.hold_status import Outcome, State
 from tests.support.builders import NOW, hold
 
 HANDED_OVER = Outcome(state=State.HANDED_OVER, at=NOW, reason="the manager is gone")

@@ -10,14 +10,15 @@ from pydantic import BaseModel
 from helmhold.adapters.holds import hold_object
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.adapters.manifests import manifest
-from helmhold.guard.pure.steps import trouble_to_report
+from helmhold.holds.conditions import trouble_to_report
 from helmhold.model.base import utc_now
-from helmhold.model.hold import HOLD, HoldSpec, HoldStatus
-from helmhold.model.keys import ObjectKey
+from helmhold.model.hold import HoldSpec
+from helmhold.model.hold_status import HoldStatus
+from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.model.patches import merged
-from helmhold.recovery.pure.restoring import as_new
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
+from helmhold.writing.bodies import as_new
 from tests.support import builders, objects
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,8 +29,9 @@ def undescribed(model, schema, path):
         found = schema.get("properties", {}).get(field.alias or name, {})
         if not found.get("description"):
             yield f"{path}.{name}"
-        # A migration's notes are remediate's own, and are described as a whole.
-        for inner in () if name == "migration" else (field.annotation, *typing.get_args(field.annotation)):
+        # The notes of a migration or an undo are remediate's own, and are described as a whole.
+        is_whole = f"{path}.{name}" in ("status.migration", "status.undo")
+        for inner in () if is_whole else (field.annotation, *typing.get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, BaseModel):
                 yield from undescribed(inner, found.get("items", found), f"{path}.{name}")
 

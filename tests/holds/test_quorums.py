@@ -4,17 +4,16 @@ from datetime import timedelta
 
 import pytest
 
-from helmhold.alerts.pure.alert import hold_alert
-from helmhold.alerts.pure.auditing import audit_entries
-from helmhold.guard.pure.agreements import pending_agreements, tally, why_not_counted
-from helmhold.guard.pure.answers import available_answers
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.rules import verdict
+from helmhold.alerts.alert import hold_alert
+from helmhold.alerts.auditing import audit_entries
+from helmhold.gate.verdict import Attempt, verdict
+from helmhold.holds.agreements import pending_agreements, tally, why_not_counted
+from helmhold.holds.answers import available_answers
 from helmhold.model.bursts import hold_to_join
 from helmhold.model.case import Operation, Rule
+from helmhold.model.decision import Answer, Decision
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, HoldReport
-from helmhold.model.hold import Answer, Decision
 from helmhold.model.keys import CLAIM
 from helmhold.model.policy import Protection, parse_policy
 from helmhold.model.quorum import Quorum, are_met
@@ -186,20 +185,22 @@ def test_a_decision_without_the_new_fields_is_stored_as_it_always_was():
 
 @pytest.mark.parametrize(("label", "protect"), [("never", "default"), ("undo", "default"), ("always", "always")])
 def test_a_label_cannot_do_without_the_approvers(label, protect):
-    found = POLICY.protection("prod", "shop", [{"helmhold.dev/protect": label}])
+    found = POLICY.protections("prod", "shop", [{"helmhold.dev/protect": label}])[0]
     assert (found.protect, [each.approvals for each in found.quorums]) == (protect, [2])
 
 
 def test_a_rule_that_was_chosen_by_a_label_is_found_again_without_the_release():
-    stored = POLICY.protection("prod", "any", [{"tier": "gold", "team": "shop"}]).quorums
+    stored = POLICY.protections("prod", "any", [{"tier": "gold", "team": "shop"}])[0].quorums
     edited = parse_policy(b"rules: [{labels: {tier: gold}, approvals: 3}]", "policy.yaml")
-    assert [each.approvals for each in edited.looked_up_again("prod", stored)] == [3]
-    assert parse_policy(b"", "policy.yaml").looked_up_again("prod", stored) == ()
+    assert [each.quorums[0].approvals for each in edited.looked_up_again("prod", stored)] == [3]
+    assert parse_policy(b"", "policy.yaml").looked_up_again("prod", stored) == []
 
 
 def test_only_an_enforced_rule_of_this_cluster_has_a_quorum():
-    assert POLICY.protection("prod", "watched", []).quorums == POLICY.protection("dev", "shop", []).quorums == ()
-    assert [each.automatic for each in POLICY.protection("prod", "qa", []).quorums] == [True]
+    assert (
+        POLICY.protections("prod", "watched", [])[0].quorums == POLICY.protections("dev", "shop", [])[0].quorums == ()
+    )
+    assert [each.automatic for each in POLICY.protections("prod", "qa", [])[0].quorums] == [True]
     elsewhere = parse_policy(b"rules: [{clusters: [prod], approvals: 2}, {approvals: 1}]", "policy.yaml")
     assert (elsewhere.has_quorums("prod"), elsewhere.has_quorums("dev")) == (True, False)
 

@@ -6,18 +6,20 @@ import pytest
 
 from helmhold.adapters.holds import Holds, hold_object
 from helmhold.adapters.kubernetes import Forbidden
-from helmhold.guard.pure.purging import purge_case
 from helmhold.model.base import utc_now
-from helmhold.model.hold import HOLD, HoldSpec
+from helmhold.model.hold import HoldSpec
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.model.names import BYPASS, KEPT
 from helmhold.model.quorum import Quorum
+from helmhold.remediate.steps import needs_attention
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
+from helmhold.volumes.purge_case import purge_case
 from tests.support import disks, objects
 from tests.support.builders import case
 from tests.support.disks import Disk
+from tests.support.intents import await_intent, intent, write
 from tests.support.quorums import COUNTS, click, yes
 
 ACCOUNT = "system:serviceaccount:default:"
@@ -136,7 +138,7 @@ def test_it_takes_two_of_the_approvers_and_kubectl_does_not_get_round_them(rig, 
     app.uninstall()
     app.hold(state="done")
     store = Holds(rig.kube)
-    wait_for(lambda: not store.get(name).labelled_refusing, "remediate to finish")
+    wait_for(lambda: not needs_attention(store.get(name), utc_now()), "remediate to finish")
     store.delete(store.get(name))
     assert not store.get(name)
 
@@ -236,8 +238,8 @@ def test_what_can_be_undone_passes_unasked_and_then_takes_two_to_purge(rig, peop
 
     note = json.loads(disk.volume["metadata"]["annotations"][KEPT]) | {"until": "2020-01-01T00:00:00Z"}
     freeing = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
+    assert "helmhold: held" in patch(rig, None, "pv", disk.key.name, freeing)
     for env, merge, *flags in (
-        (None, freeing),
         (dana, freeing, "--field-manager=helmhold"),
         (None, {"metadata": {"annotations": {KEPT: json.dumps(note)}}}),
         (None, {"metadata": {"annotations": {KEPT: None}}}),
@@ -266,3 +268,20 @@ def test_an_unused_approval_stops_counting_when_a_rule_comes_to_ask_for_more(rig
     assert rig.kube.get(ObjectKey.at(HOLD, name))["spec"]["quorums"][0]["labels"] == {"tier": "gold"}
     assert approve_by_both(rig, people, name)["state"] == "approved"
     app.uninstall()
+
+
+def test_an_intent_is_its_writers_yes_and_no_more(rig, people):
+    app, name = held(rig)
+    write(rig, intent(app.namespace), "--as", f"{ACCOUNT}mallory")
+    wait_for(lambda: "does not count" in rig.cli("show", name).stdout, "the Intent to be turned down")
+    for each in ("first", "second"):
+        write(rig, intent(app.namespace, name=each), "--as", f"{ACCOUNT}dana")
+    wait_for(lambda: f"Agreed {ACCOUNT}dana" in " ".join(rig.cli("show", name).stdout.split()), "the agreement")
+    assert "already agreed" in rig.cli("approve", name, "--yes", env=people["dana"], exit_code=1).stderr
+    assert "is one yes, and this takes more" in app.uninstall_is_refused().stderr
+    passed_off = said(f"{ACCOUNT}bob", via="intent")
+    assert "own user name" in patch(rig, people["bob"], "hold", name, {"spec": {"decision": passed_off}})
+    rig.cli("approve", name, "--yes", env=people["bob"])
+    app.hold(state="approved")
+    app.uninstall()
+    await_intent(rig, app.namespace, "used", "first")

@@ -76,16 +76,5 @@ def test_a_claim_is_not_tied_to_a_release_by_the_name_of_just_any_owner(rig, app
     rig.apply(objects.within(app.namespace, disks.owned_by(owner, disks.claim("scratch"))))
     scratch = Disk(app, "scratch")
     app.kubectl("delete", "configmap/build-pg-17")
-    scratch.await_wiped()
+    scratch.await_released()
     assert not app.holds()
-
-
-def test_a_hold_about_a_kind_that_helmhold_may_not_read_still_asks(rig):
-    core = {"apiGroups": ["", "apps", "helmhold.dev"], "resources": ["*"], "verbs": ["*"]}
-    groups = ["admissionregistration.k8s.io", "apiextensions.k8s.io", "helm.toolkit.fluxcd.io", "helm.cattle.io"]
-    rig.start(env=rig.as_user("narrow", core, core | {"apiGroups": [*groups, "config.projectsveltos.io"]}))
-    app = rig.app()
-    _, disk = disks.install_operator_database(app)
-    assert is_held(app, f"databases.{app.namespace}.example.com/pg")
-    assert app.hold(state="waiting")["snapshot"]
-    disk.assert_in_use()

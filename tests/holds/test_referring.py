@@ -7,18 +7,17 @@ from datetime import timedelta
 import pytest
 
 from helmhold.adapters.other_clusters import inline_connection
-from helmhold.alerts.pure.slack_messages import page_message
-from helmhold.alerts.pure.updates import hold_update
-from helmhold.guard.pure import referring
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.rules import verdict
+from helmhold.alerts.slack_messages import page_message
+from helmhold.alerts.updates import hold_update
+from helmhold.gate.verdict import Attempt, verdict
+from helmhold.holds import referring
 from helmhold.managers import MANAGERS
 from helmhold.model.case import ObjectRef, Operation, Rule
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput
-from helmhold.model.hold import Answer, Outcome, State
-from helmhold.model.keys import NAMESPACE, SECRET, Kind, ObjectKey
+from helmhold.model.hold_status import Outcome, Referral, ReferredHold, State
+from helmhold.model.keys import NAMESPACE, SECRET, Kind, KubeconfigRef, ObjectKey
 from helmhold.model.policy import Protection
-from helmhold.model.referral import KubeconfigRef, Referral, ReferredHold
 from helmhold.model.stakes import Stakes
 from tests.support import objects
 from tests.support.builders import NOW, case, claims, deletion, hold, release
@@ -161,8 +160,11 @@ def test_a_managers_kubeconfig_runs_no_program_and_reads_no_file(tmp_path):
         with pytest.raises(BadInput, match="token or certificate in itself"):
             inline_connection("Secret shop/edge", kubeconfig(user))
     mixed = kubeconfig({"token": "theirs", "exec": plugin}, **{"certificate-authority": str(tmp_path / "token")})
-    configuration = inline_connection("Secret shop/edge", mixed).configuration
-    assert (configuration.auth_settings()["BearerToken"]["value"], configuration.ssl_ca_cert) == ("Bearer theirs", None)
+    connection = inline_connection("Secret shop/edge", mixed)
+    assert (connection.login.credential().authorization, connection.cluster.certificate_authority) == (
+        "Bearer theirs",
+        "",
+    )
     assert not (tmp_path / "ran").exists()
 
 

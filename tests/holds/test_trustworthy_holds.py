@@ -6,11 +6,11 @@ import pytest
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
-from helmhold.alerts.pure.alert import headline
-from helmhold.guard.answering import answer_hold
+from helmhold.alerts.alert import headline
+from helmhold.holds.answering import answer_hold
+from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
-from helmhold.model.hold import HOLD, Answer
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
 from tests.support import builders, disks, objects
@@ -45,7 +45,7 @@ def test_it_says_what_is_gone_and_not_that_nothing_is(rig, after_a_failed_upgrad
 def test_before_the_check_it_claims_nothing():
     assert "not been able to check" in headline(builders.hold(answer=None), builders.NOW)
     partly = builders.hold(answer=None, status={"pause": "not-needed", "snapshot": "a", "unchecked": ["Service"]})
-    assert headline(partly, builders.NOW).startswith("Nothing was deleted that helmhold can read.")
+    assert headline(partly, builders.NOW).startswith("helmhold could not check whether any Service is gone.")
 
 
 def test_a_burst_of_deletes_is_one_question(rig):
@@ -109,9 +109,5 @@ def test_a_namespace_pruned_with_its_helm_release_is_one_change(rig):
 def test_a_held_uninstall_says_it_once_and_first(app):
     app.install([*objects.database(), objects.deployment()])
     lines = app.uninstall_is_refused().stderr.splitlines()
-    expected = (
-        "The release is being uninstalled",
-        "helmhold approve",
-        f"kubectl label namespace {app.namespace} helmhold.dev/protect=never",
-    )
-    assert [[n for n, line in enumerate(lines) if text in line] for text in expected] == [[0], [1], [2]]
+    expected = ("The release is being uninstalled", "helmhold show", "helmhold approve", "protect=never")
+    assert [[n for n, line in enumerate(lines) if text in line] for text in expected] == [[0], [2], [2], []]

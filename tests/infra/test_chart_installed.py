@@ -16,7 +16,7 @@ import pytest
 from helmhold.adapters.kubernetes import ApiError
 from helmhold.adapters.manifests import manifest
 from helmhold.adapters.registration import is_registered
-from helmhold.guard.gate.review import PROBE_ANSWER
+from helmhold.gate.replies import PROBE_ANSWER
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import HELM_HOOK, PROBE
 from helmhold.sandbox.cluster import Sandbox
@@ -220,7 +220,8 @@ def test_a_plain_agent_at_a_gate_url_holds_with_its_fewer_rights(chart):
         pubsub = f"127.0.0.1:{silent.getsockname()[1]}"
         (pod,) = chart.start(env={"HELMHOLD_GATE_URL": url, "PUBSUB_EMULATOR_HOST": pubsub})
         rig.cli("doctor", "--wait", 30, "--enforcing")
-        assert rig.kube.get(ObjectKey.of(manifest("webhooks")[0]))["webhooks"][0]["clientConfig"]["url"] == url
+        registered = rig.kube.get(ObjectKey.of(manifest("webhooks")[0]))["webhooks"][0]["clientConfig"]["url"]
+        assert registered.startswith(f"{url}/gate-key-")
         app = rig.app()
         app.install()
         app.uninstall_is_refused()

@@ -18,6 +18,7 @@ from tests.infra.chart import CHART, IDENTITY, VALUES, render
 
 AGENT = VALUES | {"mode": "agent", "agent": {"project": "central"}}
 PULLING = AGENT | {"agent": {"project": "central", "pull": True}}
+NARROW = {"countCustomResources": False, "migrate": False}
 PROVIDER = "projects/1/locations/global/workloadIdentityPools/shop/providers/kubernetes"
 
 
@@ -49,7 +50,7 @@ def rights(rendered, subject="helmhold"):
 
 @pytest.mark.parametrize(("values", "command"), [(VALUES, "run"), (PULLING, "agent")], ids=["embedded", "pulling"])
 def test_where_remediate_runs_it_has_a_store_and_may_pause_and_relay(binaries, values, command):
-    rendered = render(binaries, values)
+    rendered = render(binaries, values | {"rbac": NARROW})
     assert pod(rendered)["containers"][0]["command"] == ["helmhold", command]
     assert env(rendered)["HELMHOLD_STORE"] == VALUES["store"]
     known = {f"HELMHOLD_{name.upper()}" for model in (Settings, InCluster) for name in model.model_fields}
@@ -63,15 +64,25 @@ def test_where_remediate_runs_it_has_a_store_and_may_pause_and_relay(binaries, v
     assert not [right for right in rights(rendered) if "*" in right]
 
 
-def test_a_plain_agent_writes_only_holds_volumes_and_its_own_registration(binaries):
+def test_a_plain_agent_writes_only_holds_volumes_snapshots_events_and_its_own_registration(binaries):
     rendered = render(binaries, AGENT | {"rbac": {"centralRemediate": [{"kind": "User", "name": "central"}]}})
     writes = {right for right in rights(rendered) if right[0] not in ("get", "list", "watch")}
-    registered = {obj["metadata"]["name"] for name in ("crd", "policies", "webhooks") for obj in manifest(name)}
+    registered = {
+        obj["metadata"]["name"] for name in ("crd", "intents", "policies", "webhooks") for obj in manifest(name)
+    }
     assert {name for *_, name in writes} == {None, *registered}
     assert {(verb, resource) for verb, _, resource, name in writes if not name} == {
+        ("create", "events"),
         ("create", "holds"),
         ("patch", "holds"),
+        ("create", "persistentvolumes"),
         ("patch", "persistentvolumes"),
+        ("create", "volumesnapshots"),
+        ("delete", "volumesnapshots"),
+        ("patch", "volumesnapshotcontents"),
+        ("delete", "volumesnapshotcontents"),
+        # This is only a question, and nothing is stored.
+        ("create", "subjectaccessreviews"),
     }
     assert "HELMHOLD_STORE" not in env(rendered)
     assert ("relay", "helmhold.dev", "holds", None) in rights(rendered, "central")
@@ -86,9 +97,9 @@ def test_a_dead_gate_is_asked_about_nothing_in_the_chart(binaries):
 
 def test_the_policy_arrives_with_rights_on_its_data_kinds_and_restarts_the_pods(binaries):
     policy = {"mode": "observe", "dataKinds": ["db.example.com/Cluster"], "rules": [{"labels": {"tier": "1"}}]}
-    rendered = render(
-        binaries, VALUES | {"policy": policy, "rbac": {"dataResources": {"db.example.com/Cluster": "clusters"}}}
-    )
+    assert ("delete", "*", "*", None) in rights(render(binaries, VALUES | {"policy": policy}))
+    rbac = NARROW | {"dataResources": {"db.example.com/Cluster": "clusters"}}
+    rendered = render(binaries, VALUES | {"policy": policy, "rbac": rbac})
     parsed = parse_policy(rendered["ConfigMap", "helmhold"]["data"]["policy.yaml"].encode(), "chart")
     assert (parsed.mode, parsed.rules[0].labels) == (Mode.OBSERVE, {"tier": "1"})
     assert {verb for verb, group, *_ in rights(rendered) if group == "db.example.com"} == {"get", "list", "delete"}
@@ -138,7 +149,7 @@ def test_extra_variables_and_secrets_reach_the_container(binaries):
         ({"mode": "agent"}, "set agent.project"),
         ({"mode": "observe"}, "embedded"),
         ({"policy": {"rules": [{"namespace": ["a"], "protect": "never"}]}}, "namespace"),
-        ({"policy": {"dataKinds": ["db.example.com/Cluster"]}}, "set rbac.dataResources"),
+        ({"policy": {"dataKinds": ["db.example.com/Cluster"]}, "rbac": {"migrate": False}}, "set rbac.dataResources"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -173,7 +184,7 @@ def test_the_connect_agent_may_act_as_remediate_and_as_nobody_else(binaries):
 def test_the_chart_and_the_manual_name_the_image_of_this_version(binaries):
     assert pod(render(binaries, VALUES))["containers"][0]["image"].endswith(f":{version()}")
     assert f"\nversion: {version()}\n" in (CHART / "Chart.yaml").read_text()
-    manual = (CHART.parents[1] / "docs" / "deploy.md").read_text()
+    manual = "".join(page.read_text() for page in (CHART.parents[1] / "docs").glob("*.md"))
     assert set(re.findall(r"/helmhold:([\d.]+)", manual)) == {version()}
 
 
@@ -182,7 +193,34 @@ def test_a_shared_namespace_is_refused(binaries):
         render(binaries, VALUES, "kube-system")
 
 
-def test_only_remediate_gets_the_rights_to_migrate(binaries):
-    asked = {"rbac": {"migrate": True}}
-    assert ("delete", "*", "*", None) in rights(render(binaries, VALUES | asked))
-    assert not [right for right in rights(render(binaries, AGENT | asked)) if "*" in right]
+READS = {"get", "list"}
+WRITES = READS | {"create", "patch", "delete"}
+
+
+@pytest.mark.parametrize(
+    ("rbac", "gate", "remediate"),
+    [
+        ({}, READS, WRITES),
+        ({"migrate": False}, READS, READS),
+        ({"countCustomResources": False}, set(), set()),
+        ({"countCustomResources": False, "migrate": True}, set(), WRITES),
+        (NARROW, set(), set()),
+    ],
+    ids=["default", "no migrate", "no reads", "only migrate", "neither"],
+)
+def test_what_each_mode_may_do_to_every_resource(binaries, rbac, gate, remediate):
+    values = {"rbac": rbac | {"centralRemediate": [{"kind": "User", "name": "central"}]}}
+
+    def on_everything(mode, subject="helmhold"):
+        return {verb for verb, group, *_ in rights(render(binaries, mode | values), subject) if group == "*"}
+
+    assert on_everything(AGENT) == gate
+    assert on_everything(VALUES) == on_everything(PULLING) == on_everything(AGENT, "central") == remediate
+
+
+@pytest.mark.parametrize(
+    ("values", "has_budget"),
+    [({}, False), ({"podDisruptionBudget": True}, True), ({"podDisruptionBudget": True, "replicas": 1}, False)],
+)
+def test_with_no_nodes_to_look_at_a_disruption_budget_has_to_be_asked_for(binaries, values, has_budget):
+    assert (("PodDisruptionBudget", "helmhold") in render(binaries, VALUES | values)) is has_budget

@@ -24,17 +24,21 @@ from tests.support.rig import Rig
 RELEASED = "bb3f49ee0d6dcded3f0bd6ceac350eaf285bcc6c"
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
+def checkout(commit, folder):
     """The released code and chart, from the project's history."""
-    command = ["git", "-C", CHART.parents[1], "archive", RELEASED, "shared", "infra/chart"]
+    command = ["git", "-C", CHART.parents[1], "archive", commit, "shared", "infra/chart"]
     try:
         archive = subprocess.run(command, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip(f"commit {RELEASED[:7]}, which is version 0.1, is not in this checkout's history")
+        pytest.skip(f"commit {commit[:7]} is not in this checkout's history")
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder := tmp_path_factory.mktemp("released"), filter="data")
+        files.extractall(folder, filter="data")
     return folder
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    return checkout(RELEASED, tmp_path_factory.mktemp("released"))
 
 
 class Upgradable(Installation):

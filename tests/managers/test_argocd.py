@@ -5,17 +5,18 @@ import json
 import pytest
 
 from helmhold.adapters.kubernetes import Kube
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.rules import verdict
-from helmhold.guard.pure.syncing import JudgedSync, sync_step
+from helmhold.gate.admission import AdmissionRequest
+from helmhold.gate.syncing import JudgedSync, sync_step
+from helmhold.gate.verdict import Attempt, verdict
 from helmhold.managers.applier import Sync
 from helmhold.managers.argocd import ArgoCd
-from helmhold.model.admission import AdmissionRequest
 from helmhold.model.case import Operation, Rule
-from helmhold.model.hold import Answer, State
+from helmhold.model.decision import Answer
+from helmhold.model.hold_status import State
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.policy import Mode, Protect, Protection
+from helmhold.releases.prunes import is_another_version
 from tests.support import builders, disks, objects
 from tests.support.quorums import TWO, yes
 from tests.support.table import situations
@@ -318,6 +319,71 @@ def test_a_refused_sync_that_has_ended_still_shows_what_it_pruned():
     results = {"syncResult": {"resources": [{"kind": "Secret", "name": "password", "status": "Pruned"}]}}
     app = application(*REFUSED, attempts(0, "Failed"), {"status": {"operationState": results}})
     assert [str(key) for key in ARGO.listing(app).pruned] == ["Secret password"]
+
+
+SECRET = objects.within("shop", objects.password())
+ITS_ENTRY = CLAIM | {"kind": "Secret", "name": "password"}
+UNDER_WAY = (started(), guarded, running("one or more tasks are running"))
+
+
+def listing(*resources):
+    return {"status": {"resources": list(resources)}}
+
+
+@situations(
+    "patches, expected",
+    {
+        "no sync": ((), []),
+        "one that does not prune": ((started(prune=False), running()), []),
+        "one that was let go": ((*WAITS, ARGO.release_sync), []),
+        "one that ignores our option": (
+            (*UNDER_WAY, listing(PRUNED, PRUNED | ITS_ENTRY | {"status": "OutOfSync"})),
+            ["data", "password"],
+        ),
+        "one that began while the gate was down": ((started(), running(), listing(ITS_ENTRY)), ["password"]),
+        "one that makes the object again": ((*UNDER_WAY, listing(ITS_ENTRY | {"status": "OutOfSync"})), []),
+        "one that replaces everything": ((started(syncOptions=["Force=true"]), listing(ITS_ENTRY)), []),
+        "one with --force": ((started(syncStrategy={"hook": {"force": True}}), listing(ITS_ENTRY)), []),
+        "a cascade": ((*UNDER_WAY, {"metadata": {"deletionTimestamp": "now"}}), []),
+    },
+)
+def test_the_controller_deletes_a_secret(patches, expected):
+    assert [key.name for key in ARGO.unchecked_prunes(application(*patches), SECRET)] == expected
+
+
+@situations(
+    "image, status, is_spared",
+    {
+        "3.4": ("registry.example/argocd:v3.4.0", {}, True),
+        "a later one, with its digest": ("argocd:v3.10.1@sha256:0", {}, True),
+        "3.3": ("argocd:v3.3.9", {}, False),
+        "no version": ("argocd:latest", {}, False),
+        "an upgrade that has not rolled out": ("argocd:v3.4.0", {"currentRevision": "a", "updateRevision": "b"}, False),
+    },
+)
+def test_delete_false_among_an_applications_own_options(image, status, is_spared):
+    finalizer = {"metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io"]}}
+    app = application(finalizer, {"spec": {"syncPolicy": {"syncOptions": ["Delete=false"]}}})
+    controller = {"spec": {"template": {"spec": {"containers": [{"image": image}]}}}, "status": status}
+    assert ARGO.outlives_deletion(app, SECRET, dict.fromkeys(ARGO.related(app), controller)) is is_spared
+    assert not ARGO.outlives_deletion(app, SECRET, {})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("db-7h8f2k9t4c", "db-5m6b2d8g9f", True),
+        ("db-bcdfghkmtb", "db-5m6b2d8g9f", True),
+        ("db", "db-v2", True),
+        ("pg-16", "pg-16-a1", True),
+        ("db-auth", "db-tls", False),
+        ("db-1", "cache-1", False),
+        ("db", "db", False),
+    ],
+)
+def test_whether_one_secret_is_another_version_of_the_other(old, new, expected):
+    keys = [ObjectKey(kind="Secret", namespace="shop", name=name) for name in (old, new)]
+    assert is_another_version(*keys) is expected
 
 
 LABELLED = {"labels": {"app.kubernetes.io/instance": "orders"}}

@@ -3,7 +3,8 @@
 import re
 from dataclasses import astuple
 
-from helmhold.managers.flux import Flux, spec_target
+from helmhold.managers.flux import Flux
+from helmhold.managers.flux.target import spec_target
 from tests.support.objects import SECRET_VALUE
 from tests.support.table import situations
 

@@ -4,20 +4,21 @@ import json
 
 import pytest
 
-from helmhold.guard.pure.migrating.outline import outline_of
-from helmhold.guard.pure.migrating.plan import (
+from helmhold.migrate.outline import outline_of
+from helmhold.migrate.plan import (
     PlanFacts,
     missing_from,
     names_to_be_taken,
     plan_migration,
     pods_in_the_way,
 )
+from helmhold.migrate.volumes import goes_with
 from helmhold.model.keys import CRD, Kind, ObjectKey
 from helmhold.model.manifest import Manifest
 from helmhold.model.patches import merged
 from helmhold.model.record import Record
 from helmhold.model.stakes import EVERY, DataObject, Tie
-from helmhold.releases.pure.ties import Link, Piece
+from helmhold.releases.ties import Link, Piece
 from tests.support import disks, objects
 
 DATABASE = Kind("example.com", "Database")
@@ -46,8 +47,9 @@ def bound(name, tie=Tie.TEMPLATED, via=None):
     return Piece(claim, (Link(tie, via, cascades=via is not None),))
 
 
-def plan(old, new, *data, keeps_identity=False):
-    volumes = {f"pv-{piece.key.name}": {"spec": {"capacity": {"storage": "1Gi"}}} for piece in data}
+def plan(old, new, *data, keeps_identity=False, **volume):
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]} | volume
+    volumes = {f"pv-{piece.key.name}": {"spec": spec} for piece in data}
     return plan_migration(PlanFacts(old, new, keeps_identity, data, volumes, {DATABASE}))
 
 
@@ -105,6 +107,59 @@ def test_a_primary_and_its_read_replicas_are_told_apart_by_their_labels():
 )
 def test_it_declines(old, new, data, why):
     assert why in " ".join(plan(outline(*old), outline(*new), *filter(None, [data])).objections)
+
+
+@pytest.mark.parametrize(
+    ("claim", "volume", "why"),
+    [
+        ({"volumeMode": "Block"}, {}, "volumeMode Block, and volume pv-a has Filesystem"),
+        ({}, {"volumeMode": "Block"}, "volumeMode Filesystem, and volume pv-a has Block"),
+        ({"volumeMode": "Filesystem"}, {}, None),
+        ({"volumeMode": "Block"}, {"volumeMode": "Block"}, None),
+        ({"volumeAttributesClassName": "fast"}, {}, "volumeAttributesClassName fast, and volume pv-a has (none)"),
+        ({}, {"volumeAttributesClassName": "fast"}, "volumeAttributesClassName (none), and volume pv-a has fast"),
+        ({"volumeAttributesClassName": "fast"}, {"volumeAttributesClassName": "fast"}, None),
+        ({"volumeAttributesClassName": ""}, {}, None),
+        ({"accessModes": ["ReadWriteMany"]}, {}, "ReadWriteMany, which volume pv-a does not offer"),
+        ({}, {"accessModes": ["ReadWriteMany", "ReadWriteOnce"]}, None),
+    ],
+)
+def test_it_declines_a_claim_that_kubernetes_would_not_bind_to_the_volume(claim, volume, why):
+    new = outline(merged(disks.claim("b"), {"spec": claim}))
+    objections = plan(outline(disks.claim("a")), new, bound("a", Tie.LISTED), **volume).objections
+    assert why in objections[0] if why else not objections
+
+
+ENCRYPTED = {"driver": "driver.longhorn.io", "nodeStageSecretRef": {"name": "a-key", "namespace": "shop"}}
+
+
+@pytest.mark.parametrize("keeps_identity", [False, True])
+@pytest.mark.parametrize("new", [[secret("b-key", "key")], []], ids=["renamed", "dropped"])
+def test_a_secret_that_a_volume_names_keeps_its_name(new, keeps_identity):
+    old = outline(store("a"), secret("a-key", "key"))
+    found = plan(old, outline(store("a"), *new), bound("disk-a-0"), keeps_identity=keeps_identity, csi=ENCRYPTED)
+    assert (found.in_place, found.objections) == (False, ())
+    assert [[key.name for key in keys] for keys in (found.remove, found.leave, found.volume_secrets)] == [
+        ["a"],
+        ["a-key"],
+        ["a-key"],
+    ]
+    assert [move.new.name for move in found.secrets] == ["b-key"] * len(new)
+
+
+def test_the_new_release_may_take_over_a_volumes_secret_only_with_its_values():
+    old = outline(store("a"), secret("a-key", "key"))
+    same, other = (outline(store("b"), secret("a-key", name)) for name in ("key", "token"))
+    found = plan(old, same, bound("disk-a-0"), csi=ENCRYPTED)
+    assert (found.objections, found.adopt) == ((), found.volume_secrets)
+    assert "A volume needs Secret shop/a-key" in plan(old, other, bound("disk-a-0"), csi=ENCRYPTED).objections[0]
+
+
+def test_a_secret_that_its_claim_owns_goes_with_that_claim():
+    claim, other = bound("a").key, bound("b").key
+    owner = {"metadata": {"namespace": "shop", "ownerReferences": [{"kind": claim.kind, "name": claim.name}]}}
+    owned = merged(secret("a-key", "key"), owner)
+    assert (goes_with(owned, [other, claim]), goes_with(owned, [other])) == (claim, None)
 
 
 def test_secrets_are_matched_by_their_keys_and_a_certificate_is_not_carried_over():

@@ -4,19 +4,19 @@ from datetime import timedelta
 
 import pytest
 
+from helmhold.adapters.bus.cloudevent import decode_event, encode_event
 from helmhold.adapters.holds import hold_object
-from helmhold.guard.pure import steps
-from helmhold.guard.pure.answers import available_answers, objection
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.outcomes import HoldFacts
-from helmhold.guard.pure.rules import verdict
-from helmhold.model.cloudevent import decode_event, encode_event
+from helmhold.gate.verdict import Attempt, verdict
+from helmhold.holds.answers import available_answers, objection
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, HoldReport
-from helmhold.model.hold import Answer, Hold, Refusal
+from helmhold.model.hold import Hold, Refusal
 from helmhold.model.names import REFUSING
 from helmhold.model.patches import merged
 from helmhold.model.policy import Protection
+from helmhold.remediate import steps
+from helmhold.remediate.outcomes import HoldFacts
 from tests.support.builders import NOW, case, hold
 from tests.support.table import situations
 

@@ -39,13 +39,13 @@ NEVER, ALWAYS = {"helmhold.dev/protect": "never"}, {"helmhold.dev/protect": "alw
     },
 )
 def test_protection(cluster, namespace, labels, expected):
-    found = POLICY.protection(cluster, namespace, labels)
+    found = POLICY.protections(cluster, namespace, labels)[0]
     assert (found.protect, found.mode) == expected
 
 
 def test_no_rule_enforces_while_the_whole_policy_observes():
     policy = parse_policy(b"mode: observe\nrules: [{mode: enforce}]", "policy.yaml")
-    assert policy.protection("prod", "shop", []).mode == "observe"
+    assert policy.protections("prod", "shop", [])[0].mode == "observe"
 
 
 def test_kinds_and_durations():
@@ -89,8 +89,17 @@ def test_a_rule_may_override_what_it_merges():
         "a plural for a kind": (b"dataKinds: [clusters.postgresql.cnpg.io]", "dataKinds.0"),
         "a later version": (b"version: 2", "version"),
         "two documents": (b"mode: observe\n---\nmode: enforce", "2 documents"),
+        "a secret with a tag": (b"password: !!int hunter2", "line 1: a value does not fit its tag$"),
         "a tab": (b"rules:\n\t- {}", "not YAML: line 2"),
         "not text": (b"\x80\x81", "not YAML"),
+        "a capital in a namespace": (b"rules: [{}, {namespaces: [a, Shop]}]", "rules.1.namespaces: 'Shop' can never"),
+        "a namespace with its release": (b"rules: [{releases: [shop/db]}]", "rules.0.releases: 'shop/db' can never"),
+        "a group for a requester": (b"rules: [{requesters: ['system:masters']}]", "rules.0.requesters: .* a group"),
+        "no namespace at all": (b"rules: [{namespaces: []}]", "rules.0.namespaces: an empty list"),
+        "a pattern for a label": (b"rules: [{labels: {tier: 'gold*'}}]", "rules.0.labels: .* can never"),
+        "requesters commented out": (b"rules:\n- requesters:\n  protect: never", "rules.0.requesters: give at least"),
+        "releases commented out": (b"rules:\n- releases:\n  protect: never", "rules.0.releases: give at least"),
+        "a keep for one requester": (b"rules: [{requesters: [ci], keepVolumesFor: 0s}]", "does not depend on"),
         "too large": (b"#" * 70_000, "larger than 64 KiB"),
     },
 )

@@ -24,18 +24,18 @@ from helmhold.alerts.notify.folding import _Seen
 from helmhold.alerts.notify.heartbeats import Heartbeats
 from helmhold.alerts.notify.locks import _Claim
 from helmhold.alerts.notify.once import Said
-from helmhold.alerts.pure.pages import Group
-from helmhold.alerts.pure.updates import AlertUpdate
+from helmhold.alerts.pages import Group
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.hold import Hold
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import Kind
 from helmhold.model.names import KEPT
 from helmhold.model.policy import parse_policy
 from helmhold.model.record import decode_record, record_body
-from helmhold.recovery.pure.keeping import next_volume_step
-from helmhold.recovery.pure.restoring import plan_restore
-from helmhold.recovery.pure.undo_objects import wanted_objects
-from helmhold.recovery.snapshots import Snapshots
+from helmhold.snapshots.archive import Snapshots
+from helmhold.undo.objects import wanted_objects
+from helmhold.volumes.life import Evidence, next_volume_step
+from helmhold.writing.records import plan_restore
 from tests.support import objects
 from tests.support.rig import invoke
 
@@ -101,9 +101,9 @@ def test_a_policy_keeps_its_meaning():
     policy = parse_policy((FORMAT_1 / "policy.yaml").read_bytes(), "policy.yaml")
     assert policy.added_kinds == {Kind("postgresql.cnpg.io", "Cluster")}
     assert (policy.cleanup_window, policy.approval_lasts) == (timedelta(minutes=10), timedelta(hours=2))
-    assert policy.protection("prod", "preview-1", []).protect == "never"
-    assert policy.protection("staging-1", "shop", []).mode == "observe"
-    assert policy.protection("prod", "shop", [{"tier": "gold"}]).protect == "always"
+    assert policy.protections("prod", "preview-1", [])[0].protect == "never"
+    assert policy.protections("staging-1", "shop", [])[0].mode == "observe"
+    assert policy.protections("prod", "shop", [{"tier": "gold"}])[0].protect == "always"
 
 
 def test_an_audit_entry_is_read():
@@ -164,8 +164,8 @@ def test_a_kept_volume_is_read_whole():
 
 def test_a_kept_volume_expires_at_the_time_that_it_was_given():
     until = datetime(2026, 12, 29, 10, 26, 59, 802484, UTC)
-    assert next_volume_step(kept_volume(), None, until - timedelta(seconds=1)) is None
-    assert next_volume_step(kept_volume(), None, until).reason == "its time is up"
+    assert next_volume_step(kept_volume(), Evidence(until - timedelta(seconds=1))) is None
+    assert next_volume_step(kept_volume(), Evidence(until)).reason == "its time is up"
 
 
 def test_a_kept_volume_gives_its_claim_back_without_a_snapshot():

@@ -4,13 +4,13 @@ import json
 from itertools import product
 from pathlib import Path
 
-from helmhold.model.contents import ListedContents
 from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.keys import ObjectKey
 from helmhold.model.manifest import Manifest
 from helmhold.model.stakes import DataObject, Stakes
-from helmhold.releases.pure.fates import Removal
-from helmhold.releases.pure.ties import ClaimTies, Owners, Piece
+from helmhold.releases.contents import ListedContents
+from helmhold.releases.fates import Removal
+from helmhold.releases.ties import ClaimTies, Owners, Piece
 from tests.support import disks, objects
 from tests.support.table import situations
 
@@ -64,16 +64,19 @@ def test_fate(manifests, claim, operation, expected):
 
 
 @situations(
-    ("claim", "dead_end", "tied"),
+    ("claim", "dead_end", "is_forbidden", "tied"),
     {
-        "an unreadable owner named after the resource": ("data-0", "pg-brokers", True),
-        "an unreadable owner of another name": ("data-0", "pgadmin", False),
-        "another set with a longer name": ("disk-store-old-0", "x", False),
+        "a deleted owner named after the resource": ("data-0", "pg-brokers", False, True),
+        "a deleted owner of another name": ("data-0", "pgadmin", False, False),
+        "an unreadable owner named after the resource": ("data-0", "pg-brokers", True, True),
+        "an unreadable owner of another name": ("data-0", "pgadmin", True, True),
+        "another set with a longer name": ("disk-store-old-0", "x", False, False),
     },
 )
-def test_ties(claim, dead_end, tied):
+def test_ties(claim, dead_end, is_forbidden, tied):
     end = ObjectKey(group="example.com", kind="PodSet", namespace="shop", name=dead_end)
-    links = ClaimTies(contents(SET, DATABASE).manifest).links(key(objects.claim(claim)), Owners((end,), (), (end,)))
+    owners = Owners((end,), (), (end,), is_forbidden)
+    links = ClaimTies(contents(SET, DATABASE).manifest).links(key(objects.claim(claim)), owners)
     assert bool(links) is tied
 
 

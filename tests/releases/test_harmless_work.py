@@ -4,8 +4,8 @@ import pytest
 
 from helmhold.model.keys import CLAIM
 from helmhold.model.patches import merged
-from helmhold.recovery.pure.restoring import as_new
 from helmhold.sandbox.processes import wait_for
+from helmhold.writing.bodies import as_new
 from tests.support import disks, objects
 from tests.support.disks import Disk
 
@@ -51,7 +51,7 @@ def test_a_hooks_scratch_claim(app):
     app.install([merged(disks.claim(), {"metadata": {"annotations": {"helm.sh/hook": "pre-install,pre-upgrade"}}})])
     disk = Disk(app)
     app.upgrade()
-    disk.await_wiped()
+    disk.await_released()
 
 
 def test_a_pods_own_claim_even_with_the_gate_down(app):
@@ -83,7 +83,7 @@ def test_a_claim_of_no_release_and_the_edit_of_a_volume_in_use(app):
     for policy in ("Retain", "Delete"):
         ours.edit(persistentVolumeReclaimPolicy=policy)
     app.kubectl("delete", "pvc/loose")
-    loose.await_wiped()
+    loose.await_released()
     ours.assert_in_use()
 
 

@@ -260,9 +260,13 @@ def test_scaling_down_with_the_gate_down_wipes_nothing(rig):
     )
     disk.assert_in_use()
 
+    # The set scales up while the old claim is still there, and Kubernetes does not tell it when that has gone.
+    app.kubectl("scale", "statefulset/store", "--replicas=2")
     rig.start()
-    rig.await_hold(app.namespace, "data-deleted", timeout=60)
-    disk.assert_in_use()
+    disk.await_claim_gone()
+    disk.await_released()
+    wait_for(lambda: app.live(objects.obj("v1", "Pod", "store-1")), "the replica to start again")
+    assert app.holds() == []
 
 
 def test_a_name_written_with_escapes(rig):

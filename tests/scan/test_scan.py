@@ -5,10 +5,11 @@ import shlex
 
 import pytest
 
+from helmhold.model.base import dig
 from helmhold.model.record import record_body, with_body
 from helmhold.sandbox.cluster import Sandbox
-from helmhold.sandbox.processes import free_port
-from tests.support import objects
+from helmhold.sandbox.processes import free_port, wait_for
+from tests.support import disks, objects
 from tests.support.managers import ClusterSummary, HelmChart, HelmRelease
 from tests.support.rig import Rig
 
@@ -43,9 +44,54 @@ def test_healthy_releases_have_no_findings(bare):
     HelmRelease(flux, upgrade={"remediation": {"retries": 3}})
     HelmChart(k3s, failurePolicy="abort")
     assert findings(plain) == findings(flux) == findings(k3s) == []
-    assert (
-        bare.cli("scan", "-n", flux.namespace, "--fail-on", "info").stdout == "0 findings in 1 release of 1 cluster.\n"
-    )
+    printed = bare.cli("scan", "-n", flux.namespace, "--fail-on", "info").stdout
+    assert printed.endswith("\n0 findings in 1 release of 1 cluster.\n")
+
+
+def test_the_inventory_has_all_data_with_what_would_happen_to_it(bare, tmp_path):
+    app = installed(bare, [*disks.postgres(), objects.kept(disks.claim("uploads", "2Gi")), objects.hook()])
+    for other, manifests in (("web", [objects.config()]), ("cache", [disks.claim("cache")])):
+        bare.app(name=other, namespace=app.namespace).install(manifests)
+    bare.apply(*(objects.within(app.namespace, disks.claim(name)) for name in ("plain", "pinned")))
+    app.kubectl("label", "pvc/pinned", "helmhold.dev/protect=always")
+    for name in ("disk-store-0", "uploads", "cache", "plain", "pinned"):
+        wait_for(lambda name=name: dig(app.live(objects.claim(name)), "status", "phase") == "Bound", f"claim {name}")
+
+    def inventory(*flags):
+        report = bare.json("scan", "-n", app.namespace, *flags, env=bare.reader)
+        assert (report["complete"], report["installed"]) == (True, {"bare": False})
+        return {row["release"] or row["data"][0]["key"]["name"]: row for row in report["inventory"]}
+
+    def verdicts(rows):
+        return {name: (row["protect"], row["source"], row["held"]) for name, row in rows.items()}
+
+    rows, by_default = inventory(), ("default", "the default")
+    by_label = ("always", "the label helmhold.dev/protect", True)
+    assert verdicts(rows) == {
+        "db": (*by_default, True),
+        "cache": (*by_default, True),
+        "plain": (*by_default, False),
+        "pinned": by_label,
+    }
+    assert sorted(item["key"]["name"] for item in rows["db"]["data"]) == ["disk-store-0", "uploads"]
+    assert (rows["db"]["sizeBytes"], rows["db"]["cannotUndo"]) == (3 * 2**30, ["what the delete hooks do"])
+    assert (rows["plain"]["release"], rows["pinned"]["keepVolumesFor"]) == (None, "259200s")
+
+    draft = tmp_path / "draft.yaml"
+    draft.write_text("rules: [{releases: [db], protect: never}, {releases: [cache], protect: undo}]")
+    rows = inventory("--policy", draft)
+    assert verdicts(rows) == {
+        "db": ("never", "policy rule 1", False),
+        "cache": ("undo", "policy rule 2", False),
+        "plain": (*by_default, False),
+        "pinned": by_label,
+    }
+    assert "the data on the volumes, because protect is never" in rows["db"]["cannotUndo"]
+    printed = bare.cli("scan", "-n", app.namespace, "--policy", draft).stdout
+    assert printed.startswith("helmhold is not installed in cluster bare")
+    assert "not held, WIPED" in printed
+    draft.write_text("rules: [{namespaces: [Shop]}]")
+    assert "can never match" in bare.cli("scan", "--policy", draft, exit_code=2).stderr
 
 
 def test_the_mismatch_that_flux_2_2_wakes_up(bare):
@@ -120,8 +166,19 @@ def test_a_forgotten_pause_comes_with_the_command_that_lifts_it(bare):
     app = installed(bare)
     release = HelmRelease(app, suspend=True)
     (found,) = findings(app, "forgotten-pause")
-    bare.sandbox.kubectl(*shlex.split(found["fix"].partition("kubectl ")[2]))
+    command = shlex.split(found["fix"].partition(": helmhold ")[2])
+    assert command == ["unpause", "helmrelease/db", "-n", app.namespace]
+    assert "no longer suspended" in bare.cli(*command).stdout
     assert not release.paused
+    assert bare.json(*command)["changed"] is False
+
+    release.apply(suspend=True, releaseName="other")
+    assert "Warning" in bare.cli(*command, stdin="n\n", exit_code=1).stderr
+    assert release.paused
+    bare.cli(*command, "--yes")
+    assert not release.paused
+    assert "KIND/NAME" in bare.cli("unpause", "db", exit_code=2).stderr
+    assert "has no HelmRelease" in bare.cli("unpause", "helmrelease/typo", exit_code=2).stderr
 
 
 def test_orphans(bare):
@@ -141,6 +198,7 @@ def test_a_missing_permission_or_a_damaged_record_is_never_an_all_clear(bare):
     managers_only = bare.as_user("managers-only", READ | {"apiGroups": ["helm.toolkit.fluxcd.io"]})
     report = bare.json("scan", "-n", app.namespace, env=managers_only, exit_code=1)
     assert [(each["rule"], each["atStake"]) for each in report["findings"]] == [("release-name-changed", None)]
+    assert report["inventory"] == []
     assert any('cannot list resource "secrets"' in gap["message"] for gap in report["unread"])
 
     result = bare.cli("scan", env=bare.as_user("nothing"), exit_code=2)

@@ -1,15 +1,15 @@
 """The entry points in functions/, each served by functions-framework's own command."""
 
 import contextlib
-import json
 
 import pytest
 
-from helmhold.model.cloudevent import encode_event
+from helmhold.adapters.bus.cloudevent import encode_event
 from helmhold.model.events import Event, RecordChanged
 from helmhold.model.record import RecordHead
 from tests.support import objects
 from tests.support.functions import Function
+from tests.support.reviews import WRONG_PATH, delete_review, registered_path
 
 
 @pytest.fixture
@@ -47,13 +47,18 @@ def test_a_failed_upgrade_goes_through_classify_remediate_and_notify(rig, serve,
 def test_the_gate_holds_the_deletion_of_a_claim(rig, serve):
     gate, app = serve("gate", **rig.env), rig.app()
     app.install()
+    path = registered_path(rig.kube)[1:]
 
     def review(manifest):
-        request = {"uid": "1", "operation": "DELETE", "userInfo": {"username": "ci"}, "oldObject": app.live(manifest)}
-        return gate.post(json.dumps({"request": request}), "application/json").json()["response"]
+        return gate.post(delete_review(app.live(manifest)), "application/json", path).json()["response"]
+
+    for wrong in ("", WRONG_PATH[1:]):
+        assert gate.post(delete_review(app.live(objects.claim())), "application/json", wrong).status == 403
+    assert app.holds() == []
 
     assert review(objects.service())["allowed"]
     refused = review(objects.claim())
     assert (refused["uid"], refused["allowed"], refused["status"]["code"]) == ("1", False, 403)
     assert app.hold("data-deleted")["id"] in refused["status"]["message"]
-    assert gate.post(b"{}", "application/json").status == 400
+    assert gate.post(b"{}", "application/json", path).status == 400
+    assert path not in gate.process.output()

@@ -3,12 +3,12 @@ import json
 
 import pytest
 
+from helmhold.adapters.bus.cloudevent import encode_event
+from helmhold.adapters.bus.topics import TopicNames
 from helmhold.model.base import utc_now
-from helmhold.model.cloudevent import encode_event
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Tick, Topic
 from helmhold.model.policy import Policy, parse_policy
-from helmhold.model.topics import TopicNames
 from helmhold.settings.fleet import parse_clusters
 
 NAMES = TopicNames("project", "helmhold")

@@ -2,6 +2,7 @@
 
 import gzip
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,8 +12,8 @@ from pyrage.x25519 import Identity
 from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
 from helmhold.adapters.store import Store
 from helmhold.model.errors import BadInput
-from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
-from helmhold.recovery.snapshots import Snapshots
+from helmhold.snapshots.archive import Snapshots
+from helmhold.snapshots.snapshot import DamagedSnapshot, Snapshot, SnapshotName
 from tests.support.builders import NOW, record, release
 from tests.support.table import situations
 
@@ -106,6 +107,16 @@ def test_a_bad_key_file_is_not_quoted(tmp_path, text):
     with pytest.raises(BadInput, match="not an age key file") as error:
         read_identities(tmp_path / "key.txt")
     assert str(KEY)[16:40] not in str(error.value)
+
+
+def test_a_key_file_that_powershell_wrote_is_read(tmp_path):
+    (tmp_path / "key.txt").write_text(f"# a comment\r\n{KEY}\r\n", encoding="utf-16")
+    assert list(map(str, read_identities(tmp_path / "key.txt"))) == [str(KEY)]
+
+
+def test_a_secret_key_given_as_its_files_name_is_not_quoted():
+    with pytest.raises(BadInput, match=r"key file AGE-SECRET-KEY-\(hidden\): No such file"):
+        read_identities(Path(str(KEY)))
 
 
 def test_a_secret_key_given_as_a_recipient_is_not_quoted():

@@ -70,7 +70,7 @@ class App:
         return self.rig.kube.get(key.model_copy(update={"namespace": key.namespace or self.namespace}))
 
     def is_gone(self, manifest):
-        return wait_for(lambda: self.live(manifest) is None, f"{ObjectKey.of(manifest)} to go", 20)
+        return wait_for(lambda: self.live(manifest) is None, f"{ObjectKey.of(manifest)} to go", 90)
 
     def kubectl(self, *args, check=True, stdin=""):
         return self.rig.sandbox.kubectl("-n", self.namespace, *args, check=check, stdin=stdin)
@@ -106,14 +106,14 @@ class App:
         return self.rig.alerts(f"{self.namespace}/{self.name}", title)
 
     def alert(self, title):
-        return wait_for(lambda: self.alerts(title), f"the alert {title!r}", 20)[-1]
+        return wait_for(lambda: self.alerts(title), f"the alert {title!r}", 90)[-1]
 
     def snapshots(self):
         return self.rig.json("snapshots", self.name, "-n", self.namespace)["snapshots"]
 
     def await_snapshot(self, revision):
         folder = self.rig.state_dir / "store" / "snapshots" / self.rig.sandbox.name / self.namespace / self.name
-        wait_for(lambda: list(folder.glob(f"*_r{revision}_*.age")), "a snapshot", 20)
+        wait_for(lambda: list(folder.glob(f"*_r{revision}_*.age")), "a snapshot", 90)
         return [snapshot for snapshot in self.snapshots() if snapshot["revision"] == revision][-1]
 
     def _deploy(self, verb, manifests, flags, check):

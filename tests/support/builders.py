@@ -6,7 +6,8 @@ import json
 from datetime import UTC, datetime
 
 from helmhold.model.case import Case, ObjectRef, Operation, Release, Rule
-from helmhold.model.hold import Answer, Decision, Hold, HoldSpec
+from helmhold.model.decision import Answer, Decision
+from helmhold.model.hold import Hold, HoldSpec
 from helmhold.model.keys import CLAIM, ObjectKey
 from helmhold.model.stakes import DataObject, Stakes
 from tests.support.objects import SECRET_VALUE

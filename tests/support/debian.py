@@ -24,6 +24,14 @@ def promtool():
     return shutil.which("promtool") or _unpacked("promtool", "promtool", "prometheus") / "usr" / "bin" / "promtool"
 
 
+def prometheus():
+    return shutil.which("prometheus") or _unpacked("prometheus", "prometheus") / "usr" / "bin" / "prometheus"
+
+
+def nats_server():
+    return shutil.which("nats-server") or _unpacked("nats-server", "nats-server") / "usr" / "sbin" / "nats-server"
+
+
 def _unpacked(program, *packages):
     """The files of the first of these packages that apt has."""
     root = _CACHE / program
@@ -34,7 +42,8 @@ def _unpacked(program, *packages):
                 pytest.skip(f"needs {program} on the PATH, or apt-get to download it")
             with tempfile.TemporaryDirectory(dir=_CACHE) as folder:
                 subprocess.run(["dpkg-deb", "--extract", _download(packages, folder), f"{folder}/root"], check=True)
-                _relocate(Path(folder, "root", "usr", "bin", program))
+                for binary in Path(folder, "root", "usr", "bin").glob(program):
+                    _relocate(binary)
                 Path(folder, "root").rename(root)
     return root
 

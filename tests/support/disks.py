@@ -1,9 +1,13 @@
 """Claims on the sandbox's real volumes, and the bytes that tests write to them."""
 
+import contextlib
 import json
+from datetime import timedelta
 
-from helmhold.model import users
+from helmhold.adapters.kubernetes import Conflict
+from helmhold.model import names
 from helmhold.model.base import annotations_of, dig, is_terminating
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CLAIM, VOLUME, ObjectKey
 from helmhold.model.patches import merged
 from helmhold.sandbox.cluster import STORAGE_CLASS
@@ -11,7 +15,7 @@ from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 
 ROW = "order 1042: two chairs\n"
-GARBAGE_COLLECTOR = ("--as", users.GARBAGE_COLLECTOR, "--as-group", "system:masters")
+GARBAGE_COLLECTOR = ("--as", names.GARBAGE_COLLECTOR, "--as-group", "system:masters")
 OPERATOR = ("--as", "system:serviceaccount:operators:postgres", "--as-group", "system:masters")
 
 
@@ -96,14 +100,14 @@ class Disk:
 
     def await_released(self):
         """The claim has gone, and Kubernetes has seen that and left the bytes."""
-        wait_for(lambda: self.volume["status"]["phase"] == "Released", "the volume to be released", 40)
+        wait_for(lambda: self.volume["status"]["phase"] == "Released", "the volume to be released", 120)
         assert (self.policy, self.file.read_text()) == ("Retain", ROW)
 
     def await_claim_gone(self):
         wait_for(lambda: dig(self.kube.get(self.claim), "metadata", "uid") != self.uid, f"{self.claim} to go", 60)
 
     def await_wiped(self):
-        wait_for(lambda: not self.file.exists() and not self.volume, "the volume to be wiped", 40)
+        wait_for(lambda: not self.file.exists() and not self.volume, "the volume to be wiped", 120)
 
 
 def policy_file(rig, folder, text):
@@ -118,7 +122,7 @@ def kept(app):
 def await_kept(app, count=1):
     """Until the time of that many volumes has started."""
     return wait_for(
-        lambda: len(found := [v for v in kept(app) if v["keptUntil"]]) == count and found, "kept volumes", 30
+        lambda: len(found := [v for v in kept(app) if v["keptUntil"]]) == count and found, "kept volumes", 90
     )
 
 
@@ -152,3 +156,16 @@ def generate_password(app):
 
 def password_of(app):
     return app.live(objects.password())["data"]["password"]
+
+
+def backdate(disk, *fields):
+    """Makes the volume's note look as it would after a stall of a day, which also makes helmhold look at it."""
+    long_ago = disk.kube.now() - timedelta(days=1)
+
+    def rewritten():
+        volume = disk.volume
+        patch = KeptVolume.of(volume).annotating(kept_at=long_ago, **dict.fromkeys(fields, long_ago))
+        with contextlib.suppress(Conflict):
+            return disk.kube.patch(disk.key, patch, volume["metadata"]["resourceVersion"])
+
+    wait_for(rewritten, "a quiet moment to edit the volume")

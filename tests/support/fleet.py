@@ -15,7 +15,9 @@ from tests.support.slack import APPROVER, Slack
 DANA, BOB = (f"system:serviceaccount:default:{name}" for name in ("dana", "bob"))
 POLICY = {
     "people": {DANA: APPROVER},
+    "pageAfter": "0s",
     "rules": [
+        {"namespaces": ["patient-*"], "pageAfter": "3s"},
         {"namespaces": ["two-*"], "approvers": [DANA, BOB], "approvals": 2},
         {"namespaces": ["any-two-*"], "approvals": 2},
     ],
@@ -40,7 +42,7 @@ class Fleet:
         store = {"HELMHOLD_STORE": str(self.store)}
         self._snapshots = store | {"HELMHOLD_RECIPIENTS": str(read_identities(self.key)[0].to_public())}
         clusters = {
-            "central": {"kubeconfig": str(self.central.sandbox.kubeconfig)},
+            "central": {"kubeconfig": self.central.as_central_remediate()["KUBECONFIG"]},
             "hung": {"kubeconfig": str(self._hung_cluster(running, folder))},
         }
         settings = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import urllib3
 
-from helmhold.model.cloudevent import CONTENT_TYPE
+from helmhold.adapters.bus.cloudevent import CONTENT_TYPE
 from helmhold.sandbox.processes import Process, free_port
 
 FUNCTIONS = Path(__file__).parents[2] / "functions"

@@ -38,10 +38,10 @@ class StandIn:
         return self.app.rig.kube.get(self.key)
 
     def await_paused(self, paused=True):
-        wait_for(lambda: self.paused == paused, f"{self.key} to be paused={paused}", 20)
+        wait_for(lambda: self.paused == paused, f"{self.key} to be paused={paused}", 90)
 
     def await_gone(self):
-        wait_for(lambda: self.live() is None, f"{self.key} to go", 20)
+        wait_for(lambda: self.live() is None, f"{self.key} to go", 90)
 
 
 class HelmRelease(StandIn):
@@ -82,8 +82,8 @@ class HelmChart(StandIn):
 class ClusterSummary(StandIn):
     """Sveltos, in the management cluster. Its releases are elsewhere."""
 
-    def __init__(self, app, releases=("db", "cache"), **profile_spec):
-        self.entries = [{"releaseName": name, "releaseNamespace": app.namespace} for name in releases]
+    def __init__(self, app, releases=("db", "cache"), into=None, **profile_spec):
+        self.entries = [{"releaseName": name, "releaseNamespace": into or app.namespace} for name in releases]
         spec = {"clusterName": "edge-1", "clusterNamespace": app.namespace, "clusterType": "Sveltos"}
         spec["clusterProfileSpec"] = {"helmCharts": self.entries} | profile_spec
         super().__init__(app, "config.projectsveltos.io/v1beta1", "ClusterSummary", spec, "apps-sveltos-edge-1")

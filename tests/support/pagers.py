@@ -41,6 +41,13 @@ class _Payload(BaseModel):
     custom_details: dict = {}
 
 
+class _Link(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    href: str = Field(min_length=1)
+    text: str = ""
+
+
 class _Event(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -50,6 +57,7 @@ class _Event(BaseModel):
     dedup_key: str = Field(min_length=1, max_length=255)
     payload: _Payload | None = None
     client: str = ""
+    links: list[_Link] = []
 
 
 @dataclass
@@ -57,6 +65,7 @@ class Incident:
     key: str
     # The payload of each trigger. Only the first notifies anybody.
     triggers: list = field(default_factory=list)
+    links: list = field(default_factory=list)
     resolved: bool = False
 
     @property
@@ -128,7 +137,7 @@ class PagerDuty:
         if event["event_action"] == "trigger" and incident:
             incident.triggers.append(event["payload"])
         elif event["event_action"] == "trigger":
-            self.incidents.append(Incident(event["dedup_key"], [event["payload"]]))
+            self.incidents.append(Incident(event["dedup_key"], [event["payload"]], event.get("links", [])))
         elif event["event_action"] == "resolve" and incident:
             incident.resolved = True
 

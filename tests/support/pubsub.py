@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import urllib3
 
+from helmhold.adapters.bus.topics import TopicNames
 from helmhold.model.events import Topic
-from helmhold.model.topics import TopicNames
 from helmhold.sandbox.processes import Process, free_port
 
 NAMES = TopicNames("test-project", "helmhold")

@@ -1,6 +1,6 @@
 """Yeses, and whether they are enough. The rules and the API server are both checked against this table."""
 
-from helmhold.model.hold import Answer, Decision
+from helmhold.model.decision import Answer, Decision
 from helmhold.model.quorum import Quorum
 from tests.support.builders import NOW
 

@@ -1,4 +1,4 @@
-"""A sandbox with the real `helmhold run` in front of its API server."""
+"""A sandbox with the real `helmhold run` in front of its API server, with the rights that the chart gives it."""
 
 import contextlib
 import json
@@ -9,17 +9,18 @@ import urllib3
 from typer.testing import CliRunner
 
 from helmhold.adapters.kubeconfig import connect
-from helmhold.adapters.kubernetes import Kube, NotFound, NotServed
-from helmhold.cli import app as cli_app
+from helmhold.adapters.kubernetes import Forbidden, Kube, NotFound, NotServed
+from helmhold.cli import build_app
 from helmhold.cli.holds import hold_json
-from helmhold.guard.doctor import check_up
+from helmhold.installation.doctor import check_up
 from helmhold.managers import MANAGERS
 from helmhold.model.base import utc_now
-from helmhold.model.hold import HOLD, Hold
-from helmhold.model.keys import ObjectKey
+from helmhold.model.hold import Hold
+from helmhold.model.keys import HOLD, INTENT, SECRET, ObjectKey
 from helmhold.model.names import BYPASS
 from helmhold.model.record import RECORD_KINDS
 from helmhold.sandbox.processes import free_port, wait_for
+from tests.infra import chart
 from tests.support import objects
 from tests.support.app import App
 
@@ -31,10 +32,19 @@ MINIMAL_CRDS = [
     objects.crd("config.projectsveltos.io", "ClusterProfile", ("v1beta1",), "Cluster"),
 ]
 
+# The chart's values for each way to run helmhold, by the name of its ServiceAccount.
+ACCOUNTS = {
+    "helmhold": {},
+    "agent": {"mode": "agent", "agent": {"project": "central"}},
+    "pulling-agent": {"mode": "agent", "agent": {"project": "central", "pull": True}},
+    "no-migrate": {"rbac": {"migrate": False}},
+    "narrowed": {"rbac": {"countCustomResources": False, "migrate": False}},
+}
+
 
 def invoke(*args, env=None, stdin=None):
     """Run the CLI in this process, which saves a second of imports on every call."""
-    return CliRunner().invoke(cli_app, [str(arg) for arg in args], stdin, env, catch_exceptions=False)
+    return CliRunner().invoke(build_app(), [str(arg) for arg in args], stdin, env, catch_exceptions=False)
 
 
 class Rig:
@@ -45,6 +55,7 @@ class Rig:
         self.env = {"KUBECONFIG": str(sandbox.kubeconfig), "HELMHOLD_STATE_DIR": str(self.state_dir)}
         self.gate_url = f"https://127.0.0.1:{free_port()}"
         self.process = None
+        self._accounts = {}
         self._namespaces = set()
         self._is_default = False
 
@@ -67,9 +78,12 @@ class Rig:
 
     def start(self, *flags, env=None, command="run", program=(sys.executable, "-m", "helmhold")):
         """Start helmhold, or restart it with other settings."""
+        pulls = {"HELMHOLD_PULL", "HELMHOLD_NATS_URL"} & set(env or {})
+        account = self.as_chart("helmhold" if command == "run" else "pulling-agent" if pulls else "agent")
+        settings = self.env | account | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {})
         command = [*program, command, "--gate-url", self.gate_url, *map(str, flags)]
         starts = self.output().count("Guarding cluster")
-        self.process = self.sandbox.spawn("helmhold", command, self.env | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {}))
+        self.process = self.sandbox.spawn("helmhold", command, settings)
         self._is_default = not flags and not env and "-m" in program
         self.process.wait_until(lambda: self.output().count("Guarding cluster") > starts, "helmhold to start")
         self.process.wait_until(lambda: all(check.ok for check in check_up(self.kube, "default")), "the gate to answer")
@@ -101,7 +115,7 @@ class Rig:
         return app
 
     def tidy(self):
-        """Remove the releases, managers and Holds of a test, so that helmhold has nothing to go on tending."""
+        """Remove the releases, managers, Intents and Holds of a test, so that helmhold has nothing to go on tending."""
         bypass = {"metadata": {"annotations": {BYPASS: "true"}, "finalizers": None}}
         while self._namespaces:
             namespace = self._namespaces.pop()
@@ -109,9 +123,21 @@ class Rig:
             for obj in (*records, *(obj for kind in MANAGERS for obj in self.kube.list(kind, namespace))):
                 with contextlib.suppress(NotFound):
                     self.kube.delete(ObjectKey.of(self.kube.patch(ObjectKey.of(obj), bypass)))
-        for obj in self.kube.list(HOLD, metadata_only=True):
-            with contextlib.suppress(NotFound):
-                self.kube.delete(ObjectKey.of(self.kube.patch(ObjectKey.of(obj), bypass)))
+        for key in map(ObjectKey.of, self.kube.list(INTENT, metadata_only=True)):
+            self.kube.delete(key)
+        for key in map(ObjectKey.of, self.kube.list(HOLD, metadata_only=True)):
+            wait_for(lambda key=key: self._has_deleted_hold(key, bypass), f"{key} to go")
+
+    def _has_deleted_hold(self, key, bypass):
+        with contextlib.suppress(NotFound):
+            self.kube.patch(key, bypass)
+            try:
+                self.kube.delete(key)
+            except Forbidden:
+                # No bypass counts while the Hold is migrating.
+                self.kube.patch(key, {"status": {"migration": None}}, subresource="status")
+                return False
+        return True
 
     def apply(self, *manifests):
         return [self.kube.apply(manifest) for manifest in manifests]
@@ -137,7 +163,7 @@ class Rig:
         found = (hold_json(hold, utc_now()) for hold in sorted(here, key=lambda hold: hold.created))
         return [hold for hold in found if rule in (None, hold["rule"])]
 
-    def await_hold(self, namespace, rule=None, state="waiting", timeout=30):
+    def await_hold(self, namespace, rule=None, state="waiting", timeout=60):
         def found():
             return [hold for hold in self.holds(namespace, rule) if hold["state"] == state]
 
@@ -192,5 +218,47 @@ class Rig:
             objects.obj(rbac, "ClusterRole", name, rules=list(rules)),
             objects.obj(rbac, "ClusterRoleBinding", name, subjects=[subject], roleRef=role),
         )
-        token = self.sandbox.kubectl("create", "token", name, "-n", "default").stdout.strip()
-        return {"KUBECONFIG": str(self.sandbox.write_kubeconfig(self.sandbox.folder / f"{name}.kubeconfig", token))}
+        return self._as_account(name, "default")
+
+    def as_approver(self, name="oncall"):
+        """The environment of somebody who has the chart's role helmhold-approver, and no key or store."""
+        name = f"approver-{name}"
+        if name not in self._accounts:
+            role = chart.render(self.sandbox.binaries, chart.VALUES)["ClusterRole", "helmhold-approver"]
+            env = self.as_user(name, *role["rules"]) | {"HELMHOLD_STATE_DIR": str(self.sandbox.folder / "no-state")}
+            kube = Kube(connect(kubeconfig=env["KUBECONFIG"]))
+            wait_for(lambda: kube.may("list", HOLD, ""), "the role to take effect")
+            self._accounts[name] = env
+        return self._accounts[name]
+
+    def as_chart(self, name="helmhold"):
+        """The environment of the chart's ServiceAccount, with the roles that it renders for one of ACCOUNTS."""
+        return self._with_roles(name, ACCOUNTS[name] | {"serviceAccount": {"name": name}})
+
+    def as_central_remediate(self):
+        """The environment of a fleet's remediate function, with the role that an agent's chart gives it."""
+        subject = {"kind": "ServiceAccount", "name": "central", "namespace": chart.NAMESPACE}
+        return self._with_roles("central", ACCOUNTS["agent"] | {"rbac": {"centralRemediate": [subject]}})
+
+    def _with_roles(self, name, values):
+        """Only the roles that are bound to the account, and under its name, so that several sets fit in one cluster."""
+        if name in self._accounts:
+            return self._accounts[name]
+        rendered = chart.render(self.sandbox.binaries, chart.VALUES | values)
+        account = objects.within(chart.NAMESPACE, objects.obj("v1", "ServiceAccount", name))
+        self.apply(objects.obj("v1", "Namespace", chart.NAMESPACE), account)
+        for binding in rendered.values():
+            if name in [subject["name"] for subject in binding.get("subjects", ())]:
+                role = rendered[binding["roleRef"]["kind"], binding["roleRef"]["name"]]
+                for metadata in (role["metadata"], binding["metadata"], binding["roleRef"]):
+                    metadata["name"] += f"-of-{name}"
+                self.apply(role, binding)
+        env = self._accounts[name] = self._as_account(name, chart.NAMESPACE)
+        kube = Kube(connect(kubeconfig=env["KUBECONFIG"]))
+        wait_for(lambda: kube.may("list", SECRET, ""), "the roles to take effect")
+        return env
+
+    def _as_account(self, name, namespace):
+        token = self.sandbox.kubectl("create", "token", name, "-n", namespace, "--duration=24h").stdout.strip()
+        path = self.sandbox.folder / f"{namespace}-{name}.kubeconfig"
+        return {"KUBECONFIG": str(self.sandbox.write_kubeconfig(path, token))}

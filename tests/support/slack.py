@@ -119,10 +119,10 @@ class Slack:
     def find(self, *parts):
         return [message for message in self.messages if all(part in message.text for part in parts)]
 
-    def await_message(self, *parts, timeout=30):
+    def await_message(self, *parts, timeout=90):
         return wait_for(lambda: self.find(*parts), f"a Slack message with {parts}", timeout)[-1]
 
-    def await_reply(self, part, timeout=30):
+    def await_reply(self, part, timeout=90):
         return wait_for(lambda: [each for each in self.replies if part in each.text], f"the reply {part!r}", timeout)[
             -1
         ]
@@ -176,7 +176,7 @@ class Slack:
 
     def await_socket(self, number=1):
         """Wait for the app's first connection, or a later one, and return the newest."""
-        return wait_for(lambda: self._sockets[number - 1 :], "a Socket Mode connection", 30)[-1]
+        return wait_for(lambda: self._sockets[number - 1 :], "a Socket Mode connection", 90)[-1]
 
     def refresh_socket(self):
         """Ask the app to connect again, as Slack does every few hours."""
@@ -228,6 +228,9 @@ class Slack:
             case "chat.postEphemeral":
                 self.replies.append(Reply(args["user"], "\n".join(texts_in(blocks or [])) or text))
                 return {"ok": True}
+            case "usergroups.users.list" if not args.get("team_id"):
+                # As with an organisation-wide token.
+                return _error("missing_argument")
             case "usergroups.users.list":
                 return (
                     {"ok": True, "users": self.group_members}

@@ -79,7 +79,7 @@ def test_it_never_overwrites_a_different_release_unasked(lost):
     assert "a different release" in refused.stderr
     assert "newer" in lost.helm("get", "manifest", "db").stdout
     replaced = restore(lost, "--yes", "--snapshot", first["id"], "--replace")
-    assert "The release that was there is in snapshot" in replaced.stderr
+    assert "What is being replaced is in snapshot" in replaced.stderr
     assert "PersistentVolumeClaim" in lost.helm("get", "manifest", "db").stdout
 
 
@@ -94,7 +94,7 @@ def test_a_release_uninstalled_with_its_history_kept_upgrades_again(app):
 
 def test_a_wrong_key_is_one_line(lost, tmp_path):
     create_key_file(tmp_path / "other")
-    (line,) = restore(lost, "--yes", "--key-file", tmp_path / "other", exit_code=2).stderr.splitlines()
+    _cluster, line = restore(lost, "--yes", "--key-file", tmp_path / "other", exit_code=2).stderr.splitlines()
     assert "wrong key" in line
 
 
@@ -106,7 +106,7 @@ def test_a_damaged_snapshot_is_one_line_that_offers_an_older_one(rig):
     path = rig.state_dir / "store" / app.await_snapshot(2)["path"]
     lose_history(app)
     path.write_bytes(path.read_bytes()[:-20])
-    (line,) = restore(app, "--yes", exit_code=2).stderr.splitlines()
+    _cluster, line = restore(app, "--yes", exit_code=2).stderr.splitlines()
     assert "damaged" in line
     assert f"--snapshot {older['id']}" in line
     assert app.history() == []

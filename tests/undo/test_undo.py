@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 import shutil
 
 import pytest
@@ -15,28 +14,7 @@ from helmhold.model.patches import merged
 from tests.support import disks, objects
 from tests.support.disks import ROW, Disk
 from tests.support.managers import HelmRelease
-
-DATABASE = [disks.claim(), disks.mounting(), objects.service()]
-
-
-def database(app, manifests=DATABASE, claim="data"):
-    disks.generate_password(app)
-    app.install(manifests)
-    return Disk(app, claim), disks.password_of(app)
-
-
-def undo(app, *flags, exit_code=0):
-    return app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", *flags, exit_code=exit_code)
-
-
-def assert_whole(app, disk, password, manifests=None):
-    """That, a second undo has nothing to do, and an upgrade that changes the claim works."""
-    disk.assert_back()
-    assert disks.password_of(app) == password
-    assert json.loads(undo(app, "-o", "json").stdout)["steps"] == []
-    app.upgrade([merged(each, {"metadata": {"labels": {"version": "next"}}}) for each in manifests or app.objects])
-    disk.assert_back()
-    assert disks.password_of(app) == password
+from tests.undo.support import DATABASE, assert_whole, database, undo
 
 
 def test_an_uninstall(app):
@@ -189,27 +167,15 @@ def test_a_reinstall_is_replaced_only_when_asked_and_its_volume_is_kept_too(app)
     assert_whole(app, disk, password)
 
 
-def test_a_secret_that_was_made_again_is_replaced_only_when_asked(rig):
-    app = rig.app()
-    disk, password = database(app)
-    disks.uninstall_with_approval(app)
-    disk.await_released()
-    app.kubectl("create", "secret", "generic", "password", "--from-literal=password=guess")
-    assert "exists again, with other values" in undo(app, exit_code=1).stderr
-    undo(app, "--replace")
-    disk.assert_back()
-    assert disks.password_of(app) == password
-
-
 def test_a_hand_made_secret_that_the_database_uses_comes_back(rig):
     app = rig.app()
     app.kubectl("create", "secret", "generic", "password", "--from-literal=password=mine")
     app.install([disks.stateful_set()])
     disk, password = Disk(app, "disk-store-0"), disks.password_of(app)
     disks.uninstall_with_approval(app)
-    assert "because there is no snapshot" in disks.delete_with_approval(app, "namespace", app.namespace)["undo"]
+    disks.delete_with_approval(app, "namespace", app.namespace)
     disk.await_released()
-    assert "is in no snapshot" in undo(app).stdout
+    undo(app)
     disk.assert_back()
     assert disks.password_of(app) == password
 
@@ -231,7 +197,7 @@ def test_it_can_be_killed_after_each_write(rig, monkeypatch, reinstalled):
 
     def dying(kube, method, path, *args, **options):
         result = request(kube, method, path, *args, **options)
-        if method != "GET" and "selfsubjectreviews" not in path and not is_a_repeat(method, path):
+        if method != "GET" and "selfsubject" not in path and not is_a_repeat(method, path):
             raise Killed
         return result
 

@@ -1,7 +1,7 @@
 """What a restore does to the records that it finds."""
 
 from helmhold.model.record import record_body
-from helmhold.recovery.pure.restoring import plan_restore
+from helmhold.writing.records import plan_restore
 from tests.support.builders import record, stored
 from tests.support.table import situations
 

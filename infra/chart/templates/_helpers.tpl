@@ -29,19 +29,32 @@ annotations:
 {{ include "helmhold.labels" . }}
 {{- end }}
 
+{{/* Not empty in a fleet on NATS. After `helm upgrade --reuse-values`, the value can be missing. */}}
+{{- define "helmhold.onNats" -}}
+{{- if or (.Values.nats).url (.Values.nats).urlSecret }}true{{ end }}
+{{- end }}
+
 {{/* Not empty where remediate runs in the cluster. */}}
 {{- define "helmhold.remediates" -}}
-{{- if or (eq .Values.mode "embedded") .Values.agent.pull }}true{{ end }}
+{{- if eq .Values.mode "agent" }}
+  {{- if or .Values.agent.pull (include "helmhold.onNats" .) }}true{{ end }}
+{{- else if eq .Values.mode "embedded" }}true{{ end }}
 {{- end }}
 
 {{- define "helmhold.checkValues" -}}
-{{- if has .Release.Namespace (list "default" "kube-system") }}
-  {{- fail (printf "give helmhold a namespace of its own: nothing else in %s would be protected" .Release.Namespace) }}
+{{- if ne .Values.mode "hub" }}
+  {{- if has .Release.Namespace (list "default" "kube-system") }}
+    {{- fail (printf "give helmhold a namespace of its own: nothing else in %s would be protected" .Release.Namespace) }}
+  {{- end }}
+  {{- $_ := required "set cluster, this cluster's name in alerts and snapshots" .Values.cluster }}
 {{- end }}
-{{- $_ := required "set cluster, this cluster's name in alerts and snapshots" .Values.cluster }}
 {{- $_ := required "set image.repository to an image built from infra/Dockerfile" .Values.image.repository }}
-{{- if eq .Values.mode "agent" }}
-  {{- $_ := required "set agent.project, the Google Cloud project that has the topics" .Values.agent.project }}
+{{- if include "helmhold.onNats" . }}
+  {{- include "helmhold.checkNats" . }}
+{{- else if eq .Values.mode "hub" }}
+  {{- fail "set nats.url, such as tls://nats.example.com:4222" }}
+{{- else if eq .Values.mode "agent" }}
+  {{- $_ := required "set agent.project, the Google Cloud project that has the topics, or nats.url" .Values.agent.project }}
 {{- end }}
 {{- if include "helmhold.remediates" . }}
   {{- $_ := required "set store to a bucket: snapshots must outlive the Pods and the cluster" .Values.store }}
@@ -63,21 +76,47 @@ annotations:
 {{- end }}
 {{- end }}
 
+{{/* Not in the schema, whose errors would quote a password. */}}
+{{- define "helmhold.checkNats" -}}
+{{- $url := .Values.nats.url | default "" }}
+{{- if eq .Values.mode "embedded" }}
+  {{- fail "nats is for a fleet: set mode: agent, or mode: hub" }}
+{{- else if .Values.agent.project }}
+  {{- fail "set either nats or agent.project, and not both" }}
+{{- else if and $url .Values.nats.urlSecret }}
+  {{- fail "set either nats.url or nats.urlSecret, and not both" }}
+{{- else if contains "@" $url }}
+  {{- fail "a URL with a login belongs in a Secret: name that in nats.urlSecret" }}
+{{- else if and $url (not (regexMatch "^(tls|nats)://[^/,]+/?$" $url)) }}
+  {{- fail "nats.url must look like tls://HOST:PORT" }}
+{{- end }}
+{{- end }}
+
 {{/* The variables, as a map. Those in .Values.env win. */}}
 {{- define "helmhold.env" -}}
-HELMHOLD_CLUSTER: {{ .Values.cluster | quote }}
-HELMHOLD_SERVICE: {{ printf "%s/helmhold:%d" .Release.Namespace (int .Values.port) | quote }}
 HELMHOLD_LISTEN: {{ printf "%s:%d" .Values.listenHost (int .Values.port) | quote }}
-HELMHOLD_POLICY: /etc/helmhold/policy.yaml
 HELMHOLD_STATE_DIR: /tmp/helmhold
 HELMHOLD_LOG_FORMAT: json
+{{- if ne .Values.mode "hub" }}
+HELMHOLD_CLUSTER: {{ .Values.cluster | quote }}
+HELMHOLD_SERVICE: {{ printf "%s/helmhold:%d" .Release.Namespace (int .Values.port) | quote }}
+HELMHOLD_POLICY: /etc/helmhold/policy.yaml
 HELMHOLD_CERTIFICATE_DAYS: {{ .Values.certificateDays | quote }}
 HELMHOLD_DRAIN_SECONDS: {{ .Values.drainSeconds | quote }}
+{{- else if .Values.store }}
+HELMHOLD_STORE: {{ .Values.store | quote }}
+{{- end }}
+{{- with (.Values.nats).url }}
+HELMHOLD_NATS_URL: {{ quote . }}
+{{- end }}
+{{- if (.Values.nats).tlsSecret }}
+HELMHOLD_NATS_TLS: /var/run/helmhold/nats
+{{- end }}
 {{- if include "helmhold.remediates" . }}
 HELMHOLD_STORE: {{ .Values.store | quote }}
 HELMHOLD_RECIPIENTS: {{ join "," .Values.recipients | quote }}
 {{- end }}
-{{- if eq .Values.mode "agent" }}
+{{- if and (eq .Values.mode "agent") (not (include "helmhold.onNats" .)) }}
 HELMHOLD_PUBSUB_PROJECT: {{ .Values.agent.project | quote }}
 HELMHOLD_TOPIC_PREFIX: {{ .Values.agent.topicPrefix | quote }}
 HELMHOLD_PULL: {{ .Values.agent.pull | quote }}

@@ -1,6 +1,12 @@
-{{/* One rule for each of policy.dataKinds. Takes the values and the verbs. */}}
+{{/* Not empty where remediate may write everything. That includes reading it, so by default it follows the reads. */}}
+{{- define "helmhold.writesEverything" -}}
+{{- if kindIs "bool" .rbac.migrate | ternary .rbac.migrate .rbac.countCustomResources }}true{{ end }}
+{{- end }}
+
+{{/* One rule for each of policy.dataKinds, unless the wildcards cover them. Takes the values and the verbs. */}}
 {{- define "helmhold.rules.dataKinds" -}}
-{{- range $kind := .values.policy.dataKinds }}
+{{- $covered := and .values.rbac.countCustomResources (include "helmhold.writesEverything" .values) }}
+{{- range $kind := empty $covered | ternary .values.policy.dataKinds list }}
 {{- $missing := printf "set rbac.dataResources[%q] to that kind's resource name, so that helmhold may read it" $kind }}
 - apiGroups: [{{ regexReplaceAll "/?[A-Z].*$" $kind "" | quote }}]
   resources: [{{ required $missing (get $.values.rbac.dataResources $kind) | quote }}]
@@ -42,10 +48,20 @@
 - apiGroups: [""]
   resources: [namespaces, persistentvolumeclaims, persistentvolumes]
   verbs: [get, list]
-# Keeps the volume of a deleted claim, and frees it when its time is up.
+# Keeps the volume of a deleted claim, and frees it when its time is up. One whose object is deleted is made again.
 - apiGroups: [""]
   resources: [persistentvolumes]
-  verbs: [patch]
+  verbs: [create, patch]
+# Takes a rewind point, and frees it when its time is up.
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshotclasses]
+  verbs: [list]
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshots]
+  verbs: [get, list, create, delete]
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshotcontents]
+  verbs: [get, list, patch, delete]
 - apiGroups: [apps]
   resources: [statefulsets, deployments]
   verbs: [get, list]
@@ -55,7 +71,7 @@
 {{ include "helmhold.rules.managers" (list "get" "list") }}
 # What a manager's next move depends on.
 - apiGroups: [source.toolkit.fluxcd.io]
-  resources: [helmcharts, helmrepositories, ocirepositories, externalartifacts]
+  resources: [gitrepositories, helmcharts, helmrepositories, ocirepositories, externalartifacts]
   verbs: [get]
 - apiGroups: [helm.cattle.io]
   resources: [helmchartconfigs]
@@ -65,13 +81,20 @@
   verbs: [get]
 - apiGroups: [kustomize.toolkit.fluxcd.io]
   resources: [kustomizations]
-  verbs: [get]
+  verbs: [get, list]
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters]
   verbs: [get]
 - apiGroups: [helmhold.dev]
   resources: [holds]
   verbs: [get, list, create, patch]
+- apiGroups: [helmhold.dev]
+  resources: [intents]
+  verbs: [get, list]
+# Whether the writer of an Intent could delete the release that it names in another namespace.
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 {{- include "helmhold.rules.dataKinds" (dict "values" .Values "verbs" (list "get" "list")) }}
 {{- include "helmhold.rules.databases" (list "get" "list") }}
 {{- if .Values.rbac.countCustomResources }}
@@ -101,12 +124,20 @@
 - apiGroups: [""]
   resources: [secrets, configmaps, namespaces, persistentvolumes, events]
   verbs: [list, watch]
+# Explains a Hold or a kept volume on the objects that it concerns.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+# Whether a claim is Pending because of a kept volume.
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [list, watch]
 {{ include "helmhold.rules.managers" (list "watch") }}
 - apiGroups: [helmhold.dev]
-  resources: [holds]
+  resources: [holds, intents]
   verbs: [watch]
 {{- end }}
 
@@ -118,7 +149,7 @@
   verbs: [get]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [holds.helmhold.dev]
+  resourceNames: [holds.helmhold.dev, intents.helmhold.dev]
   verbs: [create, patch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -131,22 +162,33 @@
     - helmhold-bypass
     - helmhold-held-objects
     - helmhold-kept-volumes
+    - helmhold-migrations
     - helmhold-quorums
     - helmhold-removal
   verbs: [get, create, patch]
 {{- end }}
 
 {{- define "helmhold.rules.remediate" -}}
-# `relay` lets it record an answer in the name of the person who gave it in Slack.
+# `relay` lets it record an answer in the name of the person who gave it in Slack or in an Intent.
 # `bypass` lets it remove what an approved migration replaces.
 - apiGroups: [helmhold.dev]
   resources: [holds]
   verbs: [delete, relay, bypass]
 - apiGroups: [helmhold.dev]
-  resources: [holds/status]
+  resources: [holds/status, intents/status]
   verbs: [update]
+# Which Pods use a claim that is at stake, and whose they are.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [get]
 # Pauses, hand-overs and approved deletes.
 {{ include "helmhold.rules.managers" (list "patch" "delete") }}
+- apiGroups: [kustomize.toolkit.fluxcd.io]
+  resources: [kustomizations]
+  verbs: [delete]
 - apiGroups: [helm.cattle.io]
   resources: [helmchartconfigs]
   verbs: [delete]
@@ -163,7 +205,7 @@
   resources: [namespaces, persistentvolumeclaims, persistentvolumes]
   verbs: [delete]
 - apiGroups: [apps]
-  resources: [statefulsets]
+  resources: [statefulsets, deployments]
   verbs: [delete]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
@@ -184,9 +226,14 @@
     - validatingadmissionpolicies
     - validatingadmissionpolicybindings
   verbs: [get, create, patch]
-{{- if .Values.rbac.migrate }}
+{{- if include "helmhold.writesEverything" .Values }}
+# A release that is moved can have objects of any kind, and any custom resource can own a claim.
 - apiGroups: ["*"]
   resources: ["*"]
   verbs: [get, list, create, patch, delete]
+# The API server refuses even a new annotation on a role or binding that grants more than the caller has.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, clusterroles]
+  verbs: [bind, escalate]
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if or (ne .Values.mode "hub") .Values.google.workloadIdentityProvider -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -17,3 +18,4 @@ data:
       "credential_source": {"file": "/var/run/helmhold/google/token", "format": {"type": "text"}}
     }
   {{- end }}
+{{- end }}

@@ -1,4 +1,6 @@
 {{- include "helmhold.checkValues" . }}
+{{- $isHub := eq .Values.mode "hub" }}
+{{- $hasConfig := or (not $isHub) .Values.google.workloadIdentityProvider }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -24,6 +26,9 @@ spec:
       annotations: {{ merge $checksum .Values.podAnnotations | toJson }}
     spec:
       serviceAccountName: {{ .Values.serviceAccount.name | quote }}
+      {{- if $isHub }}
+      automountServiceAccountToken: false
+      {{- end }}
       # The Service's own variables, such as HELMHOLD_PORT, would land among the settings.
       enableServiceLinks: false
       {{- if .Values.hostNetwork }}
@@ -60,10 +65,13 @@ spec:
         - name: helmhold
           image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [helmhold, {{ eq .Values.mode "agent" | ternary "agent" "run" }}]
+          command: [helmhold, {{ eq .Values.mode "embedded" | ternary "run" .Values.mode }}]
           env:
             {{- range $name, $value := mergeOverwrite (include "helmhold.env" . | fromYaml) .Values.env }}
             - {name: {{ quote $name }}, value: {{ quote $value }}}
+            {{- end }}
+            {{- with (.Values.nats).urlSecret }}
+            - {name: HELMHOLD_NATS_URL, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}}
             {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
@@ -97,7 +105,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            {{- if $hasConfig }}
             - {name: config, mountPath: /etc/helmhold, readOnly: true}
+            {{- end }}
+            {{- if (.Values.nats).tlsSecret }}
+            - {name: nats, mountPath: /var/run/helmhold/nats, readOnly: true}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- if .Values.google.workloadIdentityProvider }}
             - {name: google-token, mountPath: /var/run/helmhold/google, readOnly: true}
@@ -106,8 +119,14 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
+        {{- if $hasConfig }}
         - name: config
           configMap: {name: helmhold}
+        {{- end }}
+        {{- with (.Values.nats).tlsSecret }}
+        - name: nats
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
         # In memory, because the serving key is written here.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}

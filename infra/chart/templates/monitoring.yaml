@@ -22,13 +22,22 @@ spec:
 {{- if ((.Values.monitoring).rules).enabled }}
 {{- /* The Prometheus Operator names the job after the Service. */}}
 {{- $ours := printf "job=\"helmhold\", namespace=%q" .Release.Namespace }}
-{{- $rules := .Files.Get "alerts.yaml" | replace "OURS" $ours | fromYamlArray }}
+{{- $text := .Files.Get "alerts.yaml" }}
+{{- if include "helmhold.onNats" . }}
+  {{- $text = print $text (.Files.Get "alerts-nats.yaml") }}
+{{- end }}
+{{- $rules := $text | replace "OURS" $ours | fromYamlArray }}
 {{- $shown := dict }}
 {{- range $rules }}
   {{- $observing := and (eq .alert "HelmholdGateDown") (eq $.Values.policy.mode "observe") }}
   {{- $_ := set .labels "severity" (ternary "warning" .labels.severity $observing) }}
   {{- $_ := set .labels "cluster" $.Values.cluster }}
   {{- $_ := set $shown .alert . }}
+{{- end }}
+{{- if eq .Values.mode "hub" }}
+  {{- $shown = pick $shown "HelmholdHubDown" "HelmholdNatsUnreachable" "HelmholdEventsDropped" "HelmholdPagerFailing" }}
+{{- else }}
+  {{- $shown = omit $shown "HelmholdHubDown" }}
 {{- end }}
 {{- range .Values.monitoring.rules.disabled }}
   {{- if not (hasKey $shown .) }}
@@ -49,4 +58,17 @@ spec:
         {{- range $shown }}
         - {{ toYaml . | nindent 10 | trim }}
         {{- end }}
+{{- end }}
+{{- if ((.Values.monitoring).dashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: helmhold-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "helmhold.labels" . | nindent 2 }}
+    # Grafana's sidecar loads the ConfigMaps that have this label.
+    grafana_dashboard: "1"
+data:
+  helmhold.json: {{ .Files.Get "dashboard.json" | quote }}
 {{- end }}

@@ -9,6 +9,7 @@ metadata:
   {{- with .Values.serviceAccount.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
+{{- if ne .Values.mode "hub" }}
 ---
 # It grants nothing. It owns the webhooks and admission policies that the replicas register, so the
 # garbage collector removes them when it goes.
@@ -39,7 +40,7 @@ rules:
   {{- include "helmhold.rules.remediate" . | nindent 2 }}
 {{- end }}
 ---
-# Enough to read and answer Holds. The API server checks that an answer names the caller.
+# Enough to read and answer Holds, and to ask for an undo. The API server checks that an answer names the caller.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -49,6 +50,11 @@ rules:
   - apiGroups: [helmhold.dev]
     resources: [holds]
     verbs: [get, list, watch, patch]
+  # An admission policy sees to it that a Hold of this name is a request for an undo, and nothing else.
+  - apiGroups: [helmhold.dev]
+    resources: [holds]
+    resourceNames: [undo-request]
+    verbs: [create]
 {{- range $role, $subjects := dict "gate" $self "remediate" $remediators "approver" .Values.rbac.approvers }}
 {{- if $subjects }}
 ---
@@ -120,3 +126,4 @@ metadata:
   {{- include "helmhold.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: helmhold}
 subjects: {{ toJson $self }}
+{{- end }}

@@ -8,6 +8,7 @@ import pyrage
 from pyrage.x25519 import Identity, Recipient
 
 from helmhold.model.errors import BadInput
+from helmhold.model.text import file_text
 
 _MAX_KEY_FILE_BYTES = 2**16
 
@@ -26,13 +27,11 @@ def create_key_file(path: Path) -> None:
 
 def read_identities(path: Path) -> list[Identity]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = [line.strip() for line in file.read(_MAX_KEY_FILE_BYTES).splitlines()]
+        with path.open("rb") as file:
+            lines = [line.strip() for line in file_text(file.read(_MAX_KEY_FILE_BYTES)).splitlines()]
         identities = [Identity.from_str(line) for line in lines if line and not line.startswith("#")]
     except OSError as error:
         raise BadInput(f"cannot read the key file {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise BadInput(f"the key file {path} is not UTF-8 text") from None
     except pyrage.IdentityError:
         identities = []
     if not identities:

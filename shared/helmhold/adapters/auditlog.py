@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from cachetools import LRUCache
 from pydantic import ValidationError
 
-from helmhold.adapters.store import Store
+from helmhold.adapters.store import StateStore
 from helmhold.model.audit import AuditEntry
-from helmhold.model.snapshot import path_segment
+from helmhold.model.text import path_segment
 
 
 class AuditLog:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: StateStore) -> None:
         self._store = store
         self._lock = threading.Lock()
         # An open Hold is reported at every tick. This only saves the requests that would change nothing.

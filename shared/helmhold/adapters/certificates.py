@@ -46,12 +46,15 @@ class Certificate:
         return frozenset(str(name.value) for name in names)
 
 
-def issue_certificate(hosts: Sequence[str], lifetime: timedelta = timedelta(days=3650)) -> Certificate:
+def issue_certificate(
+    hosts: Sequence[str], lifetime: timedelta = timedelta(days=3650), now: datetime | None = None
+) -> Certificate:
+    """`now` is the time of the API server that will check the certificate, if there is one yet."""
     key = ec.generate_private_key(ec.SECP256R1())
     serial = x509.random_serial_number()
     # A subject of its own lets an old and a new certificate share one trust bundle.
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"helmhold-{serial:x}")])
-    now = datetime.now(UTC)
+    now = now or datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), serial, now - _CLOCK_SKEW, now + lifetime)
         .add_extension(x509.SubjectAlternativeName([_alternative_name(host) for host in hosts]), False)

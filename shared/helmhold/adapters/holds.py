@@ -6,21 +6,36 @@ import logging
 import re
 import threading
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotServed
 from helmhold.managers.retries import reopens
 from helmhold.model.base import Json, digest
 from helmhold.model.bursts import hold_to_join, hold_with, home_of
 from helmhold.model.case import ASKED_FOR, Case, Operation, Rule
+from helmhold.model.decision import Decision
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.hold import HOLD, HOLD_API_VERSION, Decision, Hold, HoldSpec, HoldStatus, JoinedDelete, Refusal
-from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.hold import HOLD_API_VERSION, Beginning, Hold, HoldSpec, JoinedDelete, Refusal
+from helmhold.model.hold_status import HoldStatus
+from helmhold.model.intent_state import IntentUse, IntentUses
+from helmhold.model.keys import HOLD, ObjectKey, ReleaseRef
 from helmhold.model.migration import Outline
-from helmhold.model.names import BYPASS, DATA_IN, OUTLINE, PLAN_REQUEST, REFUSING, SUBJECT
+from helmhold.model.names import (
+    BEGUN,
+    BYPASS,
+    DATA_IN,
+    DELETING,
+    EXPECTS_INTENT,
+    INTENT_USES,
+    OUTLINE,
+    PLAN_REQUEST,
+    REFUSING,
+    SUBJECT,
+)
 from helmhold.model.patches import merged
-from helmhold.model.quorum import Quorum, combined
-from helmhold.model.text import printable
+from helmhold.model.quorum import Quorum, beyond
+from helmhold.model.text import printable, span_of
+from helmhold.model.undoing import UNDO_INBOX, UndoRequest
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +43,20 @@ log = logging.getLogger(__name__)
 _SEVERAL = "several"
 # Helm writes its mark more than once, and controllers retry quickly.
 _SAME_ATTEMPT = timedelta(seconds=5)
+_WHILE_SAVING = timedelta(minutes=1)
 _TRIES = 8
+# No object has this version. An apply that names it creates an absent object, and fails on any other.
+_ONLY_IF_ABSENT = "1"
 _BURST_LOCKS = [threading.Lock() for _ in range(32)]
 
 
 class Holds:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
+
+    def now(self) -> datetime:
+        """The time that these Holds are judged by, which is their API server's."""
+        return self._kube.now()
 
     def get(self, hold_id: str) -> Hold | None:
         obj = self._kube.get(_key(hold_id))
@@ -50,9 +72,6 @@ class Holds:
             raise HelmholdError(f"helmhold is not installed in cluster {self._kube.context}") from None
         return self.matching("")
 
-    def refusing(self) -> list[Hold]:
-        return self.matching(REFUSING)
-
     def about(self, subjects: Iterable[ReleaseRef | ObjectKey]) -> list[Hold]:
         """Holds that name one of these releases, remote managers or objects, and perhaps others."""
         values = {digest(str(subject)) for subject in subjects}
@@ -60,6 +79,17 @@ class Holds:
 
     def related_to(self, case: Case) -> list[Hold]:
         return self.about(_subjects(case))
+
+    def for_undo(self, request: UndoRequest) -> list[Hold]:
+        return self.about([_subject_of_undo(request)])
+
+    def post_undo(self, case: Case) -> Hold:
+        """Fails with Conflict while another request is in the inbox. RBAC can limit only an apply to one name."""
+        obj = hold_object(UNDO_INBOX, HoldSpec(**dict(case)), {})
+        return Hold.of(self._kube.apply(merged(obj, {"metadata": {"resourceVersion": _ONLY_IF_ABSENT}})))
+
+    def with_intent_uses(self) -> list[Hold]:
+        return self.matching(INTENT_USES)
 
     def with_data_in(self, namespace: str) -> list[Hold]:
         return self.matching(DATA_IN + namespace) if is_namespace_name(namespace) else []
@@ -74,8 +104,25 @@ class Holds:
                     return self._open(case, refusal, approval_lasts, labels, refused)
         raise Conflict(409, f"Hold {case.hold_id} keeps changing")
 
+    def part(self, shared: Hold, cases: Sequence[Case]) -> Hold:
+        """Move these joined deletes to a Hold of their own. That is made first, so they are never without one."""
+        refusal, lasts = Refusal(at=self.now(), by=shared.spec.requester), span_of(shared.spec.approval_seconds)
+        own = self._open(cases[0], refusal, lasts, {}, refused=True, may_join=False)
+        for case in cases[1:]:
+            own = self._join(self._tightened(own, case), case, refusal)
+        leaving = {case.deleted.uid: None for case in cases if case.deleted}
+        joined = leaving if {*(shared.spec.joined or ())} - {*leaving} else None
+        self._kube.patch(_key(shared.id), {"spec": {"joined": joined}}, shared.resource_version)
+        return own
+
     def _open(
-        self, case: Case, refusal: Refusal, approval_lasts: timedelta, labels: dict[str, str], refused: bool
+        self,
+        case: Case,
+        refusal: Refusal,
+        approval_lasts: timedelta,
+        labels: dict[str, str],
+        refused: bool,
+        may_join: bool = True,
     ) -> Hold:
         name = case.hold_id
         own = self.get(name)
@@ -83,7 +130,8 @@ class Holds:
         if own and case.deleted and own.spec.installations != case.installations:
             name += f"-{case.installations}"
             own = self.get(name)
-        nearby = self._near(case) if case.operation == Operation.DELETE and (not own or own.closed) else []
+        may_join = may_join and case.operation == Operation.DELETE and (not own or own.closed)
+        nearby = self._near(case) if may_join else []
         if hold := hold_with(case, nearby):
             return self._note_attempt(self._tightened(hold, case), refusal, labels, refused)
         if hold := hold_to_join(case, nearby, refusal.at):
@@ -96,7 +144,7 @@ class Holds:
     def _tightened(self, hold: Hold, case: Case) -> Hold:
         """The Hold can be older than the rule that names its approvers. Only remediate may take a quorum away."""
         stored = hold.spec.quorums or ()
-        missing = combined(stored, case.quorums)[len(combined(stored)) :]
+        missing = beyond(stored, case.quorums)
         return self.set_quorums(hold, (*stored, *missing)) if missing and not hold.unrecognised else hold
 
     def set_quorums(self, hold: Hold, quorums: Sequence[Quorum]) -> Hold:
@@ -124,13 +172,22 @@ class Holds:
                 raise
             raise Conflict(409, f"Hold {hold.id} was answered meanwhile") from None
 
-    def decide(self, hold: Hold, decision: Decision | None, agreements: Sequence[Decision] = ()) -> Hold:
+    def decide(
+        self, hold: Hold, decision: Decision | None, agreements: Sequence[Decision] = (), uses: Sequence[IntentUse] = ()
+    ) -> Hold:
         """With no decision it stores only the agreements. Fails with Conflict if the Hold has changed meanwhile."""
         spec: Json = {"agreements": [each.to_json() for each in agreements] or None}
         if decision:
             # Every field is sent, so that nothing of an earlier answer is merged into this one.
             spec["decision"] = decision.model_dump(mode="json", by_alias=True)
-        return Hold.of(self._kube.patch(_key(hold.id), {"spec": spec}, hold.resource_version))
+        # An Intent is spent in the same write in which it answers.
+        noted = {INTENT_USES: json.dumps(IntentUses(uses=tuple(uses)).to_json())}
+        metadata = {"metadata": {"labels": {INTENT_USES: "true"}, "annotations": noted}} if uses else {}
+        return Hold.of(self._kube.patch(_key(hold.id), {"spec": spec} | metadata, hold.resource_version))
+
+    def expect_intent(self, hold: Hold) -> Hold:
+        patch = {"metadata": {"annotations": {EXPECTS_INTENT: str(hold.spec.round)}}}
+        return hold if hold.expects_intent == str(hold.spec.round) else Hold.of(self._kube.patch(_key(hold.id), patch))
 
     def set_status(self, hold: Hold, status: HoldStatus) -> Hold:
         metadata = {"name": hold.id, "resourceVersion": hold.resource_version}
@@ -148,6 +205,12 @@ class Holds:
     def note_outline(self, hold: Hold, outline: Outline) -> None:
         self._kube.patch(_key(hold.id), {"metadata": {"annotations": {OUTLINE: json.dumps(outline.to_json())}}})
 
+    def note_beginning(self, hold: Hold, now: datetime) -> Hold:
+        assert hold.decision
+        begun = Beginning(answer=hold.decision.id, at=now, snapshots=hold.status.snapshots)
+        patch = {"metadata": {"annotations": {BEGUN: json.dumps(begun.to_json())}}}
+        return Hold.of(self._kube.patch(_key(hold.id), patch))
+
     def delete(self, hold: Hold) -> None:
         is_bare_request = hold.spec.operation in ASKED_FOR and not hold.spec.decision
         if hold.spec.quorums and not is_bare_request:
@@ -160,7 +223,9 @@ class Holds:
         if reopens(hold, refusal, refused, refusal.at):
             spec["round"] = hold.spec.round + 1
         last = hold.spec.last_refusal
-        just_noted = last is not None and last.record == refusal.record and refusal.at - last.at < _SAME_ATTEMPT
+        # Each note makes remediate take its snapshot again, so quick retries could keep a yes from ever coming.
+        same_for = _WHILE_SAVING if hold.goes_ahead_by_itself and not refusal.record else _SAME_ATTEMPT
+        just_noted = last is not None and last.record == refusal.record and refusal.at - last.at < same_for
         if not spec and (not refused or (just_noted and hold.labelled_refusing == bool(labels))):
             return hold
         # An attempt that names no record must not end the refusal of one that did.
@@ -179,6 +244,8 @@ class Holds:
 def hold_object(name: str, spec: HoldSpec, labels: dict[str, str]) -> Json:
     subjects = _subjects(spec)
     subject = digest(str(subjects[0])) if len(subjects) == 1 else _SEVERAL
+    if spec.operation == Operation.REPLACE or spec.undo:
+        labels = labels | {DELETING: "true"}
     return {
         "apiVersion": HOLD_API_VERSION,
         "kind": HOLD.kind,
@@ -208,8 +275,15 @@ def _data_labels(case: Case) -> dict[str, str]:
 
 def _subjects(case: Case) -> list[ReleaseRef | ObjectKey]:
     """A remote release is known here only through its manager."""
+    if case.undo:
+        return [_subject_of_undo(case.undo)]
     subjects = [release.manager if release.remote and release.manager else release.ref for release in case.releases]
     return list(dict.fromkeys(subjects or ([case.deleted] if case.deleted else [])))
+
+
+def _subject_of_undo(request: UndoRequest) -> ObjectKey:
+    """It is no release's, so that a yes to an undo is never taken for a yes to a removal."""
+    return ObjectKey.at(HOLD, request.name, request.namespace or "")
 
 
 def _key(hold_id: str) -> ObjectKey:

@@ -14,7 +14,7 @@ from helmhold.adapters.certificates import Certificate, issue_certificate
 from helmhold.adapters.kubernetes import Conflict, Kube
 from helmhold.adapters.registration import owned_webhooks, set_trust, trusts
 from helmhold.adapters.rotation import Rotation, RotationFacts, next_rotation
-from helmhold.model.base import Json, utc_now
+from helmhold.model.base import Json
 from helmhold.model.keys import ObjectKey
 
 _TRIES = 8
@@ -91,7 +91,7 @@ class SharedKeyring:
         return keyring
 
     def _advanced(self, stored: Keyring, trusted: bool) -> Keyring:
-        now = utc_now()
+        now = self._kube.now()
         facts = RotationFacts(
             expires=stored.current.expires,
             names_our_hosts=self._hosts <= stored.current.hosts,
@@ -120,7 +120,8 @@ class SharedKeyring:
 
     def _issue(self, known: Keyring | None) -> Certificate:
         # The old host names are kept, or replicas with old and new settings would replace each other's certificate.
-        return issue_certificate(sorted(self._hosts.union(known.current.hosts if known else ())), self._lifetime)
+        hosts = sorted(self._hosts.union(known.current.hosts if known else ()))
+        return issue_certificate(hosts, self._lifetime, self._kube.now())
 
     def _write(self, keyring: Keyring, secret: Json | None) -> None:
         metadata = {"name": self._key.name, "namespace": self._key.namespace, "ownerReferences": [self._owner]}

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 from helmhold.adapters.kubernetes import Conflict, Kube
-from helmhold.model.base import Json, dig, utc_now
+from helmhold.model.base import Json, dig
 from helmhold.model.errors import HelmholdError
 from helmhold.model.keys import Kind, ObjectKey
 
@@ -41,7 +41,7 @@ class Lease:
         holder = spec.get("holderIdentity")
         if holder and holder != self.identity and now < self._seen[1] + spec.get("leaseDurationSeconds", self.seconds):
             return False
-        stamp = utc_now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        stamp = self._kube.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         claim = {"holderIdentity": self.identity, "leaseDurationSeconds": self.seconds, "renewTime": stamp}
         if holder != self.identity:
             claim |= {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}

@@ -2,25 +2,26 @@
 
 import base64
 import functools
-from collections.abc import Collection
+from dataclasses import replace
+from typing import TypeVar
 
-import yaml
-from kubernetes.client.configuration import Configuration
-from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.kube_config import load_kube_config_from_dict
+from pydantic import BaseModel
 
-from helmhold.adapters.kubeconfig import Connection
+from helmhold.adapters.kubeconfig import Connection, connection_to
+from helmhold.adapters.kubeconfig_files import parse_kubeconfig
 from helmhold.adapters.kubernetes import Kube
-from helmhold.model.base import Json, dig
+from helmhold.model.base import dig
 from helmhold.model.errors import BadInput
-from helmhold.model.referral import KubeconfigRef
-from helmhold.model.yamltext import load_yaml_documents
+from helmhold.model.keys import KubeconfigRef
 
 # The alert waits for this cluster's answer.
 _READ_SECONDS, _CONNECTIONS = 3, 2
 # Whoever can write the Secret chooses its content. Any other field could run a program or read one of our own files.
-_CLUSTER_FIELDS = ("server", "certificate-authority-data", "tls-server-name", "insecure-skip-tls-verify")
-_USER_FIELDS = ("token", "client-certificate-data", "client-key-data")
+_CLUSTER_FIELDS = {"server", "certificate_authority_data", "tls_server_name", "insecure_skip_tls_verify", "proxy_url"}
+_IMPERSONATION_FIELDS = {"as_user", "as_uid", "as_groups", "as_user_extra"}
+_USER_FIELDS = {"token", "client_certificate_data", "client_key_data", *_IMPERSONATION_FIELDS}
+
+Entry = TypeVar("Entry", bound=BaseModel)
 
 
 def other_cluster(kube: Kube, ref: KubeconfigRef) -> Kube:
@@ -37,22 +38,21 @@ def _client(origin: str, content: str) -> Kube:
 
 def inline_connection(origin: str, kubeconfig: bytes) -> Connection:
     """No error quotes the kubeconfig."""
-    configuration = Configuration()
     try:
-        (config,) = load_yaml_documents(kubeconfig)
-        context = _entry(config, "context", config["current-context"], ("cluster", "user"))
-        cluster = _entry(config, "cluster", context["cluster"], _CLUSTER_FIELDS)
-        user = _entry(config, "user", context["user"], _USER_FIELDS)
-        if not user or not cluster["server"].startswith("https://"):
-            raise BadInput(f"the kubeconfig in {origin} needs an https server, and a token or certificate in itself")
-        parts = {"context": context, "cluster": cluster, "user": user}
-        safe = {f"{kind}s": [{"name": context.get(kind, kind), kind: fields}] for kind, fields in parts.items()}
-        load_kube_config_from_dict(safe, "context", configuration, persist_config=False)  # type: ignore[no-untyped-call]
-    except (yaml.YAMLError, ConfigException, OSError, ValueError, TypeError, LookupError, AttributeError):
+        config = parse_kubeconfig(kubeconfig, origin)
+        clusters, users = _only(_CLUSTER_FIELDS, config.clusters), _only(_USER_FIELDS, config.users)
+        safe = config.model_copy(update={"clusters": clusters, "users": users})
+        connection = connection_to(safe, safe.current_context)
+    except BadInput:
         raise BadInput(f"the kubeconfig in {origin} cannot be read") from None
-    return Connection(origin, configuration)
+    user = users.get(safe.contexts[safe.current_context].user)
+    if not (user and (user.token or user.has_certificate) and connection.cluster.server.startswith("https://")):
+        raise BadInput(f"the kubeconfig in {origin} needs an https server, and a token or certificate in itself")
+    return replace(connection, context=origin)
 
 
-def _entry(config: Json, kind: str, name: str, fields: Collection[str]) -> Json:
-    found = {each["name"]: each[kind] for each in config[f"{kind}s"]}[name]
-    return {field: value for field, value in found.items() if field in fields}
+def _only(fields: set[str], entries: dict[str, Entry]) -> dict[str, Entry]:
+    return {
+        name: type(entry)().model_copy(update={field: getattr(entry, field) for field in fields})
+        for name, entry in entries.items()
+    }

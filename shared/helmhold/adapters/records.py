@@ -77,6 +77,10 @@ class Records:
         obj = self._kube.get(head.key)
         if obj is None:
             raise RecordGone(409, f"Helm record {head.key.path} was deleted while it was being read")
+        return self.decode(head, obj)
+
+    def decode(self, head: RecordHead, obj: Json) -> Record:
+        """For a record that was read whole. A later `read` then needs no request."""
         record = decode_record(obj)
         if _size(record) <= _CACHE_BYTES:
             with self._lock:
@@ -106,7 +110,7 @@ class Records:
 
 
 def _size(record: Record) -> int:
-    manifests = (record.manifest, record.delete_hooks, record.crd_files)
+    manifests = (record.manifest, record.delete_hooks, record.crd_files, record.upgrade_hooks)
     return _ENTRY_OVERHEAD + sum(len(text) + 512 for manifest in manifests for text in manifest.documents)
 
 

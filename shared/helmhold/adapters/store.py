@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from obstore.exceptions import AlreadyExistsError, BaseError, GenericError, PermissionDeniedError
 from obstore.store import LocalStore, from_url
@@ -30,8 +30,30 @@ class StoreError(HelmholdError):
     pass
 
 
+class StateStore(Protocol):
+    """What notify and the audit log need of a store. A hub can have it from NATS."""
+
+    location: str
+
+    def get(self, path: str) -> bytes | None: ...
+
+    def put(self, path: str, content: bytes) -> None: ...
+
+    def create(self, path: str, content: bytes) -> bool: ...
+
+    def paths(self, prefix: str) -> list[str]: ...
+
+    def written_before(self, prefix: str, cutoff: datetime) -> list[str]: ...
+
+    def delete(self, path: str) -> None: ...
+
+
 def _credentials(location: str) -> dict[str, Any]:
-    """obstore cannot read the credentials file of workload identity federation. Google's library can."""
+    if location.startswith("s3://"):
+        from helmhold.adapters.aws_profile import profile_options
+
+        return profile_options()
+    # obstore cannot read the credentials file of workload identity federation. Google's library can.
     if not (location.startswith("gs://") and os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")):
         return {}
     from obstore.auth.google import GoogleCredentialProvider
@@ -88,6 +110,12 @@ class Store:
     def paths(self, prefix: str) -> list[str]:
         with self._errors("list"):
             return sorted(entry["path"] for batch in self._backend.list(prefix) for entry in batch)
+
+    def folders(self, prefix: str) -> list[str]:
+        """The names of those directly under it, without listing what is in them."""
+        with self._errors("list"):
+            found = self._backend.list_with_delimiter(prefix)["common_prefixes"]
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in found)
 
     def written_before(self, prefix: str, cutoff: datetime) -> list[str]:
         with self._errors("list"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from helmhold.adapters.kubernetes import ApiError, Kube, NotServed
-from helmhold.model.base import Json, dig, utc_now
+from helmhold.model.base import Json, dig
 from helmhold.model.errors import HelmholdError
 from helmhold.model.keys import Kind
 
@@ -58,11 +58,16 @@ class Watcher:
         # By namespace and name, the UID and what is remembered. JSON text takes a tenth of the memory.
         self._known: dict[str, tuple[str, str]] = {}
 
+    def now(self) -> datetime:
+        """By the clock of `current_at`, which is the API server's."""
+        return self._kube.now()
+
     def run(self) -> None:
         self._thread, backoff = threading.current_thread(), 0.2
         while not self._stop.is_set():
-            began = utc_now()
+            began = self.current_at
             try:
+                began = self.now()
                 if self._version is None or time.monotonic() - self._listed_at > _RESYNC_SECONDS:
                     self._list()
                 self._watch()
@@ -83,7 +88,7 @@ class Watcher:
             backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
 
     def _list(self) -> None:
-        self._version, began = None, utc_now()
+        self._version, began = None, self.now()
         self._version, self._listed_at = self.announce_all(), time.monotonic()
         self.current_at = began
 
@@ -139,7 +144,7 @@ class Watcher:
             self._version = dig(obj, "metadata", "resourceVersion")
         # A stream that ends early was dropped, and one that ends late had a backlog. Neither shows that we have it all.
         if 0 <= time.monotonic() - began - watched.seconds < 1:
-            self.current_at = utc_now() - _IN_TRANSIT
+            self.current_at = self.now() - _IN_TRANSIT
 
 
 def without_managed_fields(obj: Json) -> Json:

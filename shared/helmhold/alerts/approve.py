@@ -6,11 +6,12 @@ It has no access to a cluster or the store, so remediate checks whether the Hold
 import logging
 import threading
 from collections.abc import Callable, Collection
+from datetime import datetime
 
 from cachetools import TTLCache, cached
 
 from helmhold.adapters import metrics
-from helmhold.alerts.pure.clicks import Click, click_objection, decisions, read_click
+from helmhold.alerts.clicks import Click, click_objection, decisions, read_click
 from helmhold.model.base import Json, utc_now
 from helmhold.model.errors import HelmholdError, Refused
 from helmhold.model.events import Event
@@ -31,13 +32,15 @@ class Approver:
         self,
         team: str,
         users: Collection[str],
-        read_group: Callable[[], Collection[str]] | None,
+        read_group: Callable[[str], Collection[str]] | None,
         publish: PublishAll,
         respond: Callable[[str, str], None],
+        clock: Callable[[], datetime] = utc_now,
     ) -> None:
+        self._clock = clock
         self._team = team
         self._users = users
-        self._group = cached(TTLCache(1, _GROUP_SECONDS), lock=threading.Lock())(read_group or frozenset)
+        self._group = cached(TTLCache(100, _GROUP_SECONDS), lock=threading.Lock())(read_group or (lambda _: ()))
         self._publish = publish
         self._respond = respond
         # This refuses a replayed click early. A replay that reaches another process is declined by remediate.
@@ -51,7 +54,10 @@ class Approver:
             return
         if self._team not in (click.team, click.organisation):
             metrics.CLICKS.labels("other-workspace").inc()
-            raise Refused("the click is from another Slack workspace than HELMHOLD_SLACK_TEAM")
+            hint = (
+                f"; for an app of the whole organisation, set it to {click.organisation}" if click.organisation else ""
+            )
+            raise Refused(f"the click is from another Slack workspace than HELMHOLD_SLACK_TEAM{hint}")
         settled = threading.Event()
 
         def answer() -> None:
@@ -87,8 +93,9 @@ class Approver:
             if click.id in self._handled:
                 raise Refused("this click has been handled already")
             self._handled[click.id] = True
-        now = utc_now()
-        if problem := click_objection(click, click.user in self._users or click.user in self._group(), now):
+        now = self._clock()
+        is_approver = click.user in self._users or click.user in self._group(click.team)
+        if problem := click_objection(click, is_approver, now):
             raise Refused(problem)
         return decisions(click, now)
 

@@ -1,25 +1,39 @@
 """What an event adds to the audit log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from helmhold.model.audit import Action, AuditEntry
+from helmhold.model.audit import AuditAction, AuditEntry
 from helmhold.model.base import digest, hour_of
-from helmhold.model.case import Case
-from helmhold.model.events import AnswerDeclined, Event, HoldReport, ModeChanged, Passed, SwitchChanged, VolumeReport
+from helmhold.model.case import Case, Rule
+from helmhold.model.decision import Answer
+from helmhold.model.events import (
+    AnswerDeclined,
+    Event,
+    HoldReport,
+    ModeChanged,
+    Notice,
+    Passed,
+    SwitchChanged,
+    VolumeReport,
+)
 from helmhold.model.hold import Hold
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.names import BYPASS
 from helmhold.model.text import rough_duration, span_of
+from helmhold.model.undoing import UNDO_INBOX, ShownPlan
+from helmhold.rewind.points import RewindOccasion
 
 
 def audit_entries(event: Event) -> list[AuditEntry]:
     match event.payload:
+        case HoldReport(hold=hold) if hold.id == UNDO_INBOX or (hold.spec.undo and hold.spec.undo.dry_run):
+            return []
         case HoldReport(hold=hold):
-            return list(_of_hold(hold))
+            return [entry.model_copy(update={"commits": hold.commits or None}) for entry in _of_hold(hold)]
         case Passed(case=case, reason=reason, would_hold=would_hold):
-            action = Action.OBSERVED if would_hold else Action.ALLOWED
+            action = AuditAction.OBSERVED if would_hold else AuditAction.ALLOWED
             identity = (case.fingerprint, case.requester, reason, hour_of(event.time))
             return [_of_case(case, action, identity, event.time, case.requester, f"{case.message} Passed: {reason}.")]
         case AnswerDeclined(answered=answered, reason=reason):
@@ -27,10 +41,22 @@ def audit_entries(event: Event) -> list[AuditEntry]:
                 id=digest(answered.to_json()),
                 at=answered.at,
                 cluster=event.cluster,
-                action=Action.DECLINED,
+                action=AuditAction.DECLINED,
                 message=f"{answered.answer} changed nothing: {reason}",
                 by=answered.by,
                 hold=answered.hold,
+            )
+            return [entry]
+        case Notice(rule=Rule.NO_REWIND_POINT) as notice:
+            entry = AuditEntry(
+                id=digest(AuditAction.NO_REWIND_POINT, notice.fingerprint),
+                at=event.time,
+                cluster=event.cluster,
+                action=AuditAction.NO_REWIND_POINT,
+                message=notice.message,
+                rule=notice.rule,
+                namespace=notice.release.namespace,
+                release=notice.release.name,
             )
             return [entry]
         case VolumeReport(kept=kept):
@@ -48,9 +74,11 @@ def volume_entries(cluster: str, kept: KeptVolume) -> list[AuditEntry]:
     happenings: list[tuple[str, datetime, str | None, str]] = []
     if kept.until:
         span = rough_duration(span_of(kept.seconds))
-        happenings.append((Action.KEEP, kept.kept_at, kept.by, f"{what} is kept for {span}"))
+        happenings.append((AuditAction.KEEP, kept.kept_at, kept.by, f"{what} is kept for {span}"))
     if kept.ending:
         happenings.append((kept.ending.action, kept.ending.at, kept.ending.by, f"{what} is freed"))
+    elif kept.expired_at:
+        happenings.append((AuditAction.EXPIRY, kept.expired_at, None, f"the time of {what} is up"))
     return [
         AuditEntry(
             id=digest(action, kept.volume, kept.claim.uid),
@@ -67,25 +95,73 @@ def volume_entries(cluster: str, kept: KeptVolume) -> list[AuditEntry]:
     ]
 
 
+def point_purge_entry(cluster: str, occasion: RewindOccasion, by: str, at: datetime) -> AuditEntry:
+    return AuditEntry(
+        id=digest(AuditAction.PURGE, occasion.id),
+        at=at,
+        cluster=cluster,
+        action=AuditAction.PURGE,
+        message=f"the rewind point of revision {occasion.revision}, from {occasion.when}, is freed",
+        by=by,
+        namespace=occasion.namespace,
+        release=occasion.release.name,
+    )
+
+
+def undo_entry(
+    cluster: str, plan: ShownPlan, shortfalls: Sequence[str], by: str, at: datetime, is_rewind: bool = False
+) -> AuditEntry:
+    action, verb = (AuditAction.REWIND, "rewound") if is_rewind else (AuditAction.UNDO, "brought back")
+    return AuditEntry(
+        id=digest(action, plan.source, at),
+        at=at,
+        cluster=cluster,
+        action=action,
+        message=f"{verb} {'in part ' if shortfalls or plan.lost else ''}{plan.source}",
+        by=by,
+        namespace=plan.namespace,
+        release=plan.release,
+        hold=plan.hold,
+    )
+
+
 def _of_hold(hold: Hold) -> Iterator[AuditEntry]:
     spec, ended = hold.spec, hold.status.outcome
     if attempt := spec.last_refusal:
         identity = (hold.uid, spec.round, attempt.by, hour_of(attempt.at))
-        yield _of_case(spec, Action.ATTEMPT, identity, attempt.at, attempt.by, spec.message, hold.id)
-    answers = [(Action.AGREEMENT, each) for each in spec.agreements or ()]
+        yield _of_case(spec, AuditAction.ATTEMPT, identity, attempt.at, attempt.by, spec.message, hold.id)
+    answers = [(AuditAction.AGREEMENT, each) for each in spec.agreements or ()]
     if spec.decision:
-        answers.append((Action.OVERRIDE if spec.decision.without_snapshot else Action.DECISION, spec.decision))
+        answers.append(
+            (AuditAction.OVERRIDE if spec.decision.without_snapshot else AuditAction.DECISION, spec.decision)
+        )
     for action, given in answers:
         where = f" in cluster {given.cluster}" if given.cluster else ""
         message = f"{given.answer} via {given.via}{where}" + (f": {given.reason}" if given.reason else "")
         yield _of_case(spec, action, (hold.uid, given.to_json()), given.at, given.by, message, hold.id)
+    if ended and (undoing := hold.status.undo):
+        by = " and ".join(yes.by for yes in hold.yeses if yes.answer == Answer.APPROVE) or spec.requester
+        for part in undoing.parts:
+            if not (part.plan.steps and (part.memory.taken or part.shortfalls == ())):
+                continue
+            shortfalls = [ended.reason] if part.shortfalls is None else part.shortfalls
+            yield undo_entry(spec.cluster, part.plan, shortfalls, by, ended.at, spec.rule == Rule.REWIND)
     if ended:
-        action, message = Action.BYPASS if ended.unapproved else Action.OUTCOME, f"{ended.state}: {ended.reason}"
+        action, message = (
+            AuditAction.BYPASS if ended.unapproved else AuditAction.OUTCOME,
+            f"{ended.state}: {ended.reason}",
+        )
         yield _of_case(spec, action, (hold.uid, spec.round), ended.at, None, message, hold.id)
 
 
 def _of_case(
-    case: Case, action: Action, identity: object, at: datetime, by: str | None, message: str, hold: str | None = None
+    case: Case,
+    action: AuditAction,
+    identity: object,
+    at: datetime,
+    by: str | None,
+    message: str,
+    hold: str | None = None,
 ) -> AuditEntry:
     return AuditEntry(
         id=digest(action, identity),
@@ -108,7 +184,7 @@ def _of_switch(cluster: str, change: SwitchChanged) -> AuditEntry:
         id=digest(change.to_json()),
         at=change.at,
         cluster=cluster,
-        action=Action.BYPASS if is_bypass else Action.PROTECT_NEVER,
+        action=AuditAction.BYPASS if is_bypass else AuditAction.PROTECT_NEVER,
         message=f"{setting} was {'set on' if change.on else 'taken off'} {about}",
         by=f"field manager {change.writer}" if change.writer else None,
         namespace=about.name if about.group_kind == NAMESPACE else about.namespace or None,
@@ -118,5 +194,10 @@ def _of_switch(cluster: str, change: SwitchChanged) -> AuditEntry:
 def _of_mode(cluster: str, change: ModeChanged) -> AuditEntry:
     message = f"the mode was changed to {change.mode}, by the gate at {change.gate}"
     return AuditEntry(
-        id=digest(change.to_json()), at=change.at, cluster=cluster, action=Action.MODE, message=message, by=change.by
+        id=digest(change.to_json()),
+        at=change.at,
+        cluster=cluster,
+        action=AuditAction.MODE,
+        message=message,
+        by=change.by,
     )

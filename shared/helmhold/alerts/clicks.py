@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from helmhold.alerts.pure.targets import unpack
+from helmhold.alerts.targets import unpack
 from helmhold.model.base import Json, dig, dig_as
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Answered, Event
-from helmhold.model.hold import Answer
 from helmhold.model.text import printable
 
 # A signed request is accepted for this long. Socket Mode has no signature, so the click's own time is checked too.

@@ -2,9 +2,8 @@
 
 import sys
 import textwrap
-from typing import TextIO
 
-from helmhold.alerts.pure.alert import Alert
+from helmhold.alerts.alert import Alert
 from helmhold.model.text import printable
 
 _WIDTH = 100
@@ -35,11 +34,7 @@ def _wrap(label: str, text: str, indent: int = _LABEL_WIDTH) -> list[str]:
     )
 
 
-class Console:
-    def __init__(self, stream: TextIO | None = None) -> None:
-        self._stream = stream or sys.stdout
-
-    def send(self, alert: Alert) -> None:
-        # One write, so that alerts from several threads do not interleave.
-        self._stream.write(f"\n{render_alert(alert)}\n\n")
-        self._stream.flush()
+def print_alert(alert: Alert) -> None:
+    # One write, so that alerts from several threads do not interleave.
+    sys.stdout.write(f"\n{render_alert(alert)}\n\n")
+    sys.stdout.flush()

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
-from helmhold.alerts.pure.alert import Alert
-from helmhold.alerts.pure.updates import DAY, AlertUpdate
+from helmhold.alerts.alert import Alert
+from helmhold.alerts.updates import DAY, AlertUpdate
 from helmhold.model.base import digest
 from helmhold.model.events import ModeChanged
 from helmhold.model.policy import Mode
 
+MODE_CHANGED = "mode-changed"
 _HEADLINES = {
     Mode.OBSERVE: "Protection is off. helmhold is in observe mode, where it reports uninstalls and stops none.",
     Mode.ENFORCE: "Protection is on. helmhold has gone from observe mode to enforce mode.",
@@ -25,7 +26,8 @@ def mode_update(cluster: str, change: ModeChanged, now: datetime) -> AlertUpdate
         key=digest("mode", cluster, change.at),
         cause=digest("mode", change.mode),
         cluster=cluster,
-        rule="mode-changed",
+        rule=MODE_CHANGED,
+        rank=(int(change.at.timestamp() * 1000),),
         status=change.mode,
         alert=Alert(f"{cluster}: mode-changed ({change.mode})", _HEADLINES[change.mode], tuple(facts)),
     )

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from helmhold.alerts.pure.targets import MAX_CARRIERS, Target, pack
-from helmhold.alerts.pure.updates import DAY, LOST, AlertUpdate, reminders_due
-from helmhold.model.message import clip
+from helmhold.alerts.message import clip
+from helmhold.alerts.targets import MAX_CARRIERS, Target, pack
+from helmhold.alerts.updates import DAY, LOST, AlertUpdate, reminders_due
 
 # Up to this many rows, each is shown in full with its own buttons, and every change is shown at once.
 FEW = 5
@@ -20,7 +20,7 @@ MAX_ROWS = 250
 # Slack refuses blocks with more than about 12,000 characters of text in all.
 _MAX_LIST_CHARACTERS = 8000
 # Slack notifies nobody of an edit, so after this long without a new row, the next alert gets a new message.
-_FOLD_WINDOW = timedelta(minutes=10)
+FOLD_WINDOW = timedelta(minutes=10)
 _KEEP_SETTLED, _KEEP_ANSWERABLE = 2 * DAY, 30 * DAY
 _ASKED_AGAIN = "asked again"
 
@@ -67,7 +67,7 @@ class Group(BaseModel):
             asked_again = update.question and row.question and update.question.round > row.question.round
             page.rows[update.key] = _superseded(row) if asked_again else update
             # Slack notifies nobody of an edit, so a new round or a late report of a loss goes on to get a new row.
-            is_late_loss = update.status == LOST != row.status and now - page.joined > _FOLD_WINDOW
+            is_late_loss = update.status == LOST != row.status and now - page.joined > FOLD_WINDOW
             if update.is_follow_up or not (asked_again or is_late_loss):
                 return
         elif update.old:
@@ -91,7 +91,7 @@ class Group(BaseModel):
 def why_not_on(page: Page, update: AlertUpdate, now: datetime) -> str | None:
     if update.key in page.rows:
         return "the question is being asked again"
-    if now - page.joined > _FOLD_WINDOW:
+    if now - page.joined > FOLD_WINDOW:
         return "the message is too old for anyone to see an edit"
     rows = [*page.rows.values(), update]
     if update.needs_person and not any(row.needs_person for row in page.rows.values()):

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from helmhold.guard.pure.agreements import lapses_at, may_be_one_person, pending_agreements, still_needed, who_may
-from helmhold.guard.pure.answers import available_answers
+from helmhold.holds.agreements import lapses_at, may_be_one_person, pending_agreements, still_needed, who_may
+from helmhold.holds.answers import available_answers
 from helmhold.model.decision import Answer, Decision
 from helmhold.model.hold import Hold
 from helmhold.model.text import listed

@@ -1,6 +1,6 @@
 """What an alert says when its question has been passed to the cluster that has the release."""
 
-from helmhold.guard.pure.referring import awaited_elsewhere, follows_referral
+from helmhold.holds.referring import awaited_elsewhere, follows_referral
 from helmhold.model.hold import Hold
 from helmhold.model.text import listed
 

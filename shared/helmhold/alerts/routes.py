@@ -1,11 +1,11 @@
 """Which Slack channel hears about what."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from helmhold.model.base import Model
+from helmhold.model.patterns import first_dead, matches_any, why_no_namespace
 
 
 class Route(Model):
@@ -16,9 +16,16 @@ class Route(Model):
     namespaces: tuple[str, ...] = ("*",)
     channel: str = Field(min_length=1)
 
+    @field_validator("namespaces")
+    @classmethod
+    def _can_match(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        # An alert about a whole cluster has an empty namespace.
+        if reason := first_dead([each or "*" for each in patterns], why_no_namespace):
+            raise ValueError(reason)
+        return patterns
+
     def matches(self, cluster: str, namespace: str) -> bool:
-        selectors = ((cluster, self.clusters), (namespace, self.namespaces))
-        return all(any(fnmatchcase(name, pattern) for pattern in patterns) for name, patterns in selectors)
+        return matches_any(cluster, self.clusters) and matches_any(namespace, self.namespaces)
 
 
 def channel_for(routes: Sequence[Route], default: str, cluster: str, namespace: str) -> str:

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
-from helmhold.alerts.pure.alert import Alert
-from helmhold.alerts.pure.updates import AlertUpdate
+from helmhold.alerts.alert import Alert
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.base import digest
 
 SILENCE = "silence"
@@ -29,7 +29,7 @@ class Mark(NamedTuple):
     sign: Sign
 
 
-class Review(NamedTuple):
+class SilenceReview(NamedTuple):
     # These silences were announced, and the newest heartbeat has ended them.
     ended: list[Mark]
     fell_silent: bool
@@ -41,11 +41,11 @@ def is_overdue(heard: datetime, silent_after: timedelta, now: datetime) -> bool:
     return bool(silent_after) and now - heard > silent_after
 
 
-def review(marks: Sequence[Mark], silent_after: timedelta, now: datetime) -> Review:
+def review(marks: Sequence[Mark], silent_after: timedelta, now: datetime) -> SilenceReview:
     """Decide from one cluster's heartbeat files what to announce, and which files to delete."""
     *earlier, newest = sorted(marks)
     forgotten = newest.sign == Sign.RETIRED and now - newest.at > _REMEMBER_RETIRED
-    return Review(
+    return SilenceReview(
         ended=[mark for mark in earlier if mark.sign == Sign.SILENT],
         fell_silent=newest.sign == Sign.HEARD and is_overdue(newest.at, silent_after, now),
         obsolete=[*earlier, newest] if forgotten else earlier,

@@ -5,9 +5,9 @@ All text is `plain_text`, in which Slack parses no mentions, links or formatting
 
 from collections.abc import Iterable
 
+from helmhold.alerts.message import Message, clip, escaped
 from helmhold.model.base import Json
-from helmhold.model.hold import Answer
-from helmhold.model.message import Message, clip, escaped
+from helmhold.model.decision import Answer
 
 MAX_SECTION = 3000
 _DIALOG_VERBS = {
@@ -15,6 +15,7 @@ _DIALOG_VERBS = {
     Answer.HAND_OVER: "Hand over",
     Answer.MIGRATE: "Migrate",
     Answer.RESUME: "Unpause",
+    Answer.UNDO: "Undo",
 }
 
 

@@ -17,8 +17,8 @@ from slack_sdk.http_retry.builtin_handlers import (
     ServerErrorRetryHandler,
 )
 
+from helmhold.alerts.message import Message, escaped
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.message import Message, escaped
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +76,10 @@ class Slack:
         with self._calling("chat.postEphemeral"):
             self._client.chat_postEphemeral(channel=channel, user=user, text=message.text, blocks=message.blocks)
 
-    def members(self, group: str) -> frozenset[str]:
+    def members(self, group: str, workspace: str) -> frozenset[str]:
+        """Slack needs the workspace with an organisation-wide token, and ignores it with any other."""
         with self._calling("usergroups.users.list"):
-            return frozenset(self._client.usergroups_users_list(usergroup=group)["users"])
+            return frozenset(self._client.usergroups_users_list(usergroup=group, team_id=workspace)["users"])
 
     @contextlib.contextmanager
     def _calling(self, method: str) -> Iterator[None]:

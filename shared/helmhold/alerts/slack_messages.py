@@ -4,24 +4,28 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
-from helmhold.alerts.pure import slack_blocks as blocks
-from helmhold.alerts.pure.alert import NO_VOLUME_DATA
-from helmhold.alerts.pure.pages import FEW, full_name, row_names, targets_of
-from helmhold.alerts.pure.quorums import AGREED, TAKES
-from helmhold.alerts.pure.slack_blocks import MAX_SECTION
-from helmhold.alerts.pure.targets import MAX_CARRIERS, pack
-from helmhold.alerts.pure.updates import LOST, AlertUpdate
+from helmhold.alerts import slack_blocks as blocks
+from helmhold.alerts.alert import NO_VOLUME_DATA
+from helmhold.alerts.consequences import KEEP_THE_REST, UNDO
+from helmhold.alerts.message import Message, clip, escaped
+from helmhold.alerts.pages import FEW, full_name, row_names, targets_of
+from helmhold.alerts.quorums import AGREED, TAKES
+from helmhold.alerts.slack_blocks import MAX_SECTION
+from helmhold.alerts.targets import MAX_CARRIERS, pack
+from helmhold.alerts.updates import LOST, AlertUpdate
 from helmhold.model.base import Json
-from helmhold.model.hold import Answer
-from helmhold.model.message import Message, clip, escaped
+from helmhold.model.case import Rule
+from helmhold.model.decision import Answer
 from helmhold.model.text import counted, rough_duration
 
-_FIRST = ("At stake", "Who", "What")
+_FIRST = ("At stake", "In use", "Who", "What")
 # How many different lines of each kind a message about many things shows.
 _SHARED_FACTS = {
     "At stake": 5,
+    "In use": 2,
     "Who": 2,
     "What": 1,
+    "Rename": 1,
     "Last seen": 1,
     "Fix": 1,
     "Undo": 1,
@@ -31,14 +35,16 @@ _SHARED_FACTS = {
     TAKES: 1,
     "Answer": 2,
 }
+_LONG_FACTS = ("Fix", "Undo", "In use", "Rename")
 # The safe answers come first, where a thumb lands.
-_BUTTON_ORDER = (Answer.MIGRATE, Answer.REJECT, Answer.RESUME, Answer.HAND_OVER, Answer.APPROVE)
+_BUTTON_ORDER = (Answer.MIGRATE, Answer.REJECT, Answer.RESUME, Answer.HAND_OVER, Answer.APPROVE, Answer.UNDO)
+# `migrate` has none, because its button has to say which release gets the data.
 _MIXED_LABELS = {
     Answer.APPROVE: "Delete what is at stake",
-    Answer.MIGRATE: "Migrate: make the changes, keep the data",
     Answer.REJECT: "Keep everything",
     Answer.RESUME: "Unpause to fix forward",
     Answer.HAND_OVER: "Remove the managers, keep the releases",
+    Answer.UNDO: UNDO,
 }
 
 
@@ -66,7 +72,8 @@ def smaller(message: Message) -> Message | None:
 
 
 def _reading_order(row: AlertUpdate) -> tuple[bool, bool, str, str, str]:
-    return not row.needs_person, not _offers(row), row.status, row.cluster, row.subject
+    # The buttons of a long list answer its first status, and an open question comes before an Undo.
+    return not row.needs_person, not _offers(row).keys() - {Answer.UNDO}, row.status, row.cluster, row.subject
 
 
 def _title(rows: Sequence[AlertUpdate]) -> str:
@@ -85,10 +92,12 @@ def _headline(rows: Sequence[AlertUpdate]) -> str:
 
 def _one(row: AlertUpdate) -> list[Json]:
     facts = row.alert.facts
-    stakes, who, what = ([f"{label}: {clip(text, 400)}" for name, text in facts if name == label] for label in _FIRST)
+    stakes, in_use, who, what = (
+        [f"{label}: {clip(text, 400)}" for name, text in facts if name == label] for label in _FIRST
+    )
     fix = [f"Fix: {clip(text, 1500)}" for label, text in facts if label == "Fix"]
     rest = [f"{label}: {clip(text, 500)}" for label, text in facts if label not in (*_FIRST, "Fix")]
-    sections = [blocks.section(lines) for lines in (stakes, who + what + fix) if lines]
+    sections = [blocks.section(lines) for lines in (stakes + in_use, who + what + fix) if lines]
     return [*sections, *_buttons([row]), *([blocks.section(rest)] if rest else [])]
 
 
@@ -142,7 +151,7 @@ def _shared_facts(rows: Sequence[AlertUpdate]) -> list[str]:
     lines = [f"At stake: {counted(total, 'data object')} in all"] if total and len(rows) > 1 else []
     for label, limit in _SHARED_FACTS.items():
         texts = list(dict.fromkeys(text for row in rows for name, text in row.alert.facts if name == label))
-        shown = [f"{label}: {clip(text, 400 if label in ('Fix', 'Undo') else 150)}" for text in texts[:limit]]
+        shown = [f"{label}: {clip(text, 400 if label in _LONG_FACTS else 150)}" for text in texts[:limit]]
         if len(texts) > limit:
             shown[-1] += f" (and {len(texts) - limit} more)"
         lines += shown
@@ -155,21 +164,32 @@ def _buttons(rows: Sequence[AlertUpdate]) -> list[Json]:
     packed, buttons = pack(targets_of(rows)), []
     for answer in (answer for answer in _BUTTON_ORDER if all(answer in offered for offered in offers)):
         labels = {offered[answer] for offered in offers}
-        label = labels.pop() if len(labels) == 1 else _MIXED_LABELS[answer]
+        mixed = KEEP_THE_REST if KEEP_THE_REST in labels else _MIXED_LABELS.get(answer)
+        if not (label := labels.pop() if len(labels) == 1 else mixed):
+            continue
         label = f"{clip(label, 60)} (all {len(rows)})" if len(rows) > 1 else label
         buttons.append(blocks.button(answer, label, packed.value, _warning(rows, answer)))
     return [blocks.actions(buttons)] if buttons and len(packed.carriers) <= MAX_CARRIERS else []
 
 
 def _offers(row: AlertUpdate) -> dict[Answer, str]:
+    if row.question and row.question.can_be_undone:
+        return {Answer.UNDO: UNDO}
     takes = row.question.answers if row.question else ()
     return {choice.answer: choice.consequence for choice in row.alert.choices if choice.answer in takes}
 
 
 def _warning(rows: Sequence[AlertUpdate], answer: Answer) -> str:
+    if answer == Answer.UNDO:
+        return (
+            f"{_title(rows)}. This brings back what was removed, on its old volumes, and replaces nothing. "
+            "If a part cannot come back, you are shown the plan and asked again."
+        )
+    if all(row.rule in (Rule.UNDO, Rule.REWIND) for row in rows):
+        return f"{_title(rows)}. helmhold carries out the plan in this message."
     if answer == Answer.MIGRATE:
         return (
-            f"{_title(rows)}. Pods restart if names change. If the claims cannot be matched, nothing is removed. "
+            f"{_offers(rows[0])[answer]}. {_title(rows)}. Pods restart if names change. "
             "`helmhold migrate ID --dry-run` shows the plan first."
         )
     if answer == Answer.RESUME:
@@ -181,11 +201,14 @@ def _warning(rows: Sequence[AlertUpdate], answer: Answer) -> str:
     total = sum(row.data_objects for row in rows)
     loss = f"{counted(total, 'data object')} at stake. " if total else ""
     outlooks = {row.question.undo for row in rows if row.question}
+    in_use = next((f"{row.question.in_use} " for row in rows if row.question and row.question.in_use), "")
     if not all(outlooks):
-        return f"{_title(rows)}. {loss}This cannot be undone. {NO_VOLUME_DATA}"
+        return f"{in_use}{_title(rows)}. {loss}This cannot be undone. {NO_VOLUME_DATA}"
     # The dialog takes 300 characters, and what cannot come back matters more than the title above it.
     outlook = outlooks.pop() if len(outlooks) == 1 else "What can be undone differs; `helmhold show` says it for each."
-    return f"{outlook} {_title(rows)}. {loss}"
+    if "Cannot come back" in outlook:
+        return f"{outlook} {in_use}{_title(rows)}. {loss}"
+    return f"{in_use}{outlook} {_title(rows)}. {loss}"
 
 
 def _footer(rows: Sequence[AlertUpdate]) -> list[Json]:

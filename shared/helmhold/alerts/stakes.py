@@ -1,12 +1,11 @@
 """What an alert says is at stake."""
 
-from helmhold.guard.pure.reversibility import is_served_volumes
+from helmhold.holds.reversibility import is_served_volumes
 from helmhold.model.case import Case, Rule
 from helmhold.model.hold import HoldSpec
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME
-from helmhold.model.quantities import quantity, quantity_bytes
-from helmhold.model.stakes import EVERY, DataObject, Fate
-from helmhold.model.text import counted, listed
+from helmhold.model.stakes import EVERY, DataObject, Fate, Lost
+from helmhold.model.text import counted, listed, quantity, quantity_bytes
 
 _MAX_DATA_LINES = 12
 
@@ -41,7 +40,9 @@ def data_line(item: DataObject) -> str:
     kind, notes = item.key.group_kind, [item.size]
     if item.key.name.startswith(EVERY):
         return _group_line(item)
-    if item.fate == Fate.CUT_OFF:
+    if item.changes:
+        notes += [*item.changes, "the data stays on the claim" if item.lost == Lost.MOUNT else None]
+    elif item.fate == Fate.CUT_OFF:
         notes.append("cut off: the claim stays, but its workload or the Secret that opens it goes")
     elif kind in (CLAIM, VOLUME):
         fate = {"Delete": "the data goes with it", "Retain": "the data stays on the volume"}

@@ -4,23 +4,26 @@ import urllib3
 from cloudevents.conversion import to_json
 from cloudevents.http import CloudEvent
 
-from helmhold.alerts.pure.updates import BAD_ENDINGS, AlertUpdate
+from helmhold.adapters.bus.cloudevent import CONTENT_TYPE
+from helmhold.alerts.page_text import PageText
+from helmhold.alerts.paging import wakes_somebody
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.base import digest
-from helmhold.model.cloudevent import CONTENT_TYPE
 from helmhold.model.errors import BadInput, HelmholdError
 
 _TYPE = "dev.helmhold.alert.v1"
 
 
 class Webhook:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, text: PageText) -> None:
+        self._text = text
         self._url = url
         # Retries are off because urllib3 would log the URL. After a failure our own event is delivered again.
         self._http = urllib3.PoolManager(maxsize=8, retries=False, timeout=5)
 
     def send(self, update: AlertUpdate, reminder: int) -> None:
         try:
-            body = _encode(update, reminder)
+            body = _encode(self._text.completed(update), reminder)
             status = self._http.request("POST", self._url, body=body, headers={"Content-Type": CONTENT_TYPE}).status
         except urllib3.exceptions.HTTPError as error:
             raise HelmholdError(f"cannot reach HELMHOLD_WEBHOOK_URL ({type(error).__name__})") from None
@@ -42,7 +45,7 @@ def _encode(update: AlertUpdate, reminder: int) -> bytes:
     data = {
         "key": update.key,
         "cause": update.cause,
-        "page": update.needs_person or update.status in BAD_ENDINGS,
+        "page": wakes_somebody(update),
         "reminder": reminder,
         "cluster": update.cluster,
         "namespace": update.namespace,

@@ -13,7 +13,7 @@ from typing import Any
 
 from helmhold.charts.values import Table, overlaid, read_tables
 from helmhold.model.errors import BadInput
-from helmhold.model.text import printable
+from helmhold.model.text import file_text, printable
 
 MAX_ARCHIVE_BYTES = 20 * 2**20
 # These two count all nested archives together. The first is Helm's own limit.
@@ -147,7 +147,7 @@ def _assemble(files: Mapping[str, bytes], origin: str, budget: Budget, depth: in
         raise BadInput(f"{origin} has no Chart.yaml")
 
     def text(name: str) -> str:
-        return files.get(name, b"").decode("utf-8-sig", "replace")
+        return file_text(files.get(name, b""))
 
     def table(name: str, as_text: bool = False) -> Table:
         return reduce(overlaid, read_tables(text(name), f"{origin}/{name}", as_text=as_text), {})

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import yaml
 
 from helmhold.charts.chart import Chart
+from helmhold.charts.documents import MAX_DEPTH, split_documents
 from helmhold.charts.subcharts import SubchartPath
-from helmhold.model.documents import MAX_DEPTH, split_documents
 from helmhold.model.keys import CRD, STATEFUL_SET, Kind
 from helmhold.model.manifest import Manifest, ManifestObject, holds_data
 from helmhold.model.yamltext import KubernetesLoader

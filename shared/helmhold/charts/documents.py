@@ -1,10 +1,10 @@
 """The YAML documents of a file that anyone may have written, each with its lines."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -24,7 +24,12 @@ _MAX_ALIASED_PER_VALUE = 99
 FieldPath = tuple[str | int, ...]
 
 # YAML allows these at the left margin nowhere but between documents, so a file can be cut without parsing it.
-_BOUNDARY = re.compile(r"^\ufeff?(?:---|\.\.\.)(?=\s|$)|^\ufeff", re.MULTILINE)
+# kubectl silently drops a document that follows `...` with no `---`. That is left whole, for the parser to refuse.
+_BOUNDARY = re.compile(
+    r"^\ufeff?(?:---(?=[\s#]|$)|\.\.\.(?=(?:\s|#.*)*+(?:^---|^%|^\.\.\.|^\ufeff|\Z)))[ \t]*|^\ufeff", re.MULTILINE
+)
+_OPENING = re.compile(r"\s*(?=\{)")
+_OBJECTS_IN_A_ROW = re.compile(r"\}\s*\{")
 _TEMPLATE = re.compile(r"\{[{%]|<%|#\{")
 _TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{[{%#]|<%|%\{)", re.MULTILINE)
 _SURROGATES = re.compile(r"(?<!\\)(?:\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2})+")
@@ -48,9 +53,6 @@ class PastLimit(Malformed):
 
 class _Loader(KubernetesLoader):
     """PyYAML builds values in Python, and most of a check's time would go there."""
-
-    # Which type a scalar has depends on nothing but its text, and manifests repeat themselves.
-    resolve = staticmethod(lru_cache(4096)(Resolver().resolve))
 
     def value_of(self, node: yaml.Node) -> Any:
         if isinstance(node, yaml.ScalarNode):
@@ -117,9 +119,23 @@ class AliasBudget:
 def split_documents(text: str) -> Iterator[tuple[int, str]]:
     """Each document's text, after the number of lines that precede it."""
     offset = 0
-    for piece in _BOUNDARY.split(text):
-        yield offset, piece
-        offset += piece.count("\n")
+    for section in _BOUNDARY.split(text):
+        for piece in _json_objects(section) if _OBJECTS_IN_A_ROW.search(section) else (section,):
+            yield offset, piece
+            offset += piece.count("\n")
+
+
+def _json_objects(text: str) -> Iterator[str]:
+    """kubectl reads JSON objects that follow one another, as `jq '.items[]'` prints them. Other text stays whole."""
+    start, decoder = 0, json.JSONDecoder()
+    with contextlib.suppress(ValueError, RecursionError):
+        while opening := _OPENING.match(text, start):
+            end = decoder.raw_decode(text, opening.end())[1]
+            if not _OPENING.match(text, end):
+                break
+            yield text[start:end]
+            start = end
+    yield text[start:]
 
 
 def parse_document(text: str) -> Document:
@@ -127,6 +143,8 @@ def parse_document(text: str) -> Document:
     if text.lstrip().startswith(("{", "[")):
         # JSON spells an emoji as two escapes, which YAML refuses.
         text = _SURROGATES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
+        # Tabs may stand anywhere in JSON, and in YAML only inside the brackets.
+        text = text.replace("\t", " ", text[: len(text) - len(text.lstrip())].count("\t")).rstrip()
     loader = _Loader(text)
     try:
         # Each level of nesting takes one of these signs, so most manifests can go the quick way.

@@ -1,12 +1,11 @@
 """Helm values, parts of which may be unknown."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
-from helmhold.model.documents import AliasBudget, Malformed, PastLimit, parse_document, split_documents
+from helmhold.charts.documents import AliasBudget, Malformed, PastLimit, parse_document, split_documents
 from helmhold.model.errors import BadInput
 from helmhold.model.yamltext import KubernetesLoader, load_yaml
 
@@ -71,21 +70,10 @@ def resolved(value: Any) -> Any:
     return f"unknown-{value.identity}" if isinstance(value, Unknown) else value
 
 
-class _GoLoader(KubernetesLoader):
-    bool_values = KubernetesLoader.bool_values | {"y": True, "n": False}
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        # Helm goes through JSON, where keys are strings.
-        items = super().construct_mapping(node, deep).items()
-        return {key if isinstance(key, str) else str(key).lower(): value for key, value in items}
-
-
-class _TextLoader(_GoLoader):
+class _TextLoader(KubernetesLoader):
     pass
 
 
-# PyYAML leaves these two out of YAML 1.1's booleans, and Go does not.
-_GoLoader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yYnN]$"), list("yYnN"))
 for _tag in ("bool", "int", "float"):
     _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", KubernetesLoader.construct_as_written)
 
@@ -96,7 +84,7 @@ def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]
     for offset, piece in split_documents(text):
         try:
             _refuse_past_limits(piece, aliases)
-            table = load_yaml(piece, _TextLoader if as_text else _GoLoader)
+            table = load_yaml(piece, _TextLoader if as_text else KubernetesLoader)
         except PastLimit as error:
             raise BadInput(f"{origin}, line {offset + error.line}: {error.problem}") from None
         except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:

@@ -11,7 +11,7 @@ from helmhold.model.report import Severity
 from helmhold.model.text import listed
 
 _SHOWN = 12
-_KEEP = "To keep an object without the subchart, first annotate the live one helm.sh/resource-policy: keep."
+_BACK_UP = "If it is meant to go, back up its data first."
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def names(labels: Sequence[str]) -> str:
     return listed(list(dict.fromkeys(labels)), _SHOWN)
 
 
-def arrival(effects: Effects, policy: str, applied_anyway: bool = False) -> list[str]:
+def arrival(effects: Effects, policy: str, applied_anyway: bool) -> list[str]:
     """`policy` is the value of the `crds` setting that applies."""
     sentences = []
     crds = names(effects.crds)
@@ -59,15 +59,15 @@ def arrival(effects: Effects, policy: str, applied_anyway: bool = False) -> list
     return sentences + _caveats(effects)
 
 
-def departure(effects: Effects, deletes: str = "Helm will delete", applied_anyway: bool = False) -> list[str]:
+def departure(effects: Effects, applied_anyway: bool) -> list[str]:
     sentences = []
     going = [item for item in effects.items if not item.kept]
     if effects.lost_data:
-        sentences.append(f"{deletes} data: {names(effects.lost_data)}.")
+        sentences.append(f"Helm will delete data: {names(effects.lost_data)}.")
     if any(item.is_crd for item in going):
         sentences.append("A deleted CRD takes all of its custom resources with it.")
     if others := [item.label for item in going if not item.is_data]:
-        sentences.append(f"{deletes} {names(others)}.")
+        sentences.append(f"Helm will delete {names(others)}.")
     if kept := [item.label for item in effects.items if item.kept]:
         sentences.append(f"Kept by their resource policy: {names(kept)}.")
     if effects.crds:
@@ -89,4 +89,4 @@ def _caveats(effects: Effects) -> list[str]:
 def toggle_fix(on: bool, switch: str, effects: Effects) -> str:
     state, setting = ("off", "false") if on else ("on", "true")
     fix = f"To keep it {state}, set {switch}: {setting}." if switch else "To avoid it, stay on the earlier chart."
-    return f"{fix} {_KEEP}" if not on and effects.lost_data else fix
+    return f"{fix} {_BACK_UP}" if not on and effects.lost_data else fix

@@ -1,22 +1,24 @@
 """`check`: reads the two sides of a change, and asks the rules what it does."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
-from helmhold.check.charts import ChartShelf, GivenCharts
-from helmhold.check.pure.files import Files, Parsed, Unread
-from helmhold.check.pure.forecast import forecast
-from helmhold.check.pure.holders import dropped
-from helmhold.check.pure.kinds import APPLYING, kinds_to_list
-from helmhold.check.pure.layout import Layout
-from helmhold.check.sources import Source
-from helmhold.check.tools import Tools
-from helmhold.managers.changes.sides import Cluster, Comparison, Pair, Side, paired
-from helmhold.model.forecast import Forecast
-from helmhold.model.keys import ObjectKey
+from helmhold.check.changes.sides import Cluster, Comparison, Pair, Side, paired
+from helmhold.check.inputs.charts import ChartShelf, GivenCharts
+from helmhold.check.inputs.sources import Source
+from helmhold.check.inputs.tools import Tools
+from helmhold.check.judging.releases import forecast
+from helmhold.check.managers.argocd.app_of_apps import AppsInCharts
+from helmhold.check.managers.kinds import APPLYING, JUDGES, MANAGER_KINDS, kinds_to_list
+from helmhold.check.manifests.files import Files, Parsed
+from helmhold.check.model.forecast import Forecast
+from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.check.model.variables import unresolved
+from helmhold.check.repository.layout import Layout
+from helmhold.check.repository.unseen import changed_manifests, changed_unread
+from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.patches import merged
-from helmhold.model.placed import UNSET_NAMESPACE, Placed
-from helmhold.model.variables import unresolved
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,16 @@ class Options:
     charts: GivenCharts = field(default_factory=GivenCharts)
     flux_version: tuple[int, int] | None = None
     tools: Tools = field(default_factory=Tools)
+    # The kinds that the policy counts as data.
+    added_kinds: Collection[Kind] = ()
+    # This only decides whether an Intent has expired. The gate goes by the API server's clock.
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 def check_files(before: Source, after: Source, options: Options, within: Collection[str] = ()) -> Forecast:
     """With `within`, everything is still read, but only the releases that those paths affect are reported."""
     parsed: Parsed = {}
-    old, new = (
-        Layout(Files(source.tree, source.starts, within, parsed), options.tools.kustomize) for source in (before, after)
-    )
+    old, new = (_layout(source, options, within, parsed) for source in (before, after))
     old_objects, new_objects = old.objects(), new.objects(old.included, old.bootstrapped)
     shelf = ChartShelf(options.charts, new_objects)
     sides = (
@@ -41,16 +45,20 @@ def check_files(before: Source, after: Source, options: Options, within: Collect
     dark = {each.path for each in new.files.unread.values() if each.hides_all}
     # A path that was already missing is not reported, because a submodule or a pipeline may supply it.
     broken = {path for path, _ in new.files.missing - old.files.missing}
-    change = Comparison(*sides, paired(*sides), options.flux_version, dark, broken, new.folderless, APPLYING)
-    lost = dropped(old.holders, new.holders, change)
-    result = forecast(change, _changed(old, new), within, options.tools.renderer, lost)
+    change = Comparison(
+        *sides, paired(*sides), options.flux_version, dark, broken, new.folderless, APPLYING, options.added_kinds
+    )
+    has_releases = any(side.of_kinds(*MANAGER_KINDS, *JUDGES) for side in sides)
+    touched = None if has_releases else changed_manifests(old.files, new.files)
+    unread = changed_unread(old.files, new.files)
+    result = forecast(change, unread, within, options.tools.renderer, options.now, touched)
     shelf.excuse((pair.old for pair in change.pairs if pair.old and not pair.new), change.before)
     shelf.require_used()
     return result
 
 
 def check_live(cluster: Cluster, after: Source, options: Options) -> Forecast:
-    layout = Layout(Files(after.tree, after.starts), options.tools.kustomize)
+    layout = _layout(after, options)
     objects = layout.objects()
     kinds = kinds_to_list({placed.key.group_kind for placed in objects})
     live = {ObjectKey.of(obj): Placed(obj) for kind in kinds for obj in cluster.all_of(kind)}
@@ -58,24 +66,22 @@ def check_live(cluster: Cluster, after: Source, options: Options) -> Forecast:
     shelf = ChartShelf(options.charts, objects)
     before = Side(list(live.values()), shelf.finder(None, is_before=True), cluster)
     pairs = [_with_live(placed, live) for placed in objects]
+    manifests = Side(objects, shelf.finder(after.tree), cluster, after.tree)
     change = Comparison(
-        before, Side(objects, shelf.finder(after.tree), cluster, after.tree), pairs, options.flux_version
+        before, manifests, pairs, options.flux_version, applying=APPLYING, added_kinds=options.added_kinds
     )
     # A release that is not in the manifests can still be changed by them, through its source or its values.
     bystanders = [Pair(placed, replace(placed)) for placed in live.values() if change.successor(placed) is placed]
     unread = layout.files.unread.values()
-    result = forecast(replace(change, pairs=[*pairs, *bystanders]), unread, (), options.tools.renderer)
+    result = forecast(replace(change, pairs=[*pairs, *bystanders]), unread, (), options.tools.renderer, options.now)
     shelf.require_used()
     return result
 
 
-def _changed(old: Layout, new: Layout) -> Iterator[Unread]:
-    """What we could not read, unless it is the same on the other side, in whichever file."""
-    before, after = (list(layout.files.unread.values()) for layout in (old, new))
-    had, has = ({each.content for each in side} for side in (before, after))
-    changed = {(each.path, each.why): each for each in before if each.content not in has and not each.fails_build}
-    changed |= {(each.path, each.why): each for each in after if each.content not in had}
-    return iter(changed.values())
+def _layout(source: Source, options: Options, within: Collection[str] = (), parsed: Parsed | None = None) -> Layout:
+    in_tree = Side([], ChartShelf(GivenCharts(), ()).finder(source.tree), tree=source.tree)
+    nested = AppsInCharts(in_tree, options.tools.renderer.objects)
+    return Layout(Files(source.tree, source.starts, within, parsed, nested), options.tools.kustomize)
 
 
 def _located(placed: Placed, live: dict[ObjectKey, Placed]) -> Placed:

@@ -16,13 +16,14 @@ from helmhold.model.errors import HelmholdError
 # Each command as module.function.
 _SECTIONS = {
     "Know beforehand": ("scan.scan", "check.check"),
-    "Set up": ("demo.demo", "install.run", "install.agent", "doctor.doctor", "teardown.teardown"),
+    "Set up": ("demo.demo", "install.run", "install.agent", "install.hub", "doctor.doctor", "teardown.teardown"),
     "On call": (
         "holds.holds",
         "holds.show",
-        "answers.approve",
-        "answers.reject",
-        "answers.resume",
+        "deciding.approve",
+        "deciding.reject",
+        "deciding.resume",
+        "unpause.unpause",
         "migrate.migrate",
         "requests.hand_over",
         "requests.allow",
@@ -31,10 +32,11 @@ _SECTIONS = {
     ),
     "Recover": (
         "undo.undo",
+        "rewind.rewind",
         "volumes.volumes",
         "volumes.purge",
-        "snapshots.snapshots",
-        "snapshots.restore",
+        "snapshots.listing.snapshots",
+        "snapshots.restoring.restore",
         "audit.audit",
     ),
 }
@@ -49,7 +51,7 @@ class _OneLineErrors(TyperGroup):
             raise typer.Exit(error.exit_code) from None
 
 
-def _build(wanted: str = "") -> typer.Typer:
+def build_app(wanted: str = "") -> typer.Typer:
     """With only the wanted command, if it is one: `check` would spend longer importing the others than working."""
     app = typer.Typer(
         cls=_OneLineErrors,
@@ -62,7 +64,7 @@ def _build(wanted: str = "") -> typer.Typer:
         epilog="Exit status: 0 fine, 1 a loss or a refusal, 2 bad input or a cluster that cannot be used.",
     )
     app.callback()(_root)
-    commands = [(section, *command.split(".")) for section, commands in _SECTIONS.items() for command in commands]
+    commands = [(section, *command.rsplit(".", 1)) for section, commands in _SECTIONS.items() for command in commands]
     for section, module, name in [each for each in commands if each[2].replace("_", "-") == wanted] or commands:
         app.command(rich_help_panel=section)(getattr(importlib.import_module(f"{__name__}.{module}"), name))
     return app
@@ -78,17 +80,10 @@ def _root(ctx: typer.Context, context: Context = None, output: Output = Format.T
     ctx.default_map = {ctx.invoked_subcommand or "": given}
 
 
-def __getattr__(name: str) -> typer.Typer:
-    """`app`, with every command."""
-    if name != "app":
-        raise AttributeError(name)
-    return _build()
-
-
 def main() -> None:
     # Imports make no garbage, and searching them for it, now and at exit, is a quarter of a short command's time.
     gc.disable()
-    app = _build(*sys.argv[1:2])
+    app = build_app(*sys.argv[1:2])
     gc.freeze()
     gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):

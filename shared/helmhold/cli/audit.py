@@ -8,7 +8,7 @@ import typer
 
 from helmhold.cli.options import Cluster, Format, Output, StoreLocation
 from helmhold.cli.output import print_json, print_table, say, warn
-from helmhold.model.audit import Action, AuditEntry
+from helmhold.model.audit import AuditAction, AuditEntry
 from helmhold.model.base import utc_now
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.text import listed, parse_duration
@@ -19,7 +19,7 @@ from helmhold.wiring import parts
 def audit(
     release: Annotated[str | None, typer.Argument(help="Only this release's entries.")] = None,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Only this namespace's.")] = None,
-    action: Annotated[Action | None, typer.Option(help="Only this kind of entry.")] = None,
+    action: Annotated[AuditAction | None, typer.Option(help="Only this kind of entry.")] = None,
     since: Annotated[str | None, typer.Option(help="Only this far back, such as 24h or 7d.")] = None,
     cluster: Cluster = None,
     store: StoreLocation = None,
@@ -35,7 +35,7 @@ def audit(
     elif shown:
         header = ("TIME (UTC)", "CLUSTER", "ACTION", "NAMESPACE", "RELEASE", "BY", "MESSAGE")
         rows = [
-            (f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.cluster, e.action, e.namespace, e.release, e.by, e.message)
+            (f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.cluster, e.action, e.namespace, e.release, e.by, _told(e))
             for e in shown
         ]
         print_table(header, rows)
@@ -43,6 +43,11 @@ def audit(
         say("No entries.")
     if damaged:
         raise BadInput(f"these entries of the audit log are damaged: {listed(damaged)}")
+
+
+def _told(entry: AuditEntry) -> str:
+    commits = entry.commits if entry.action == AuditAction.ATTEMPT else None
+    return " ".join([entry.message, *(f"Commit: {commit}." for commit in commits or ())])
 
 
 def add_to_audit_log(settings: Settings, entries: Iterable[AuditEntry]) -> None:

@@ -5,19 +5,21 @@ import gc
 import re
 from collections.abc import Iterator
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from helmhold.check.charts import GivenCharts
+from helmhold.check.inputs.charts import GivenCharts
+from helmhold.check.inputs.sources import STDIN, from_git, from_paths
+from helmhold.check.inputs.tools import Tools
+from helmhold.check.model.forecast import Forecast
 from helmhold.check.run import Options, check_files, check_live
-from helmhold.check.sources import STDIN, from_git, from_paths
-from helmhold.check.tools import Tools
 from helmhold.cli import check_output
 from helmhold.cli.options import Context
 from helmhold.cli.output import print_json, warn
 from helmhold.model.errors import BadInput
-from helmhold.model.forecast import Forecast
+from helmhold.model.keys import Kind
 from helmhold.model.report import FailOn
 
 _CHART = "[RELEASE=]PATH"
@@ -44,6 +46,7 @@ def check(
     ref: Annotated[
         str | None, typer.Option("--ref", help="Compare the working tree with where it left this Git commit.")
     ] = None,
+    tracked: Annotated[bool, typer.Option("--tracked", help="With --ref, leave out what Git does not track.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Compare the cluster with the manifests.")] = False,
     context: Context = None,
     chart: Annotated[
@@ -58,6 +61,7 @@ def check(
     fetch_remote: Annotated[
         bool, typer.Option("--fetch-remote", help="Let kustomize download remote resources.")
     ] = False,
+    policy: Annotated[Path | None, typer.Option(help="A policy file, for the kinds that it counts as data.")] = None,
 ) -> None:
     """Say whether a change to manifests will upgrade, reinstall or uninstall each release."""
     paths, before, after = paths or [], before or [], after or []
@@ -66,7 +70,10 @@ def check(
     if [*paths, *before, *after].count(STDIN) > 1:
         raise BadInput("standard input can be read only once")
     options = Options(
-        GivenCharts.of(chart or (), before_chart or ()), _version(flux_version), Tools.installed(fetch_remote)
+        GivenCharts.of(chart or (), before_chart or ()),
+        _version(flux_version),
+        Tools.installed(fetch_remote),
+        _added_kinds(policy),
     )
     if ref is not None and after:
         raise BadInput("--ref compares with the working tree, so it takes no --after")
@@ -74,7 +81,7 @@ def check(
         raise BadInput("--before needs --after, and each path needs one of them in front of it")
     with _collector_paused():
         if ref is not None:
-            with from_git(ref, paths, warn) as (old, new, within):
+            with from_git(ref, paths, warn, tracked) as (old, new, within):
                 result = check_files(old, new, options, within)
         elif live:
             result = _against_cluster([*after, *paths], context, options)
@@ -98,7 +105,7 @@ def _collector_paused() -> Iterator[None]:
 
 def _against_cluster(paths: list[str], context: str | None, options: Options) -> Forecast:
     # The Kubernetes client takes longer to import than most checks take to run.
-    from helmhold.check.live import LiveCluster
+    from helmhold.check.inputs.live import LiveCluster
     from helmhold.releases.reader import ClusterReader
     from helmhold.settings import load_settings
     from helmhold.wiring import parts
@@ -107,6 +114,14 @@ def _against_cluster(paths: list[str], context: str | None, options: Options) ->
         raise BadInput("--live needs the manifests: give --after PATH")
     after = from_paths(paths)
     return check_live(LiveCluster(ClusterReader(parts.guarded_cluster(load_settings(context=context)))), after, options)
+
+
+def _added_kinds(policy: Path | None) -> frozenset[Kind]:
+    if not policy:
+        return frozenset()
+    from helmhold.settings import load_settings
+
+    return load_settings(policy=policy).load_policy().added_kinds
 
 
 def _version(text: str | None) -> tuple[int, int] | None:
@@ -122,7 +137,7 @@ def _print(result: Forecast, output: CheckFormat) -> None:
         case CheckFormat.TABLE:
             check_output.print_terminal(result)
         case CheckFormat.JSON:
-            print_json(result.model_dump(mode="json"))
+            print_json(result.model_dump(mode="json", by_alias=True))
         case CheckFormat.MARKDOWN:
             print(*check_output.markdown_lines(result), sep="\n")
         case CheckFormat.GITHUB:

@@ -7,9 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+import yaml
+
+from helmhold.check.model.forecast import CheckFinding, Forecast, Outlook, ReleaseForecast
 from helmhold.cli.output import print_table, say
+from helmhold.model.base import Json
 from helmhold.model.case import Rule
-from helmhold.model.forecast import CheckFinding, Forecast, ReleaseForecast, Verdict
 from helmhold.model.report import Severity
 from helmhold.model.text import counted, printable
 
@@ -17,6 +20,7 @@ from helmhold.model.text import counted, printable
 MAX_COMMENT = 60_000
 
 _MAX_CELL = 1000
+_ADD_INTENTS = "If this is meant, add the following to the change, in a file that stays applied to the same cluster:"
 # These come with a verdict that sounds harmless.
 _DATA_RULES = (Rule.DATA_DELETED, Rule.UPGRADE_DROPS_DATA, Rule.SYNC_DROPS_DATA)
 _LEVELS = {Severity.CRITICAL: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
@@ -34,6 +38,12 @@ def print_terminal(result: Forecast) -> None:
         say(_inert(f"{finding.severity}: {finding.rule}: {_name(finding)} ({_place(finding) or 'in the cluster'})"))
         say(_inert(f"  {finding.message}"))
         say(_inert(f"  Fix: {finding.fix}"))
+        say()
+    if intents := _intents(result):
+        say(_ADD_INTENTS)
+        say()
+        for line in intents:
+            say(_inert(line))
         say()
     say(summary(result))
 
@@ -57,6 +67,10 @@ def markdown_lines(result: Forecast) -> Iterator[str]:
                 yield from ("", f"{counted(len(rows) - index, 'more row')} did not fit; `-o json` has them all.")
                 break
             yield line
+    # Indented code cannot be closed by anything in it, as a fence can.
+    intents = [f"    {printable(line)}" for line in _intents(result)]
+    if intents and sum(map(len, intents)) + len(intents) < room:
+        yield from ("", _ADD_INTENTS, "", *intents)
 
 
 def annotation_lines(result: Forecast) -> Iterator[str]:
@@ -67,13 +81,15 @@ def annotation_lines(result: Forecast) -> Iterator[str]:
             for name, value in properties.items()
             if value
         )
-        yield f"::{_LEVELS[finding.severity]} {listed}::{_data(finding.message)}%0AFix: {_data(finding.fix)}"
+        lines = [finding.message, f"Fix: {finding.fix}"]
+        lines += [_ADD_INTENTS, *_as_yaml(finding.intent)] if finding.intent else []
+        yield f"::{_LEVELS[finding.severity]} {listed}::{'%0A'.join(map(_data, lines))}"
     yield summary(result)
 
 
 def summary(result: Forecast) -> str:
     counts = Counter(each.verdict for each in result.releases)
-    parts = [f"{counts[verdict]} {verdict.replace('-', ' ')}" for verdict in Verdict if counts[verdict]]
+    parts = [f"{counts[verdict]} {verdict.replace('-', ' ')}" for verdict in Outlook if counts[verdict]]
     sentences = [
         f"{counted(len(result.releases), 'release')}: {', '.join(parts)}." if parts else "No releases were found.",
         f"{result.unjudged} could not be judged.",
@@ -82,11 +98,23 @@ def summary(result: Forecast) -> str:
         sentences.append(f"The effect on data of {counted(result.unrendered, 'upgrade')} was not checked.")
     if losses := sum(each.rule in _DATA_RULES for each in result.findings):
         sentences.append(f"{counted(losses, 'change')} would lose data.")
+    if allowed := sum(bool(each.allowed_by) for each in result.findings):
+        sentences.append(f"An Intent allows {counted(allowed, 'finding')}.")
     return " ".join(sentences)
 
 
+def _intents(result: Forecast) -> list[str]:
+    """The lines of a YAML stream with each Intent once."""
+    texts = dict.fromkeys(tuple(_as_yaml(each.intent)) for each in result.findings if each.intent)
+    return [line for text in texts for line in ("---", *text)]
+
+
+def _as_yaml(manifest: Json) -> list[str]:
+    return yaml.safe_dump(manifest, sort_keys=False).splitlines()
+
+
 def _changed(result: Forecast) -> list[ReleaseForecast]:
-    return [each for each in result.releases if each.verdict != Verdict.NO_CHANGE]
+    return [each for each in result.releases if each.verdict != Outlook.NO_CHANGE]
 
 
 def _rules_by_message(result: Forecast) -> dict[str, str]:
@@ -95,7 +123,7 @@ def _rules_by_message(result: Forecast) -> dict[str, str]:
 
 def _brief(release: ReleaseForecast, rules: Mapping[str, str]) -> str:
     """A reason that a finding spells out is not said twice."""
-    is_routine = release.verdict in (Verdict.UPGRADE, Verdict.INSTALL)
+    is_routine = release.verdict in (Outlook.UPGRADE, Outlook.INSTALL)
     return release.reason if is_routine else rules.get(release.reason, release.reason)
 
 

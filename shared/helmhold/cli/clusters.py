@@ -10,11 +10,11 @@ from helmhold.alerts.notify.heartbeats import ClusterReport
 from helmhold.cli.contexts import AllContexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, Output, StoreLocation
 from helmhold.cli.output import print_json, print_table, say
+from helmhold.cli.target import name_cluster
 from helmhold.model.base import Json, utc_now
 from helmhold.model.errors import HelmholdError
-from helmhold.model.fleet import ClusterStatus
-from helmhold.model.quantities import quantity
-from helmhold.model.text import listed, rough_duration
+from helmhold.model.events import ClusterStatus
+from helmhold.model.text import listed, quantity, rough_duration
 from helmhold.settings import load_settings
 from helmhold.wiring import alerts, parts
 
@@ -35,7 +35,8 @@ def fleet(
     clusters, including those that have never sent a heartbeat.
     """
     now, stores = utc_now(), [load_settings(store=location) for location in store or ()] or [load_settings()]
-    heard = sorted((each for settings in stores for each in alerts.heartbeats(settings).reports(now)), key=_heard_at)
+    sources = [alerts.heartbeats(settings) for settings in stores]
+    heard = sorted((each for source in sources for each in source.reports(now)), key=_heard_at)
     rows = {report.cluster: _cluster_json(report.cluster, report, silent) for report, silent in heard}
     if context or all_contexts:
         names = _cluster_names(chosen_contexts(context, all_contexts))
@@ -47,7 +48,7 @@ def fleet(
         header = ("CLUSTER", "MODE", "VERSION", "LAST HEARTBEAT", "OPEN HOLDS", "KEPT VOLUMES")
         print_table(header, [_cells(item, now) for item in items])
     else:
-        say(f"No cluster has sent a heartbeat to {listed([settings.store_location for settings in stores])}.")
+        say(f"No cluster has sent a heartbeat to {listed([source.location for source in sources])}.")
 
 
 def retire(
@@ -60,7 +61,10 @@ def retire(
 
     Its snapshots stay. If it sends a heartbeat again, it is watched again.
     """
-    alerts.heartbeats(load_settings(store=store, context=context)).retire(cluster, utc_now())
+    settings = load_settings(store=store, context=context)
+    heartbeats = alerts.heartbeats(settings)
+    name_cluster(cluster, f"in the store {heartbeats.location}")
+    heartbeats.retire(cluster, utc_now())
     if output == Format.JSON:
         print_json({"cluster": cluster, "retired": True})
     else:

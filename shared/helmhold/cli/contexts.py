@@ -19,7 +19,7 @@ Contexts = Annotated[
 ]
 AllContexts = Annotated[bool, typer.Option("--all-contexts", help="Every context in the kubeconfig.")]
 
-_AT_ONCE = 32
+AT_ONCE = 32
 
 
 def chosen_contexts(contexts: Sequence[str] | None, everywhere: bool) -> list[str | None]:
@@ -42,7 +42,7 @@ def across(
                 raise
             return context or "", error
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         futures = [pool.submit(attempt, context) for context in contexts]
         for done, future in enumerate(as_completed(futures), start=1):
             progress(future.result()[0], done)

@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 from helmhold.adapters.holds import Holds
+from helmhold.alerts.alert import hold_alert
+from helmhold.alerts.consequences import undo_outlook
 from helmhold.alerts.console import render_alert
-from helmhold.alerts.pure.alert import hold_alert
-from helmhold.alerts.pure.consequences import undo_outlook
 from helmhold.cli.contexts import AllContexts, Contexts, across, chosen_contexts
 from helmhold.cli.options import Context, Format, HoldId, Output
 from helmhold.cli.output import print_json, print_table, say, warn
-from helmhold.guard.pure.agreements import pending_agreements
-from helmhold.guard.pure.answers import available_answers
-from helmhold.model.base import Json, utc_now
+from helmhold.holds.agreements import pending_agreements
+from helmhold.holds.answers import available_answers
+from helmhold.model.base import Json
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.hold import Hold
 from helmhold.model.text import listed, rough_duration
@@ -31,12 +31,14 @@ def holds(
     output: Output = Format.TABLE,
 ) -> None:
     """List the open Holds, of one cluster or of many."""
-    now, contexts = utc_now(), chosen_contexts(context, all_contexts)
-    found, failures = across(contexts, lambda kube: parts.holds(kube).all())
-    shown = [(name, hold) for name, each in found.items() for hold in each if everything or hold.is_open(now)]
-    shown.sort(key=lambda pair: pair[1].created)
+    contexts = chosen_contexts(context, all_contexts)
+    found, failures = across(contexts, lambda kube: (parts.holds(kube).all(), kube.now()))
+    shown = [
+        (name, hold, now) for name, (each, now) in found.items() for hold in each if everything or hold.is_open(now)
+    ]
+    shown.sort(key=lambda row: row[1].created)
     items = [
-        hold_json(hold, now) | {"context": name, "age": rough_duration(now - hold.created)} for name, hold in shown
+        hold_json(hold, now) | {"context": name, "age": rough_duration(now - hold.created)} for name, hold, now in shown
     ]
     if output == Format.JSON:
         print_json({"holds": items} | ({"errors": failures} if failures else {}))
@@ -53,14 +55,12 @@ def holds(
 
 def show(hold_id: HoldId, context: Context = None, output: Output = Format.TABLE) -> None:
     """Show one Hold: what was tried, what is at stake, and the ways out."""
-    print_hold(find_hold(parts.holds(clusters.kube(load_settings(context=context))), hold_id), output)
-
-
-def print_hold(hold: Hold, output: Format) -> None:
+    store = parts.holds(clusters.kube(load_settings(context=context)))
+    hold = find_hold(store, hold_id)
     if output == Format.JSON:
-        print_json(hold_json(hold, utc_now()))
+        print_json(hold_json(hold, store.now()))
     else:
-        print(render_alert(hold_alert(hold, utc_now())))
+        print(render_alert(hold_alert(hold, store.now())))
 
 
 def find_hold(store: Holds, hold_id: str) -> Hold:
@@ -68,7 +68,7 @@ def find_hold(store: Holds, hold_id: str) -> Hold:
     everything = store.all()
     if found := next((hold for hold in everything if hold.id == hold_id), None):
         return found
-    similar = [hold.id for hold in everything if hold.id.startswith(hold_id) and hold.is_open(utc_now())]
+    similar = [hold.id for hold in everything if hold.id.startswith(hold_id) and hold.is_open(store.now())]
     hint = f"did you mean {listed(similar)}?" if similar else "`helmhold holds --all` lists them"
     raise BadInput(f"there is no Hold {hold_id}; {hint}")
 
@@ -93,10 +93,15 @@ def hold_json(hold: Hold, now: datetime) -> Json:
         "releases": [each.to_json() for each in spec.releases],
         "stakes": spec.all_stakes.to_json(),
         "deletes": [ref.to_json() for ref in spec.deletions],
+        "commits": [each.to_json() for each in hold.commits],
         "gone": list(status.gone),
+        "inUse": [each.to_json() for each in status.in_use],
+        "deletion": status.deletion.to_json() if status.deletion else None,
         "undo": undo_outlook(hold) or None,
+        "twin": hold.twin.manager.to_json() if hold.twin else None,
         "migration": status.migration.to_json() if status.migration else None,
-        "decision": hold.decision.to_json() if hold.decision else None,
+        "undoRequest": spec.undo.to_json() if spec.undo else None,
+        "decision": hold.given.to_json() if hold.given else None,
         "referredBy": spec.referred_by,
         "referral": status.referral.to_json() if status.referral else None,
         "quorums": [each.to_json() for each in spec.quorums or ()],

@@ -6,20 +6,23 @@ from typing import Annotated
 
 import typer
 
-from helmhold.cli.answers import Reply, WithoutSnapshot, give_answer, tidied_if_called_off
+from helmhold.adapters.kubernetes import Kube
+from helmhold.cli.answers import GivenAnswer, WithoutSnapshot, give_answer, tidied_if_called_off
 from helmhold.cli.holds import find_hold
 from helmhold.cli.options import Context, Format, Output, Reason, Yes
 from helmhold.cli.output import confirm
-from helmhold.guard.attempts.requests import hand_over_case, planned_work_case
-from helmhold.guard.pure.agreements import is_same_request
-from helmhold.guard.pure.steps import wants_pause
+from helmhold.cli.target import Namespace, chosen_namespace, cluster_to_change
+from helmhold.gate.attempts.requests import hand_over_case, planned_work_case
+from helmhold.holds.agreements import is_same_request
+from helmhold.holds.approvals import wants_pause
 from helmhold.model.case import Case
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput
-from helmhold.model.hold import Answer, Refusal
+from helmhold.model.hold import Refusal
 from helmhold.model.text import parse_duration
 from helmhold.releases.reader import ClusterReader, despite_broken_manifests
 from helmhold.settings import load_settings
-from helmhold.wiring import clusters, parts
+from helmhold.wiring import parts
 
 ManagerName = Annotated[str | None, typer.Option("--manager", help="Which manager, if the release has several.")]
 
@@ -40,18 +43,18 @@ def hand_over(
 
     Another tool can then adopt it under the same name and namespace.
     """
-    reply = Reply(Answer.HAND_OVER, reason, yes, output, without_snapshot)
+    reply = GivenAnswer(Answer.HAND_OVER, reason, yes, output, without_snapshot)
+    kube = cluster_to_change(load_settings(context=context))
     if namespace:
-        _request(context, reply, lambda reader, user: hand_over_case(reader, target, namespace, user, manager))
+        _request(kube, reply, lambda reader, user: hand_over_case(reader, target, namespace, user, manager))
     else:
-        kube = clusters.kube(load_settings(context=context))
         give_answer(kube, find_hold(parts.holds(kube), target), reply)
 
 
 def allow(
     release: Annotated[str, typer.Argument(help="The release's name.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Its namespace.")],
     reason: Annotated[str, typer.Option(help="Why. It is recorded with the approval.")],
+    namespace: Namespace = None,
     duration: Annotated[str, typer.Option("--for", help="How long the approval lasts, up to 7d.")] = "1h",
     manager: ManagerName = None,
     without_snapshot: WithoutSnapshot = False,
@@ -68,20 +71,21 @@ def allow(
         raise BadInput(f"--for must be between 1s and {LONGEST_ALLOWANCE.days}d")
     if not reason.strip():
         raise BadInput("--reason must say why")
-    reply = Reply(Answer.APPROVE, reason, True, output, without_snapshot, lasts)
+    reply = GivenAnswer(Answer.APPROVE, reason, True, output, without_snapshot, lasts)
+    kube = cluster_to_change(load_settings(context=context))
+    chosen = chosen_namespace(kube, namespace)
 
     def describe(reader: ClusterReader, user: str) -> Case:
-        case = planned_work_case(reader, release, namespace, user, manager)
+        case = planned_work_case(reader, release, chosen, user, manager)
         for hold in parts.holds(reader.kube).related_to(case):
             if hold.answer is None and wants_pause(hold, [], reader.now) and hold.spec.subject == case.subject:
                 confirm(f"This also lets Hold {hold.id} go ahead now: {hold.spec.message} Go on?", yes)
         return case
 
-    _request(context, reply, describe)
+    _request(kube, reply, describe)
 
 
-def _request(context: str | None, reply: Reply, describe: Callable[[ClusterReader, str], Case]) -> None:
-    kube = clusters.kube(load_settings(context=context))
+def _request(kube: Kube, reply: GivenAnswer, describe: Callable[[ClusterReader, str], Case]) -> None:
     reader = ClusterReader(parts.registered_cluster(kube))
     holds, user = parts.holds(kube), kube.whoami()
     case = despite_broken_manifests(lambda: describe(reader, user))

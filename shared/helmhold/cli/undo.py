@@ -1,38 +1,51 @@
 """`undo`."""
 
-from collections.abc import Sequence
+import dataclasses
 from typing import Annotated
 
 import typer
 
+from helmhold.adapters.kubernetes import Kube
+from helmhold.alerts.auditing import undo_entry
 from helmhold.cli.audit import add_to_audit_log
 from helmhold.cli.holds import find_hold
 from helmhold.cli.options import Cluster, Context, Format, KeyFile, Output, StoreLocation, Yes
-from helmhold.cli.output import confirm, print_json, say, warn
-from helmhold.cli.snapshots.listing import snapshot_json
-from helmhold.model.audit import Action, AuditEntry
-from helmhold.model.base import digest, utc_now
-from helmhold.model.errors import BadInput, Refused
-from helmhold.model.text import listed
-from helmhold.recovery.losses import LossFinder
-from helmhold.recovery.pure.undo_steps import Change, Create, Displace, UndoPlan, WriteHistory
-from helmhold.recovery.snapshotting import Snapshotter
-from helmhold.recovery.undo import Undo
+from helmhold.cli.output import confirm
+from helmhold.cli.replacing import approved_run
+from helmhold.cli.target import cluster_to_change
+from helmhold.cli.undo_output import question_for, report_undo, show_plans
+from helmhold.cli.undo_request import ask_helmhold
+from helmhold.model.errors import BadInput
+from helmhold.model.keys import VOLUME
+from helmhold.model.undoing import UndoRequest
 from helmhold.releases.reader import GuardedCluster
+from helmhold.rewind.search import RewindSearch
 from helmhold.settings import Settings, load_settings
+from helmhold.undo.search import UndoSearch
 from helmhold.wiring import parts
+from helmhold.writing.run import shortfalls_of
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and change nothing.")]
+Timeout = Annotated[
+    int, typer.Option(min=1, help="How many seconds to watch the running helmhold, which goes on without us.")
+]
 
 
 def undo(
-    target: Annotated[str, typer.Argument(metavar="RELEASE|ID", help="A release's name with -n, or a Hold's id.")],
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="The release's namespace.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and change nothing.")] = False,
+    target: Annotated[
+        str, typer.Argument(metavar="NAME|ID", help="A release, claim or kept volume with -n, or a Hold's id.")
+    ],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="The namespace of the release or claim.")
+    ] = None,
+    dry_run: DryRun = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Go on although it was installed again. The newer volumes are kept too.")
+        bool, typer.Option("--replace", help="Go on although something newer is in the way. That is kept too.")
     ] = False,
     snapshot_id: Annotated[
         str | None, typer.Option("--snapshot", help="Which snapshot. Default: the last one before the loss.")
     ] = None,
+    timeout: Timeout = 1800,
     yes: Yes = False,
     cluster: Cluster = None,
     store: StoreLocation = None,
@@ -40,107 +53,70 @@ def undo(
     context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Bring a removed release back, with its claims bound to their old volumes.
+    """Bring back a removed release with its claims on their old volumes, one claim, or what its Secrets have lost.
 
+    Without the snapshots' key, it asks the running helmhold, which takes only the role helmhold-approver.
     It can be interrupted and run again. It exits with 1 if only part of the release can come back.
     """
     if snapshot_id and not namespace:
         raise BadInput("--snapshot needs a release's name and -n, because a Hold has a snapshot of its own")
     settings = load_settings(context=context, cluster=cluster, store=store, key_file=key_file)
-    guarded = parts.cluster_as_registered(settings)
-    finder = LossFinder(guarded, parts.snapshot_reader(settings), lambda: parts.identities(settings))
-    if namespace:
-        undos = finder.of_release(target, namespace, snapshot_id)
-    else:
-        undos = finder.of_hold(find_hold(parts.holds(guarded.kube), target))
-    plans = [each.plan() if dry_run else each.await_plan() for each in undos]
-    if output != Format.JSON:
-        for each, plan in zip(undos, plans, strict=True):
-            _print_plan(each, plan)
-    _require_clear_way(plans, replace)
-    failures = []
-    if not dry_run and any(plan.steps for plan in plans):
-        confirm(f"Carry this out in cluster {guarded.name}?", yes)
-        for number, each in enumerate(undos):
-            # Releases of one namespace share objects, so each plan after the first is made afresh.
-            plan = each.plan() if number else plans[0]
-            _require_clear_way([plan], replace)
-            failures += _carry_out(settings, guarded, each, plan)
-    _report(undos, plans, failures, dry_run, output)
-
-
-def _require_clear_way(plans: Sequence[UndoPlan], replace: bool) -> None:
-    if terminating := [str(key) for plan in plans for key in plan.terminating]:
-        raise Refused(
-            f"still being deleted: {listed(terminating)}. Run undo again once that has finished. "
-            "A claim goes only after the Pods that use it, and its volume stays kept"
-        )
-    if (conflicts := [conflict for plan in plans for conflict in plan.conflicts]) and not replace:
-        raise Refused(f"{listed(conflicts)}; --replace goes on, and keeps the newer volumes too")
-
-
-def _carry_out(settings: Settings, guarded: GuardedCluster, undo: Undo, plan: UndoPlan) -> list[str]:
-    user, name = guarded.kube.whoami(), undo.loss.snapshot
-    if plan.conflicts and name and (history := guarded.records.history(name.ref)):
-        displaced = Snapshotter(guarded, parts.snapshot_writer(settings), settings.retention).take(history, [])
-        warn(f"The release that is there now is in snapshot {displaced.id}.")
-    failures = undo.carry_out(plan, user)
-    now, hold = utc_now(), undo.loss.hold
-    source = f"from snapshot {name.id}" if name else "from kept volumes"
-    entry = AuditEntry(
-        id=digest(Action.UNDO, source, now),
-        at=now,
-        cluster=guarded.name,
-        action=Action.UNDO,
-        message=f"brought back {'in part ' if failures or plan.lost else ''}{source}",
-        by=user,
-        namespace=name.namespace if name else None,
-        release=name.release if name else None,
-        hold=hold.id if hold else None,
+    request = UndoRequest(
+        name=target, namespace=namespace or None, snapshot=snapshot_id, replace=replace, dry_run=dry_run
     )
-    add_to_audit_log(settings, [entry])
-    return failures
+    bring_back(settings, cluster_to_change(settings), request, bool(store), yes, timeout, output, bool(cluster))
 
 
-def _print_plan(undo: Undo, plan: UndoPlan) -> None:
-    name, hold = undo.loss.snapshot, undo.loss.hold
-    source = f"{name.ref} from snapshot {name.id} of {name.taken_at:%Y-%m-%d %H:%M:%S} UTC" if name else "kept volumes"
-    say(f"Bringing back {source}" + (f", as before Hold {hold.id}:" if hold else ":"))
-    for step in plan.steps:
-        if isinstance(step, Create | Change | Displace | WriteHistory):
-            say(f"  {step.text}")
-    if not plan.steps:
-        say("  Nothing is left to do.")
-    for line in plan.lost:
-        say(f"Cannot come back: {line}")
-    for line in plan.notes:
-        say(f"Note: {line}")
-
-
-def _report(
-    undos: Sequence[Undo], plans: Sequence[UndoPlan], failures: list[str], dry_run: bool, output: Format
+def bring_back(
+    settings: Settings,
+    kube: Kube,
+    request: UndoRequest,
+    names_store: bool,
+    yes: bool,
+    timeout: int,
+    output: Format,
+    names_cluster: bool = False,
 ) -> None:
-    lost, steps = [line for plan in plans for line in plan.lost] + failures, [s.text for p in plans for s in p.steps]
-    if output == Format.JSON:
-        snapshots = [snapshot_json(each.loss.snapshot) for each in undos if each.loss.snapshot]
-        notes = [line for plan in plans for line in plan.notes]
-        print_json(
-            {
-                "dryRun": dry_run,
-                "complete": not lost,
-                "snapshots": snapshots,
-                "steps": steps,
-                "lost": lost,
-                "notes": notes,
-            }
-        )
-    elif dry_run:
-        say("Dry run: nothing was changed.")
-    elif not undos:
-        say("Nothing to undo: the release is installed, and no loss of it is known.")
-    elif steps and not lost:
-        say("Undone.")
-    for line in failures:
-        warn(line)
-    if lost:
-        raise Refused(f"only part of it {'can' if dry_run else 'could'} come back")
+    """Here, with the store and the key, or else by asking the running helmhold."""
+    if names_store or _has_the_means(settings, kube):
+        guarded, snapshots = parts.cluster_as_registered(settings, kube), parts.snapshot_reader(settings)
+        search = RewindSearch(guarded, snapshots, lambda: parts.identities(settings), is_declared_lost=names_cluster)
+        _undo_here(settings, guarded, search, request, yes, output)
+    elif names_cluster:
+        raise BadInput("--cluster needs --store and --key-file: helmhold opens only its own cluster's snapshots")
+    else:
+        ask_helmhold(kube, request, yes, timeout, output)
+
+
+def _has_the_means(settings: Settings, kube: Kube) -> bool:
+    """A state folder can be left from a trial, on the laptop of somebody who may do no more than answer Holds."""
+    has_state = settings.key_path.exists() or (settings.state_dir / "store").exists()
+    return bool(settings.key_file) or (has_state and kube.may("list", VOLUME, ""))
+
+
+def _undo_here(
+    settings: Settings, guarded: GuardedCluster, search: UndoSearch, request: UndoRequest, yes: bool, output: Format
+) -> None:
+    if not request.namespace:
+        find_hold(parts.holds(guarded.kube), request.name)
+    undos = search.undos(request)
+    if any(each.loss.lost_cluster for each in undos):
+        # `--cluster` has said whose snapshots to use. The prompt, the policy and the audit log are this cluster's.
+        guarded = dataclasses.replace(guarded, name=parts.cluster_name(guarded.kube))
+    plans = search.plans(request, undos)
+    shown = search.shown(request, undos, plans)
+    show_plans(shown, request, output)
+    failures = []
+    if not request.dry_run and any(plan.steps for plan in plans):
+        confirm(question_for(request, guarded.name), yes)
+        # No release is touched until every one of them has its approvers.
+        pairs = zip(undos, plans, strict=True)
+        runs = [approved_run(settings, guarded, each.snapshot, plan, each.plan) for each, plan in pairs]
+
+        def record(number: int, shortfalls: list[str]) -> None:
+            user, now = guarded.kube.whoami(), guarded.kube.now()
+            entry = undo_entry(guarded.name, shown[number], shortfalls, user, now, bool(request.rewind))
+            add_to_audit_log(settings, [entry])
+
+        failures = shortfalls_of(runs, record)
+    report_undo(shown, failures, request, output)

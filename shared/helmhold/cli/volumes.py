@@ -1,30 +1,37 @@
 """`volumes` and `purge`."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from helmhold.adapters.kubernetes import Forbidden, Kube
-from helmhold.adapters.registration import is_registered
-from helmhold.alerts.pure.auditing import volume_entries
-from helmhold.cli.answers import Reply, checked_caller, record_answer, tidied_if_called_off, who_is_awaited
+from helmhold.adapters.registration import is_removed
+from helmhold.alerts.auditing import volume_entries
+from helmhold.cli.answers import (
+    approve_request,
+    who_is_awaited,
+)
 from helmhold.cli.audit import add_to_audit_log
 from helmhold.cli.options import Context, Format, Output, StoreLocation, Yes
-from helmhold.cli.output import confirm, print_json, print_table, say
+from helmhold.cli.output import confirm, print_json, print_table, say, warn
+from helmhold.cli.rewind_points import point_json, points_to_purge, print_points, purge_points, visible_points
+from helmhold.cli.target import Namespace, chosen_namespace, cluster_to_change
 from helmhold.cli.waiting import await_hold
-from helmhold.guard.attempts.purges import purge_request
-from helmhold.model.base import Json, utc_now
+from helmhold.model.base import Json
+from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
-from helmhold.model.hold import Answer, Hold, Refusal, State
+from helmhold.model.hold import Hold, Refusal
+from helmhold.model.hold_status import State
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import VOLUME
 from helmhold.model.text import counted, listed, rough_duration, span_of
-from helmhold.recovery.pure.keeping import why_not_purged
-from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.reader import ClusterReader
+from helmhold.rewind.points import Point
 from helmhold.settings import Settings, load_settings
+from helmhold.volumes.kept import KeptVolumes
+from helmhold.volumes.life import why_not_purged
+from helmhold.volumes.purges import purge_request
+from helmhold.volumes.waiting import WaitingClaim
 from helmhold.wiring import clusters, parts
 
 
@@ -33,55 +40,102 @@ def volumes(
     context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """List the volumes that are kept after their claims were deleted, so that `undo` can bring them back."""
-    everything = [kept for kept, _ in KeptVolumes(clusters.kube(load_settings(context=context))).all()]
+    """List the volumes that are kept after their claims were deleted, for `undo`, and the rewind points."""
+    kube = clusters.kube(load_settings(context=context))
+    in_cluster = KeptVolumes(kube)
+    everything, waiting = [kept for kept, _ in in_cluster.all()], list[WaitingClaim]()
     shown = [kept for kept in everything if namespace in (None, kept.claim.namespace, kept.release_namespace)]
+    try:
+        found = in_cluster.waiting_claims()
+        waiting = [
+            each
+            for each in found
+            if namespace in (None, each.claim.namespace) or any(kept in shown for kept in each.volumes)
+        ]
+    except Forbidden:
+        warn("you may not list claims, storage classes or events, so no Pending claim was looked for")
+    points = [each for each in visible_points(kube) if namespace in (None, each.occasion.namespace)]
     if output == Format.JSON:
-        print_json({"volumes": [volume_json(kept) for kept in shown]})
-    elif shown:
+        pending = {"pendingClaims": [_waiting_json(each) for each in waiting]} if waiting else {}
+        print_json({"volumes": [volume_json(kept) for kept in shown]} | pending | _points_json(points))
+        return
+    if shown:
         print_volumes(shown)
     else:
         say("No kept volumes.")
+    if points:
+        say()
+        print_points(points)
+    for each in waiting:
+        say(f"{each.message} {each.fix}")
+
+
+def _points_json(points: Sequence[Point]) -> Json:
+    return {"rewindPoints": [point_json(each) for each in points]} if points else {}
+
+
+def _waiting_json(waiting: WaitingClaim) -> Json:
+    names = [kept.volume for kept in waiting.volumes]
+    return {
+        "namespace": waiting.claim.namespace,
+        "claim": waiting.claim.name,
+        "reason": waiting.reason,
+        "volumes": names,
+    }
 
 
 def purge(
-    release: Annotated[str, typer.Argument(help="The release's name or, for a volume of no release, its claim's.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Its namespace.")],
+    release: Annotated[str, typer.Argument(help="The name of a release, a claim or a kept volume.")],
+    namespace: Namespace = None,
     yes: Yes = False,
     store: StoreLocation = None,
     context: Context = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Free a release's kept volumes now. Kubernetes then wipes them, and that cannot be undone.
+    """Free a release's kept volumes and rewind points now. They are then wiped, and that cannot be undone.
 
     Where the policy names approvers, each of them runs this, and helmhold frees the volumes after the last.
+    Such a release's rewind points stay until their time is up.
     """
     settings = load_settings(context=context, store=store)
-    kube = clusters.kube(settings)
-    own, every = [pair for pair in KeptVolumes(kube).all() if pair[0].is_of(release, namespace)], kube.list(VOLUME)
-    found = [(kept, why_not_purged(volume, every)) for kept, volume in own]
+    kube = cluster_to_change(settings)
+    namespace = chosen_namespace(kube, namespace)
+    everything = KeptVolumes(kube).all()
+    of_release = [pair for pair in everything if pair[0].is_of(release, namespace)]
+    own = of_release or [pair for pair in everything if pair[0].goes_by(release, namespace)]
+    together, every = {kept.volume for kept, _ in own}, KeptVolumes(kube).neighbours([volume for _, volume in own])
+    found = [(kept, why_not_purged(volume, every, together)) for kept, volume in own]
     chosen, spared = [kept for kept, why in found if not why], [f"{kept.volume}: {why}" for kept, why in found if why]
     if chosen and output != Format.JSON:
         print_volumes(chosen)
-    if chosen:
-        confirm(f"Wipe {counted(len(chosen), 'volume')} for good?", yes)
+    points, staying = points_to_purge(kube, release, namespace)
+    if points and output != Format.JSON:
+        print_points(points)
+    if chosen or points:
+        confirm(f"Wipe {_amount(chosen, points)} for good?", yes)
     hold = _purge_hold(kube, chosen) if chosen else None
     purged, left = _purge_by_hold(kube, hold, chosen) if hold else _purge_at_once(kube, settings, chosen)
-    spared += left
+    freed, refused = purge_points(kube, settings, points)
+    spared += [*left, *staying, *refused]
     if output == Format.JSON:
         asked = {"hold": hold.id} if hold else {}
-        print_json({"purged": [volume_json(kept) for kept in purged], "spared": spared} | asked)
+        print_json({"purged": [volume_json(kept) for kept in purged], "spared": spared} | asked | _points_json(freed))
     else:
-        say(f"Freed {counted(len(purged), 'volume')}." if found else f"{namespace}/{release} has no kept volumes.")
+        has_any = found or points or staying
+        say(f"Freed {_amount(purged, freed)}." if has_any else f"{namespace}/{release} has no kept volumes.")
     if spared:
         raise Refused(f"not freed: {listed(spared)}")
+
+
+def _amount(kept: Sequence[KeptVolume], points: Sequence[Point]) -> str:
+    return counted(len(kept), "volume") + (f" and {counted(len(points), 'rewind point')}" if points else "")
 
 
 def _purge_hold(kube: Kube, chosen: Sequence[KeptVolume]) -> Hold | None:
     """None where one person can purge alone, as anyone can once helmhold has been removed."""
     is_guarded = any(kept.quorums for kept in chosen)
     try:
-        if _is_removed(kube):
+        if is_removed(kube):
             return None
         reader = ClusterReader(parts.registered_cluster(kube))
     except Forbidden:
@@ -95,17 +149,9 @@ def _purge_hold(kube: Kube, chosen: Sequence[KeptVolume]) -> Hold | None:
     return parts.holds(kube).open(case, Refusal(at=reader.now, by=case.requester), reader.policy.approval_lasts)
 
 
-def _is_removed(kube: Kube) -> bool:
-    """Uninstalling the chart leaves the CRD, and not everyone may look for the webhooks."""
-    with contextlib.suppress(Forbidden):
-        if not is_registered(kube, "webhooks"):
-            return True
-    return not is_registered(kube, "crd")
-
-
 def _purge_at_once(kube: Kube, settings: Settings, chosen: Sequence[KeptVolume]) -> tuple[list[KeptVolume], list[str]]:
     user = kube.whoami()
-    results = {kept.volume: KeptVolumes(kube).purge(kept.volume, user) for kept in chosen}
+    results = {kept.volume: KeptVolumes(kube).purge(kept, user, chosen) for kept in chosen}
     purged = [kept for kept in results.values() if kept]
     cluster = settings.cluster or parts.cluster_name(kube)
     add_to_audit_log(settings, (entry for kept in purged for entry in volume_entries(cluster, kept)))
@@ -113,14 +159,11 @@ def _purge_at_once(kube: Kube, settings: Settings, chosen: Sequence[KeptVolume])
 
 
 def _purge_by_hold(kube: Kube, hold: Hold, chosen: Sequence[KeptVolume]) -> tuple[list[KeptVolume], list[str]]:
-    holds, reply = parts.holds(kube), Reply(Answer.APPROVE, "", True, Format.TABLE)
-    with tidied_if_called_off(holds, hold):
-        if not hold.approves(utc_now()):
-            hold = record_answer(holds, hold, reply, checked_caller(kube, hold, reply))
-    if waiting := who_is_awaited(hold, Answer.APPROVE):
+    holds, hold = parts.holds(kube), approve_request(kube, hold)
+    if waiting := who_is_awaited(hold, Answer.APPROVE, kube.now()):
         return [], [waiting]
     hold = await_hold(holds, hold, lambda latest: latest.closed or bool(latest.status.blocked))
-    if hold.state(utc_now()) == State.DONE:
+    if hold.state(kube.now()) == State.DONE:
         return list(chosen), []
     still_kept = {kept.volume for kept, _ in KeptVolumes(kube).all()}
     why = hold.status.blocked or "is helmhold running?"

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from helmhold.adapters.holds import Holds
 from helmhold.cli.output import warn
-from helmhold.model.base import utc_now
 from helmhold.model.errors import Refused
 from helmhold.model.hold import Hold
 
@@ -23,7 +22,7 @@ def await_hold(
     while not is_ready(hold):
         if (waited := time.monotonic() - started) > seconds:
             if insist:
-                raise Refused(f"Hold {hold.id} is still {hold.state(utc_now())} ({told or 'is helmhold running?'})")
+                raise Refused(f"Hold {hold.id} is still {hold.state(holds.now())} ({told or 'is helmhold running?'})")
             break
         time.sleep(min(max(_FIRST_PAUSE, waited / 20), _LONGEST_PAUSE))
         if not (latest := holds.get(hold.id)):

@@ -3,10 +3,22 @@
 from collections.abc import Iterator
 
 from helmhold.managers import MANAGERS
+from helmhold.managers.applier import Applier
+from helmhold.managers.roles import Orphaning, Previewing
 from helmhold.model.base import annotations_of, dig
 from helmhold.model.case import Rule
 from helmhold.model.errors import BadInput
-from helmhold.model.events import Event, Finding, HoldChanged, ManagerChanged, RecordChanged, VolumeChanged, WarningSeen
+from helmhold.model.events import (
+    Event,
+    Finding,
+    HoldChanged,
+    IntentChanged,
+    ManagerChanged,
+    ParcelWaiting,
+    RecordChanged,
+    VolumeChanged,
+    WarningSeen,
+)
 from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import PAUSED
 from helmhold.model.record import Status
@@ -27,7 +39,11 @@ def classify(event: Event) -> list[Event]:
             manager = next((ref.key for ref in hold.spec.managers), None)
             findings = [Finding(message="the Hold changed", hold=hold.id, release=release, manager=manager)]
         case VolumeChanged(volume=volume):
-            findings = [Finding(message="a kept volume changed", volume=volume)]
+            findings = [Finding(message="a volume changed", volume=volume)]
+        case ParcelWaiting(parcel=parcel):
+            findings = [Finding(message="a Secret's old values are waiting", parcel=parcel)]
+        case IntentChanged(intent=intent):
+            findings = [Finding(message="an Intent changed", intent=intent)]
         case WarningSeen(about=about, reason=reason) if about.group_kind in MANAGERS:
             findings = [Finding(message=f"{about} reports {reason}", manager=about)]
         case _:
@@ -41,17 +57,18 @@ def _manager_findings(change: ManagerChanged) -> Iterator[Finding]:
     if not (manager := MANAGERS.get(Kind.of(obj))):
         return
     before, after = (obj, None) if change.deleted else (change.previous, obj)
-    for orphan in manager.orphans(before, after) if before else ():
+    orphans = manager.orphans(before, after) if before and isinstance(manager, Orphaning) else ()
+    for orphan in orphans:
         yield Finding(rule=Rule.RELEASE_ORPHANED, message=orphan.message, release=orphan.ref, manager=key)
     installed = manager.installed(obj)
     release = installed[0].ref if installed else None
     if change.deleted:
         yield Finding(message=f"{key} is gone", release=release, manager=key)
-    elif manager.needs_a_look(obj) or (change.previous and manager.needs_a_look(change.previous)):
+    elif isinstance(manager, Applier) and any(manager.needs_a_look(view) for view in (obj, change.previous) if view):
         yield Finding(message=f"{key} has or had something to prune", release=release, manager=key)
     elif risks := manager.risks(obj, installed, {}):
         yield from (Finding(rule=r.rule, message=r.message, release=r.release.ref, manager=key) for r in risks)
-    elif PAUSED in annotations_of(obj) or (change.previous and manager.is_paused(change.previous)):
+    elif PAUSED in annotations_of(obj) or (change.previous and manager.pause.is_set(change.previous)):
         yield Finding(message=f"{key} is or was paused", release=release, manager=key)
     elif any(each.namespace is None for each in installed):
         yield Finding(message=f"only Helm's record shows what {key} has installed", release=release, manager=key)
@@ -59,6 +76,7 @@ def _manager_findings(change: ManagerChanged) -> Iterator[Finding]:
         installed
         and before
         and after
+        and isinstance(manager, Previewing)
         and any(dig(before, *path) != dig(after, *path) for path in manager.upgrade_signs)
     ):
         # With no release, so that fetching a chart does not queue ahead of the release's Holds.

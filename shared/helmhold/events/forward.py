@@ -1,6 +1,8 @@
 """Turns a cluster's changes into events."""
 
 import contextlib
+import itertools
+import logging
 import threading
 import time
 from collections import Counter
@@ -8,23 +10,32 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from helmhold.adapters import metrics
+from helmhold.adapters.bus.queues import Publish, WorkQueue
 from helmhold.adapters.kubernetes import Kube
-from helmhold.adapters.queues import Publish, WorkQueue
 from helmhold.adapters.records import RECORD_SELECTOR
+from helmhold.adapters.registration import parcel_namespace
 from helmhold.adapters.version import version
 from helmhold.adapters.watch import DELETED, LISTED, Watched, Watcher, without_managed_fields
-from helmhold.guard.pure.overrides import OverrideTracker
-from helmhold.guard.pure.steps import needs_attention
+from helmhold.events.explanations import explain_hold, explain_kept
+from helmhold.events.modes import mode_of
+from helmhold.events.overrides import OverrideTracker
+from helmhold.events.recorder import EventRecorder
+from helmhold.holds.intent_losses import subjects_of
+from helmhold.holds.urgency import why_it_pages
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Manager
-from helmhold.model.base import Json, dig, labels_of, utc_now
+from helmhold.model.base import Json, dig, labels_of, lazy
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import (
+    ClaimPending,
+    ClusterStatus,
     Event,
     HoldChanged,
     HoldReport,
+    IntentChanged,
     ManagerChanged,
     ModeChanged,
+    ParcelWaiting,
     Payload,
     RecordChanged,
     Tick,
@@ -32,17 +43,25 @@ from helmhold.model.events import (
     VolumeReport,
     WarningSeen,
 )
-from helmhold.model.fleet import ClusterStatus, mode_of
-from helmhold.model.hold import HOLD, Hold, Outcome, State
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import Outcome, State
+from helmhold.model.intent_state import IntentState
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import CRD, EVENT, NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import CRD, EVENT, HOLD, INTENT, NAMESPACE, SECRET, VOLUME, Kind, ObjectKey
+from helmhold.model.names import FIELD_MANAGER, PARCEL
 from helmhold.model.policy import Policy
-from helmhold.model.quantities import quantity_bytes
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status
-from helmhold.recovery.pure.keeping import needs_a_look
+from helmhold.model.text import quantity_bytes
+from helmhold.remediate.steps import needs_attention
+from helmhold.rewind.storage import RewindPoints
+from helmhold.volumes.kept import KeptVolumes
+from helmhold.volumes.life import needs_a_look
+
+log = logging.getLogger(__name__)
 
 _TICKS_BETWEEN_RESYNCS = 6
 _TICKS_UNTIL_STALLED = 5
+_PARCELS_PER_TICK = 20
 _STALLED = "remediate has not reached this Hold, so there is no snapshot and buttons do nothing. Use the CLI."
 
 
@@ -59,6 +78,7 @@ class Forwarder:
         """`backlog` is the queue that fills when events are published faster than they are taken."""
         self._backlog = backlog
         self._overrides = OverrideTracker()
+        self._recorder = EventRecorder(kube)
         self._cluster = cluster
         self._mode = mode_of(policy or Policy(), cluster)
         self._kube = kube
@@ -67,12 +87,18 @@ class Forwarder:
         self._views: dict[ObjectKey, Json] = {}
         self._unsettled: dict[str, Hold] = {}
         self._kept: dict[str, KeptVolume] = {}
+        self._perhaps_bound: set[str] = set()
+        self._parcels: set[ObjectKey] = set()
+        self._waiting_intents: set[ObjectKey] = set()
+        # It takes a list of every claim, so one tick in three does it.
+        self._looks_for_pending_claims = itertools.cycle((True, False, False))
         self._securing_since: dict[str, datetime] = {}
 
     def start(self, stop: threading.Event) -> None:
         # Records are watched by metadata alone, so their bodies never enter this stage.
         watched = [
             Watched(HOLD, self._hold_changed, remember=without_managed_fields),
+            Watched(INTENT, self._intent_changed, remember=without_managed_fields),
             *(
                 Watched(kind, self._record_changed, RECORD_SELECTOR, metadata_only=True, remember=_current_record)
                 for kind in RECORD_KINDS
@@ -84,6 +110,7 @@ class Forwarder:
             Watched(NAMESPACE, self._check_overrides, metadata_only=True, remember=_identity),
             Watched(CRD, self._definition_changed, metadata_only=True, remember=_identity),
             Watched(VOLUME, self._volume_changed, metadata_only=True, remember=_identity),
+            Watched(SECRET, self._parcel_changed, PARCEL, metadata_only=True, remember=without_managed_fields),
             *(
                 Watched(EVENT, self._warning_seen, fields=_warnings_about(kind), remember=lambda _: None)
                 for kind in MANAGERS
@@ -92,6 +119,7 @@ class Forwarder:
         watchers = [Watcher(self._kube, each, stop, self._backlog.await_room) for each in watched]
         for watcher in watchers:
             threading.Thread(target=watcher.run, name="watch", daemon=True).start()
+        threading.Thread(target=self._recorder.run, args=(stop,), name="recorder", daemon=True).start()
         threading.Thread(target=self._tick, args=(stop, watchers), name="tick", daemon=True).start()
 
     def _manager_changed(self, manager: Manager, change: str, obj: Json) -> None:
@@ -117,12 +145,28 @@ class Forwarder:
             hold = Hold.of(obj)
         except BadInput:
             return
-        if change != DELETED and needs_attention(hold, utc_now()):
+        if change != DELETED and needs_attention(hold, self._kube.now()):
             self._unsettled[hold.id] = hold
-        if change == DELETED and hold.is_open(now := utc_now()) and not hold.closed:
+        if change == DELETED and hold.is_open(now := self._kube.now()) and not hold.closed:
             # Remediate will find nothing to report, so the Hold's page would stay open for ever.
             self._report(hold, outcome=Outcome(state=State.WITHDRAWN, at=now, reason="somebody deleted the Hold"))
+        elif change != DELETED:
+            self._recorder.record(explain_hold(hold, self._kube.now()))
         self._send(HoldChanged(hold=hold))
+        for key in {use.key for use in hold.intent_uses}:
+            self._send(IntentChanged(intent=key))
+
+    def _intent_changed(self, change: str, obj: Json) -> None:
+        self._waiting_intents.discard(key := ObjectKey.of(obj))
+        if change == DELETED:
+            return
+        if dig(obj, "status", "state") in (None, IntentState.WAITING):
+            self._waiting_intents.add(key)
+        self._send(IntentChanged(intent=key))
+        # Each under its own subject, so that the work stays in order with that release's other events.
+        for hold in list(self._unsettled.values()):
+            if any(release.name == dig(obj, "spec", "release") for release in subjects_of(hold)):
+                self._send(HoldChanged(hold=hold))
 
     def _definition_changed(self, change: str, obj: Json) -> None:
         self._check_overrides(change, obj)
@@ -134,20 +178,35 @@ class Forwarder:
         self._check_overrides(change, obj)
         self._kept.pop(ObjectKey.of(obj).name, None)
         if not (kept := KeptVolume.of(obj)):
+            # Kubernetes binds the claim just after the volume, and nothing watches claims, so it waits for a tick.
+            if change not in (LISTED, DELETED):
+                self._perhaps_bound.add(ObjectKey.of(obj).name)
             return
         self._send(VolumeReport(kept=kept))
+        self._recorder.record(explain_kept(kept, obj["metadata"].get("uid", ""), self._kube.now()))
         if change != DELETED:
             self._kept[kept.volume] = kept
             self._send(VolumeChanged(volume=kept.volume))
 
+    def _parcel_changed(self, change: str, obj: Json) -> None:
+        self._parcels.discard(key := ObjectKey.of(obj))
+        # Anybody can put the label on a Secret in a namespace of their own.
+        if change != DELETED and key.namespace == self._parcel_namespace:
+            self._parcels.add(key)
+            self._send(ParcelWaiting(parcel=key))
+
+    @lazy
+    def _parcel_namespace(self) -> str:
+        return parcel_namespace(self._kube)
+
     def _warning_seen(self, change: str, obj: Json) -> None:
         about = obj.get("involvedObject") or {}
-        if change not in (LISTED, DELETED):
+        if change not in (LISTED, DELETED) and dig(obj, "source", "component") != FIELD_MANAGER:
             key = ObjectKey.at(Kind.of(about), about.get("name", ""), about.get("namespace", ""))
             self._send(WarningSeen(about=key, reason=str(dig(obj, "reason") or "")))
 
     def _check_overrides(self, change: str, obj: Json, identity: object = None) -> None:
-        for payload in self._overrides.changes(obj, change == DELETED, identity):
+        for payload in self._overrides.changes(obj, change == DELETED, self._kube.now(), identity):
             self._send(payload)
 
     def _tick(self, stop: threading.Event, watchers: list[Watcher]) -> None:
@@ -160,19 +219,34 @@ class Forwarder:
                     # A list that fails now is made by the watcher itself when the cluster is back.
                     with contextlib.suppress(HelmholdError):
                         watcher.announce_all()
-            now, unsettled = utc_now(), list(self._unsettled.values())
+            try:
+                now = self._kube.now()
+            except HelmholdError:
+                # The cluster has never answered, so there is nothing to report of it.
+                continue
+            unsettled = list(self._unsettled.values())
             states = Counter(hold.state(now) for hold in unsettled if hold.is_open(now))
             volumes = list(self._kept.values())
             self._send(Tick(at=now, status=self._status(states.total(), volumes)))
             # Each under its own subject, so that the work stays in order with that release's other events.
             for hold in unsettled:
                 self._send(HoldChanged(hold=hold))
+                self._recorder.record(explain_hold(hold, now))
+                if _has_become_urgent(hold, now):
+                    # Remediate may have gone down since it announced the Hold, and the page must not wait for it.
+                    self._report(hold)
             self._report_stalled([hold for hold in unsettled if hold.state(now) == State.SECURING], now)
             for state in State:
                 metrics.OPEN_HOLDS.labels(state).set(states[state])
             self._tend_volumes(volumes, now)
+            self._tend_rewind_points()
+            for parcel in list(self._parcels)[:_PARCELS_PER_TICK]:
+                self._send(ParcelWaiting(parcel=parcel))
+            for intent in list(self._waiting_intents):
+                self._send(IntentChanged(intent=intent))
         metrics.OPEN_HOLDS.clear()
         metrics.KEPT_BYTES.set(0)
+        metrics.REWIND_BYTES.set(0)
 
     def _status(self, open_holds: int, volumes: list[KeptVolume]) -> ClusterStatus:
         kept = {"kept_volumes": len(volumes), "kept_bytes": _size(volumes)}
@@ -182,20 +256,45 @@ class Forwarder:
         for kept in volumes:
             if needs_a_look(kept, now):
                 self._send(VolumeChanged(volume=kept.volume))
+        while self._perhaps_bound:
+            self._send(VolumeChanged(volume=self._perhaps_bound.pop()))
         metrics.KEPT_BYTES.set(_size(volumes))
+        is_its_turn = next(self._looks_for_pending_claims)
+        if volumes and is_its_turn:
+            self._report_pending_claims()
+
+    def _tend_rewind_points(self) -> None:
+        try:
+            metrics.REWIND_BYTES.set(sum(point.size for point in RewindPoints(self._kube).tidy()))
+        except HelmholdError as error:
+            log.warning("cannot free the rewind points whose time is up: %s", error)
+
+    def _report_pending_claims(self) -> None:
+        try:
+            for each in KeptVolumes(self._kube).waiting_claims():
+                self._send(ClaimPending(claim=each.claim, uid=each.uid, message=each.message, fix=each.fix))
+        except HelmholdError as error:
+            log.warning("cannot look for claims that wait for a kept volume: %s", error)
 
     def _report_stalled(self, securing: list[Hold], now: datetime) -> None:
         """Remediate announces a Hold. If it cannot reach this cluster, nobody else would say that one is waiting."""
         self._securing_since = {hold.question: self._securing_since.get(hold.question, now) for hold in securing}
         for hold in securing:
             if now - self._securing_since[hold.question] > _TICKS_UNTIL_STALLED * timedelta(seconds=self._tick_seconds):
-                self._report(hold, blocked=_STALLED)
+                self._report(hold, blocked=_STALLED, page_after_seconds=None)
 
     def _report(self, hold: Hold, **status: object) -> None:
-        self._send(HoldReport(hold=hold.model_copy(update={"stored_status": hold.status.model_copy(update=status)})))
+        hold = hold.model_copy(update={"stored_status": hold.status.model_copy(update=status)})
+        self._send(HoldReport(hold=hold))
+        self._recorder.record(explain_hold(hold, self._kube.now()))
 
     def _send(self, payload: Payload) -> None:
-        self._publish(Event(self._cluster, payload))
+        self._publish(Event(self._cluster, payload, time=self._kube.now()))
+
+
+def _has_become_urgent(hold: Hold, now: datetime) -> bool:
+    is_announced = hold.status.state == hold.state(now) == State.WAITING
+    return is_announced and bool(why_it_pages(hold, now)) and not why_it_pages(hold, hold.opened_at)
 
 
 def _size(volumes: list[KeptVolume]) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from helmhold.model.base import Json, annotations_of, created_at, dig, labels_of, utc_now
+from helmhold.model.base import Json, annotations_of, created_at, dig, labels_of
 from helmhold.model.events import SwitchChanged
 from helmhold.model.keys import NAMESPACE, Kind, ObjectKey
 from helmhold.model.names import BYPASS, PROTECT
@@ -16,19 +16,19 @@ class OverrideTracker:
     def __init__(self) -> None:
         self._on: dict[object, set[str]] = {}
 
-    def changes(self, obj: Json, deleted: bool, identity: object = None) -> Iterator[SwitchChanged]:
+    def changes(self, obj: Json, deleted: bool, now: datetime, identity: object = None) -> Iterator[SwitchChanged]:
         """`identity` joins objects that succeed each other, as a release's records do."""
         key = ObjectKey.of(obj)
-        before, now = self._on.pop(identity or key, set()), _overrides_on(obj)
+        before, after = self._on.pop(identity or key, set()), _overrides_on(obj)
         if deleted:
             return
-        if now:
-            self._on[identity or key] = now
-        for switch in sorted(now - before):
+        if after:
+            self._on[identity or key] = after
+        for switch in sorted(after - before):
             writer, at = _last_write(obj, switch)
             yield SwitchChanged(about=key, switch=switch, on=True, writer=writer, at=at)
-        for switch in sorted(before - now):
-            yield SwitchChanged(about=key, switch=switch, on=False, at=utc_now())
+        for switch in sorted(before - after):
+            yield SwitchChanged(about=key, switch=switch, on=False, at=now)
 
 
 def _overrides_on(obj: Json) -> set[str]:

@@ -10,8 +10,9 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, dig, first_problem
 from helmhold.model.errors import BadInput
-from helmhold.model.hold import HOLD
+from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.model.text import printable
+from helmhold.releases.contents import Contents
 
 # The API server accepts objects of up to 3 MiB, and a review can carry two.
 MAX_REVIEW_BYTES = 8 * 2**20
@@ -19,6 +20,9 @@ MAX_REVIEW_BYTES = 8 * 2**20
 
 class _User(Model):
     username: str = "unknown"
+    uid: str | None = None
+    groups: tuple[str, ...] | None = None
+    extra: Json | None = Field(None, repr=False)
 
 
 class _Metadata(Model):
@@ -104,7 +108,8 @@ class Reply:
                 details = {"retryAfterSeconds": self.retry_after}
                 response["status"] |= {"code": 429, "reason": "TooManyRequests", "details": details}
             if self.hold:
-                response["status"]["details"] = {"group": HOLD.group, "kind": HOLD.kind, "name": self.hold}
+                named = {"group": HOLD.group, "kind": HOLD.kind, "name": self.hold}
+                response["status"]["details"] = response["status"].get("details", {}) | named
         elif self.json_patch:
             patch = base64.b64encode(json.dumps(self.json_patch).encode()).decode()
             response |= {"patchType": "JSONPatch", "patch": patch}
@@ -112,3 +117,13 @@ class Reply:
 
 
 ADMIT = Reply()
+
+
+def removal_includes(contents: Contents, request: AdmissionRequest) -> bool:
+    """Whether removing the release would make this request: the delete of an object, or the creation of a hook."""
+    key = ObjectKey.of(request.obj)
+    if request.operation == "DELETE":
+        found = contents.manifest.find(key)
+        return found is not None and not found.kept
+    generated = key.model_copy(update={"name": ""}) if dig(request.obj, "metadata", "generateName") else key
+    return any(contents.delete_hooks.find(candidate) for candidate in (key, generated))

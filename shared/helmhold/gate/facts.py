@@ -1,20 +1,19 @@
 """What the gate's rules may ask about a request. Each fact is read from the cluster when a rule first asks for it."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from helmhold.guard.pure.attempt import Attempt
+from helmhold.gate.admission import AdmissionRequest
+from helmhold.gate.verdict import Attempt, KnownHolds
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
-from helmhold.model.admission import AdmissionRequest
-from helmhold.model.base import labels_of
+from helmhold.model.base import Json, annotations_of, labels_of
 from helmhold.model.case import Case
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import VOLUME, Kind, ReleaseRef
-from helmhold.model.names import PROBE
+from helmhold.model.keys import SECRET, VOLUME, Kind, ReleaseRef
+from helmhold.model.names import CARRIED, HELM_HOOK, PROBE
 from helmhold.model.record import RecordHead, Status
 
 
@@ -28,6 +27,8 @@ class RequestType(Enum):
     MARK = auto()
     RECORD_UPDATE = auto()
     RECORD_DELETE = auto()
+    # A write to a Secret whose values a migration carries over.
+    CARRIED_SECRET = auto()
     # The object webhooks.
     HOOK_CREATE = auto()
     OBJECT_DELETE = auto()
@@ -39,6 +40,9 @@ class RequestType(Enum):
         if request.dry_run and PROBE in labels_of(request.obj):
             return cls.PROBE
         match request.operation:
+            case "CREATE" if Kind.of(request.obj) == VOLUME and HELM_HOOK not in annotations_of(request.obj):
+                # It is never refused, and `keeping` has the rest.
+                return cls.OTHER
             case "CREATE":
                 return cls.NEW_RECORD if head else cls.HOOK_CREATE
             case "DELETE":
@@ -49,6 +53,8 @@ class RequestType(Enum):
                 return cls.MANAGER_UPDATE
             case "UPDATE" if request.old and Kind.of(request.obj) == VOLUME:
                 return cls.VOLUME_UPDATE
+            case "UPDATE" if Kind.of(request.obj) == SECRET and CARRIED in labels_of(request.old or {}):
+                return cls.CARRIED_SECRET
         return cls.OTHER
 
 
@@ -59,12 +65,9 @@ class UnseenMark(NamedTuple):
     attempt: Attempt
 
 
-class Facts(Protocol):
+class Facts(KnownHolds, Protocol):
     request: AdmissionRequest
     type: RequestType
-    now: datetime
-
-    def holds_related_to(self, case: Case) -> Sequence[Hold]: ...
 
     def hold_of(self, case: Case) -> Hold | None: ...
 
@@ -74,6 +77,10 @@ class Facts(Protocol):
     @property
     def unseen_marks(self) -> Sequence[UnseenMark]:
         """The unseen uninstalls that this request is a step of."""
+
+    @property
+    def holds_that_delete(self) -> Sequence[Hold]:
+        """The Holds of migrations and replacements, whose plans have deletes."""
 
     # About a write to a manager.
 
@@ -108,7 +115,15 @@ class Facts(Protocol):
     def learning_hold(self) -> Hold | None:
         """The Hold whose migration is waiting to see this very record."""
 
+    @property
+    def replacement(self) -> Attempt | None:
+        """The uninstall of the release whose place this install takes."""
+
     # About any other object.
+
+    @property
+    def values_to_carry(self) -> Json:
+        """The old values of a migration that this write to a Secret would lose."""
 
     @property
     def refused_uninstalls(self) -> Sequence[Hold]:

@@ -6,25 +6,26 @@ import traceback
 from collections.abc import Callable
 
 from helmhold.adapters import metrics
+from helmhold.adapters.bus.queues import Publish
 from helmhold.adapters.deadlines import OutOfTime, deadline
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
-from helmhold.adapters.queues import Publish
-from helmhold.guard.gate.review import Review
-from helmhold.guard.pure.facts import RequestType
-from helmhold.guard.pure.overload import reply_when_busy
-from helmhold.model.admission import AdmissionRequest, Reply
+from helmhold.gate.admission import AdmissionRequest, Reply
+from helmhold.gate.facts import RequestType
+from helmhold.gate.replies import TRIAL_ANSWER, TRY_AGAIN
+from helmhold.gate.review import Review
+from helmhold.gate.rules import refuses_when_busy
+from helmhold.gate.saving import SecretSaver
+from helmhold.gate.signing import sign, writes_an_intent
 from helmhold.model.base import labels_of
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.keys import HOLD, Kind, ObjectKey
 from helmhold.model.names import PROBE, SNAPSHOT_PROBE
 from helmhold.model.record import RecordHead
-from helmhold.recovery.trial import Trial
-from helmhold.releases.reader import GuardedCluster, despite_broken_manifests
+from helmhold.releases.reader import ClusterReader, GuardedCluster, despite_broken_manifests
+from helmhold.snapshots.trial import Trial
 
 log = logging.getLogger(__name__)
 
-
-TRIAL_ANSWER = "helmhold: the trial snapshot: "
 # The rest of the webhook's timeout is for the connection and the reply.
 _SHARE_FOR_DECIDING = 0.9
 
@@ -36,6 +37,7 @@ class Gate:
         self._refused_last = False
         # Set where this process takes snapshots too.
         self.try_snapshot: Callable[[], Trial] | None = None
+        self.saver = SecretSaver(cluster)
 
     def answer(
         self, request: AdmissionRequest, arrived: float | None = None, timeout: float = GATE_TIMEOUT_SECONDS
@@ -45,9 +47,7 @@ class Gate:
             return Reply(refusal=TRIAL_ANSWER + self.try_snapshot().model_dump_json(), rule="probe")
         try:
             with deadline((arrived or time.monotonic()) + timeout * _SHARE_FOR_DECIDING):
-                reply = despite_broken_manifests(
-                    lambda: Review(self.cluster, request, self._publish).answer(self._refused_last)
-                )
+                reply = despite_broken_manifests(lambda: self._decide(request))
         except OutOfTime as error:
             log.warning("gate: %s", error)
             return self.turn_away(request)
@@ -58,10 +58,22 @@ class Gate:
         self._refused_last = reply.refusal is not None
         return _noted(request, reply)
 
+    def _decide(self, request: AdmissionRequest) -> Reply:
+        if writes_an_intent(request):
+            return sign(ClusterReader(self.cluster), request)
+        return Review(self.cluster, request, self._publish).answer(self._refused_last)
+
+    def save_secret(self, request: AdmissionRequest) -> Reply:
+        """For the Secret webhook, whose requests are all admitted."""
+        try:
+            return _noted(request, self.saver.answer(request))
+        except Exception as error:
+            raise _unexpected(error) from None
+
     def turn_away(self, request: AdmissionRequest) -> Reply:
         """For a request that there is no time to decide. It reads nothing, and raises as `answer` does."""
-        if reply := reply_when_busy(RequestType.of(request, RecordHead.of(request.obj)), self.cluster.policy.mode):
-            return _noted(request, reply)
+        if refuses_when_busy(RequestType.of(request, RecordHead.of(request.obj)), self.cluster.policy.mode):
+            return _noted(request, TRY_AGAIN)
         raise HelmholdError("there was no time to check this request")
 
 

@@ -1,32 +1,35 @@
 """Reads the facts that the rules ask for, each at most once and none before it is asked for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from datetime import datetime
 
 from helmhold.adapters.holds import Holds, data_namespaces
 from helmhold.adapters.records import RecordGone
-from helmhold.guard.attempts.deletions import (
+from helmhold.gate.admission import AdmissionRequest, removal_includes
+from helmhold.gate.attempts.deletions import (
     deletion_attempt,
-    orphaning,
     record_deletion_attempt,
     volume_update_attempt,
 )
-from helmhold.guard.attempts.releases import risk_attempts, uninstall_attempt
-from helmhold.guard.attempts.syncs import has_guarded_data
-from helmhold.guard.attempts.upgrades import upgrade_attempt
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.facts import RequestType, UnseenMark
-from helmhold.managers import MANAGERS
+from helmhold.gate.attempts.parts import orphaning
+from helmhold.gate.attempts.releases import replacement_attempt, risk_attempts, uninstall_attempt
+from helmhold.gate.attempts.syncs import has_guarded_data
+from helmhold.gate.attempts.upgrades import upgrade_attempt
+from helmhold.gate.facts import RequestType, UnseenMark
+from helmhold.gate.rulings import Admit
+from helmhold.gate.verdict import Attempt
+from helmhold.managers import MANAGERS, PRUNERS
 from helmhold.managers.base import Managed, object_ref
-from helmhold.model.admission import AdmissionRequest
-from helmhold.model.base import annotations_of, is_terminating, lazy
+from helmhold.migrate.gather import values_to_carry
+from helmhold.model.base import Json, annotations_of, is_terminating, lazy
 from helmhold.model.case import Case
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import STATEFUL_SET, Kind, ObjectKey, ReleaseRef
-from helmhold.model.names import HELM_RELEASE_NAME, LEARNING
-from helmhold.model.record import RecordHead, Status, decode_record
+from helmhold.model.keys import SERVICE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.names import DELETING, HELM_RELEASE_NAME, LEARNING
+from helmhold.model.record import RecordHead, Status
 from helmhold.releases.locating import release_named_nearby, releases_around
-from helmhold.releases.pure.losses import removal_includes
+from helmhold.releases.outside import family_in
 from helmhold.releases.reader import ClusterReader
 from helmhold.releases.refusals import StandingRefusal
 
@@ -35,7 +38,6 @@ class LiveFacts:
     def __init__(self, reader: ClusterReader, request: AdmissionRequest, after_refusal: bool = False) -> None:
         """`after_refusal` changes only the order of the reads: the rest of that uninstall is likely to come next."""
         self.request = request
-        self.now = reader.now
         self._head = RecordHead.of(request.obj)
         self.type = RequestType.of(request, self._head)
         self._reader = reader
@@ -45,6 +47,10 @@ class LiveFacts:
         self._related: dict[str, list[Hold]] = {}
         self._attempts: dict[frozenset[ReleaseRef], Attempt | None] = {}
 
+    @property
+    def now(self) -> datetime:
+        return self._reader.now
+
     def holds_related_to(self, case: Case) -> list[Hold]:
         if case.hold_id not in self._related:
             found = self._holds.related_to(case)
@@ -53,6 +59,36 @@ class LiveFacts:
                 found += [hold for home in homes[:2] for hold in self._reader.holds_with_data_in(home)]
             self._related[case.hold_id] = list({hold.id: hold for hold in found}.values())
         return self._related[case.hold_id]
+
+    def approvals_used(self, ruling: Admit) -> list[Hold]:
+        """The approvals under which the request is admitted. The rules have read them already."""
+        used = [
+            hold
+            for attempt, found in ruling.passed
+            if found.approvals
+            for hold in self.holds_related_to(attempt.case)
+            if hold.id in found.approvals
+        ]
+        # An approval that comes while Helm is still running finds no mark to admit, because that was refused.
+        if self.type in (RequestType.OBJECT_DELETE, RequestType.HOOK_CREATE):
+            used += self.refused_uninstalls
+        return list({hold.id: hold for hold in used if hold.approves(self.now)}.values())
+
+    def approved_removals(self) -> Iterator[tuple[History, list[Hold]]]:
+        """For a hook: each release whose uninstall it is part of, with the approvals of that uninstall."""
+        approvals = {
+            mark.ref: filter(None, map(self._holds.get, mark.admitted_by))
+            for mark in self._marks
+            if self._includes_it(mark)
+        }
+        found = {ref: list(holds) for ref, holds in approvals.items()}
+        # An approval that comes while Helm is still running finds no mark to admit, because that was refused.
+        for hold in self.refused_uninstalls:
+            if hold.spec.release and hold.approves(self.now):
+                found.setdefault(hold.spec.release.ref, []).append(hold)
+        for ref, holds in found.items():
+            if history := self._records.history(ref):
+                yield history, holds
 
     def hold_of(self, case: Case) -> Hold | None:
         return self._holds.get(case.hold_id)
@@ -66,7 +102,7 @@ class LiveFacts:
         reader, request = self._reader, self.request
         match self.type:
             case RequestType.NEW_RECORD if self.history:
-                return upgrade_attempt(reader, self.history, self.head, decode_record(request.obj), request.user)
+                return upgrade_attempt(reader, self.history, self.head, request.obj, request.user)
             case RequestType.MARK if self.history:
                 return uninstall_attempt(reader, self.history, request.user, self.head.writer)
             case RequestType.RECORD_DELETE if self.history:
@@ -74,9 +110,24 @@ class LiveFacts:
             case RequestType.VOLUME_UPDATE:
                 return volume_update_attempt(reader, request.old or {}, request.obj, request.user)
             case RequestType.OBJECT_DELETE:
+                if Kind.of(request.obj) == SERVICE:
+                    # An uninstall that is approved while Helm runs has no mark, and its Hold may lack the address.
+                    leaving = {*leaving, *(h.spec.release.ref for h in self.refused_uninstalls if h.spec.release)}
                 attempt = deletion_attempt(reader, request.obj, request.user, leaving)
                 return orphaning(attempt) if attempt and request.orphans_dependents else attempt
         return None
+
+    @property
+    def replacement(self) -> Attempt | None:
+        return replacement_attempt(self._reader, self.head, self.request.obj, self.request.user)
+
+    @property
+    def holds_that_delete(self) -> list[Hold]:
+        return self._holds.matching(DELETING)
+
+    @property
+    def values_to_carry(self) -> Json:
+        return values_to_carry(self._reader, self.holds_that_delete, self.request.obj)
 
     @lazy
     def managed(self) -> Managed:
@@ -205,11 +256,15 @@ class LiveFacts:
     def holds_of_manager(self) -> list[Hold]:
         obj = self.request.obj
         manager = MANAGERS.get(Kind.of(obj))
-        return self._holds.about([object_ref(obj), *manager.claims(obj)]) if manager and manager.is_paused(obj) else []
+        return (
+            self._holds.about([object_ref(obj), *manager.claims(obj)]) if manager and manager.pause.is_set(obj) else []
+        )
 
     @property
     def can_be_held_alone(self) -> bool:
-        return Kind.of(self.request.obj) in (*self._reader.policy.all_data_kinds, STATEFUL_SET, *MANAGERS)
+        kind = Kind.of(self.request.obj)
+        is_known = kind in (*self._reader.policy.all_data_kinds, STATEFUL_SET, *MANAGERS, *PRUNERS)
+        return is_known or family_in(self._reader, kind) is not None
 
     @property
     def namespace_is_terminating(self) -> bool:

@@ -1,29 +1,30 @@
 """Every reason for which the gate admits or refuses a request, in the order in which they are tried.
 
-The first rule that returns something decides, and its name goes to the debug log and the metrics. A request that no
-earlier rule settles describes an attempt to destroy something, which the rules at the end of this file judge.
+The first rule that returns something decides, and its name goes to the debug log and the metrics. A rule asks about
+the request through `facts.py`, and answers with one of `rulings.py`. Where the request attempts to destroy something,
+it asks for the verdict of `verdict.py`. Facts are read on demand, so the order also keeps common requests cheap.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from helmhold.guard.pure import pausing, syncing
-from helmhold.guard.pure.answers import was_resumed
-from helmhold.guard.pure.approvals import approvals_for, still_refusing
-from helmhold.guard.pure.attempt import Action, Attempt, Verdict
-from helmhold.guard.pure.causes import reaches_its_purge
-from helmhold.guard.pure.facts import Facts, RequestType
-from helmhold.guard.pure.reversibility import irreversible
-from helmhold.guard.pure.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
+from helmhold.gate import replies
+from helmhold.gate.facts import Facts, RequestType
+from helmhold.gate.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
+from helmhold.gate.syncing import JudgedSync, sync_step
+from helmhold.gate.verdict import Action, Attempt, case_to_hold, is_undoable, judge, reaches_its_purge
+from helmhold.holds.answers import was_resumed
+from helmhold.holds.approvals import is_replaced_with_consent, still_refusing
 from helmhold.managers import APPLIERS
-from helmhold.managers.base import disown_pause_patch, object_ref
-from helmhold.model.base import Json
-from helmhold.model.case import Case
-from helmhold.model.hold import Hold
+from helmhold.managers.base import object_ref
+from helmhold.managers.pausing import disown_pause_patch
+from helmhold.managers.roles import Orphaning
+from helmhold.migrate.consent import is_deleted_by_migration
+from helmhold.model.base import Json, annotations_of
 from helmhold.model.keys import STATEFUL_SET, Kind
-from helmhold.model.names import ADMITTED, FIELD_MANAGER
-from helmhold.model.policy import Mode, Protect
+from helmhold.model.names import ADMITTED, FIELD_MANAGER, PAUSED, REQUESTED_BY
+from helmhold.model.policy import Mode
 from helmhold.model.record import Status
 
 RequestRule = Callable[[Facts], Ruling | None]
@@ -34,15 +35,41 @@ _OBJECTS = (RequestType.OBJECT_DELETE, RequestType.HOOK_CREATE)
 # How long after a refused mark Helm gets to its purge, when nothing before that fails.
 _PURGE_FOLLOWS = timedelta(seconds=15)
 
-FRESH_CLEANUP = "clean-up of what a failed install or upgrade created minutes ago"
-NAMESPACE_GOING = "its namespace is already being deleted"
-
 
 def decide(facts: Facts) -> Ruling:
-    for each in _RULES[facts.type]:
-        if ruling := each(facts):
-            return ruling if ruling.rule else replace(ruling, rule=each.__name__.replace("_", "-"))
+    ruling = _first_ruling(facts)
+    # This is tried last, so that a delete which passes anyway costs no read of the plans.
+    if _is_part_of_approved_plan(facts, ruling):
+        return Admit(rule="part-of-approved-plan")
+    return ruling
+
+
+def _first_ruling(facts: Facts) -> Ruling:
+    for rule in _RULES[facts.type]:
+        if ruling := rule(facts):
+            # A rule that follows a verdict or a sync's step goes by that name, which says more.
+            return replace(ruling, rule=ruling.rule or rule.__name__.replace("_", "-"))
     return Admit(rule="destroys-nothing")
+
+
+def _is_part_of_approved_plan(facts: Facts, ruling: Ruling) -> bool:
+    """`migrate` and `--replace` have no bypass, so that the volumes of what they delete are kept like any other."""
+    if facts.request.operation != "DELETE" or not isinstance(ruling, Refuse | OpenHold):
+        return False
+    refused = ruling.case if isinstance(ruling, OpenHold) else ruling.hold.spec
+    obj = facts.request.obj
+    return any(
+        is_deleted_by_migration(hold, obj) or is_replaced_with_consent(hold, obj, refused.quorums, facts.now)
+        for hold in facts.holds_that_delete
+    )
+
+
+def refuses_when_busy(request: RequestType, mode: Mode) -> bool:
+    """For a request that there is no time to decide. False leaves it to the webhook's failure policy."""
+    # Helm carries on when its mark is refused, and with no mark stored nothing would stop its deletes. It ignores a
+    # failed write to an older record too, and the manager webhook never refuses.
+    never_refused = (RequestType.MARK, RequestType.RECORD_UPDATE, RequestType.MANAGER_UPDATE, RequestType.OTHER)
+    return mode != Mode.OBSERVE and request not in never_refused
 
 
 def _rule(*types: RequestType) -> Callable[[RequestRule], RequestRule]:
@@ -58,14 +85,32 @@ def _admit_if(condition: object) -> Admit | None:
     return Admit() if condition else None
 
 
+def _follow_verdict(facts: Facts, attempt: Attempt) -> Ruling:
+    found = judge(facts, attempt)
+    if found.action == Action.HOLD:
+        return OpenHold(case_to_hold(attempt), rule=found.rule)
+    # The audit log has the approved uninstall, and need not list each of its claims again.
+    if found.approvals and any(release.uninstalled for release in attempt.case.releases):
+        return Admit(rule=found.rule)
+    return Admit(passed=((attempt, found),), rule=found.rule)
+
+
 @_rule(RequestType.PROBE)
 def probe(facts: Facts) -> Ruling:
     return AnswerProbe()
 
 
-@_rule(RequestType.MANAGER_UPDATE, RequestType.VOLUME_UPDATE, *_RECORD_WRITES)
+@_rule(RequestType.MANAGER_UPDATE, RequestType.VOLUME_UPDATE, RequestType.CARRIED_SECRET, *_RECORD_WRITES)
 def own_write(facts: Facts) -> Ruling | None:
+    """A delete names no field manager, so ours are judged like anybody's."""
     return _admit_if(facts.request.field_manager == FIELD_MANAGER)
+
+
+@_rule(RequestType.CARRIED_SECRET)
+def migration_keeps_old_values(facts: Facts) -> Ruling | None:
+    """Helm writes Secrets before workloads, so no Pod ever starts with a password that does not open the data."""
+    values = facts.values_to_carry
+    return Admit(replies.keeps_old_values(sorted(values)), {"data": values}) if values else None
 
 
 # The manager webhook never refuses. It opens no Hold either, because an admitted write may still not be stored.
@@ -74,41 +119,72 @@ def own_write(facts: Facts) -> Ruling | None:
 @_rule(RequestType.MANAGER_UPDATE)
 def owner_takes_over_pause(facts: Facts) -> Ruling | None:
     """Its owner now wants it paused too, so the pause is no longer ours to lift."""
-    managed, request = facts.managed, facts.request
-    ours = managed.manager.is_paused_by_us(request.old or {})
-    taken = ours and managed.manager.owner_claims_pause(managed.obj, request.field_manager)
-    return Admit(patch=disown_pause_patch()) if taken else None
+    manager, request = facts.managed.manager, facts.request
+    if manager.pause.is_ours(request.old or {}) and manager.pause.is_claimed_by_owner(
+        facts.managed.obj, request.field_manager
+    ):
+        return Admit(patch=disown_pause_patch())
+    return None
 
 
 @_rule(RequestType.MANAGER_UPDATE)
 def our_pause_stays(facts: Facts) -> Ruling | None:
-    ours = facts.managed.manager.is_paused_by_us(facts.request.old or {})
-    return pausing.keep_pause(facts.managed, facts.request) if ours else None
+    """Whatever applies the manager from Git knows nothing of our pause, and would drop it."""
+    managed, stored = facts.managed, facts.request.old or {}
+    if not managed.manager.pause.is_ours(stored):
+        return None
+    ours = annotations_of(stored)
+    patch = managed.manager.pause.patch(managed.obj, ours[PAUSED], ours.get(REQUESTED_BY, facts.request.user))
+    return Admit(replies.stays_paused(managed), patch)
 
 
 @_rule(RequestType.MANAGER_UPDATE)
 def sync_waits_before_pruning(facts: Facts) -> Ruling | None:
     """A manager that prunes needs no pause, and must go on running in order to see a revert."""
-    applier = APPLIERS.get(Kind.of(facts.request.obj))
-    return syncing.ruling_on_write(applier, facts, judge) if applier else None
+    before, obj = facts.request.old or {}, facts.request.obj
+    applier = APPLIERS.get(Kind.of(obj))
+    if not applier:
+        return None
+    waiting = applier.make_sync_wait(before, obj)
+    if waiting and facts.has_guarded_data:
+        return Admit(patch=waiting)
+    if step := sync_step(applier, before, obj, lambda: _judged_sync(facts)):
+        return Admit(patch=step.patch, passed=step.passed, rule=step.rule)
+    return Admit(rule="no-sync-waits")
+
+
+def _judged_sync(facts: Facts) -> JudgedSync | None:
+    if not facts.risk_attempts:
+        return None
+    # Such a manager has one release, so its sync makes at most one attempt.
+    attempt = facts.risk_attempts[0]
+    return JudgedSync(attempt, judge(facts, attempt), facts.holds_related_to(attempt.case))
 
 
 @_rule(RequestType.MANAGER_UPDATE)
 def risky_change(facts: Facts) -> Ruling | None:
     """A write that would make the manager uninstall is stored with the pause already set."""
+    managed, request = facts.managed, facts.request
     for attempt in facts.risk_attempts:
-        needs_person = judge(facts, attempt).action == Action.HOLD and not _is_undoable(attempt)
-        if needs_person and not was_resumed(facts.hold_of(attempt.case)):
-            return pausing.pause(facts.managed, attempt.case, facts.request)
+        needs_person = judge(facts, attempt).action == Action.HOLD and not is_undoable(attempt)
+        if not needs_person or was_resumed(facts.hold_of(attempt.case)):
+            continue
+        warnings = replies.risky_change(managed, attempt.case, request.dry_run)
+        if managed.paused:
+            # The pause is its owner's. If we marked it as ours, we would lift it later.
+            return Admit(warnings)
+        return Admit(warnings, managed.manager.pause.patch(managed.obj, attempt.case.subject, request.user))
     return None
 
 
 @_rule(RequestType.MANAGER_UPDATE)
 def change_needs_no_pause(facts: Facts) -> Ruling:
-    managed, verdicts = facts.managed, ((attempt, judge(facts, attempt)) for attempt in facts.risk_attempts)
-    orphans = managed.manager.orphans(facts.request.old or {}, managed.obj)
+    manager = facts.managed.manager
+    orphans = manager.orphans(facts.request.old or {}, facts.managed.obj) if isinstance(manager, Orphaning) else ()
+    warnings = tuple(f"helmhold: {orphan.message}" for orphan in orphans)
+    verdicts = [(attempt, judge(facts, attempt)) for attempt in facts.risk_attempts]
     observed = tuple((attempt, found) for attempt, found in verdicts if found.action == Action.REPORT)
-    return Admit(tuple(f"helmhold: {orphan.message}" for orphan in orphans), passed=observed)
+    return Admit(warnings, passed=observed)
 
 
 # The storage webhooks see Helm's writes to its own records.
@@ -116,7 +192,19 @@ def change_needs_no_pause(facts: Facts) -> Ruling:
 
 @_rule(RequestType.NEW_RECORD)
 def migration_reads_new_names(facts: Facts) -> Ruling | None:
-    return NoteOutline(hold) if facts.head.status.pending and (hold := facts.learning_hold) else None
+    """Helm stores the rendered chart before it creates anything, so a refusal here shows the names at no cost."""
+    if facts.head.status.pending and (hold := facts.learning_hold):
+        return NoteOutline(hold)
+    return None
+
+
+@_rule(RequestType.NEW_RECORD)
+def install_replaces_release(facts: Facts) -> Ruling | None:
+    """Its deployer cannot be paused, so only a refusal keeps an empty release from starting beside the old one."""
+    attempt = facts.replacement if facts.head.status == Status.PENDING_INSTALL else None
+    if attempt and judge(facts, attempt).action == Action.HOLD and not is_undoable(attempt):
+        return OpenHold(case_to_hold(attempt))
+    return None
 
 
 @_rule(RequestType.NEW_RECORD)
@@ -124,18 +212,21 @@ def not_an_upgrade(facts: Facts) -> Ruling | None:
     if facts.head.status not in (Status.PENDING_UPGRADE, Status.PENDING_ROLLBACK):
         return Admit()
     history = facts.history
-    return _admit_if(not history or not history.installed or facts.head.revision <= history.newest.revision)
+    follows_installed_release = history and history.installed and facts.head.revision > history.newest.revision
+    return _admit_if(not follows_installed_release)
 
 
 @_rule(RequestType.NEW_RECORD)
 def upgrade_keeps_data(facts: Facts) -> Ruling:
     """Unless it drops data, in which case the verdict on that attempt decides."""
-    ruling = ruling_on(facts, attempt) if (attempt := facts.attempt()) else Admit()
+    attempt = facts.attempt()
+    ruling = _follow_verdict(facts, attempt) if attempt else Admit()
     return replace(ruling, overtakes_refusals=True) if isinstance(ruling, Admit) else ruling
 
 
 @_rule(RequestType.MARK)
 def already_uninstalled(facts: Facts) -> Ruling | None:
+    """After an uninstall with --keep-history, only the records are left."""
     return _admit_if(facts.stored_head.status == Status.UNINSTALLED)
 
 
@@ -143,21 +234,27 @@ def already_uninstalled(facts: Facts) -> Ruling | None:
 def mark_already_admitted(facts: Facts) -> Ruling | None:
     """Helm writes each record from scratch, so our note has to be put on it again."""
     stored = facts.stored_head
-    return Admit(patch=_note(stored.admitted_by)) if stored.admitted and stored.status == Status.UNINSTALLING else None
+    if stored.admitted and stored.status == Status.UNINSTALLING:
+        return Admit(patch=_note(stored.admitted_by))
+    return None
 
 
 @_rule(RequestType.MARK)
 def uninstall_begins(facts: Facts) -> Ruling | None:
     """Only a mark of the newest record begins one. If its Hold cannot be written the mark is stored, unseen."""
     history = facts.history
-    if not history or history.newest.revision != facts.head.revision or not (attempt := facts.attempt()):
+    if not history or history.newest.revision != facts.head.revision:
+        return None
+    if not (attempt := facts.attempt()):
         return None
     found = judge(facts, attempt)
     if found.action == Action.HOLD:
+        # Helm's write carries no UID, and the refusal is tied to the stored record's.
         mark = facts.head.model_copy(update={"uid": history.newest.uid})
         return OpenHold(case_to_hold(attempt), mark, rule=found.rule)
     # The mark overwrites the status that this verdict rests on, so the object webhooks could not reach it again.
-    note = None if attempt.protection.mode == Mode.OBSERVE else _note(found.approvals)
+    is_observed_for_all = attempt.protection.mode == Mode.OBSERVE and not attempt.protection.depends_on_requester
+    note = None if is_observed_for_all else _note(found.approvals)
     overtakes = bool(attempt.case.stakes.ungated)
     return Admit(patch=note, passed=((attempt, found),), overtakes_refusals=overtakes, rule=found.rule)
 
@@ -171,7 +268,12 @@ def last_write_of_refused_uninstall(facts: Facts) -> Ruling | None:
     """With --keep-history and nothing to delete, Helm ends by superseding the deployed record."""
     if (facts.stored_head.status, facts.head.status) != (Status.DEPLOYED, Status.SUPERSEDED):
         return None
-    return next(map(Refuse, still_refusing(facts.refused_marks, facts.now)), None)
+    return _refuse_while_mark_is_refused(facts)
+
+
+def _refuse_while_mark_is_refused(facts: Facts) -> Refuse | None:
+    refusing = still_refusing(facts.refused_marks, facts.now)
+    return Refuse(refusing[0]) if refusing else None
 
 
 @_rule(RequestType.RECORD_DELETE)
@@ -188,14 +290,16 @@ def purge_of_refused_uninstall(facts: Facts) -> Ruling | None:
 @_rule(RequestType.RECORD_DELETE)
 def history_pruning(facts: Facts) -> Ruling | None:
     """Pruning to a very short history takes a failed record even when it is the newest."""
-    failed = facts.head.status == Status.FAILED
-    return _admit_if(_is_old_record(facts) or (failed and facts.history and facts.history.deployed))
+    if _is_old_record(facts):
+        return Admit()
+    return _admit_if(facts.head.status == Status.FAILED and facts.history and facts.history.deployed)
 
 
 def _is_old_record(facts: Facts) -> bool:
     if facts.head.status == Status.SUPERSEDED:
         return True
-    return facts.history is not None and facts.head.uid not in (facts.history.running.uid, facts.history.newest.uid)
+    history = facts.history
+    return history is not None and facts.head.uid not in (history.running.uid, history.newest.uid)
 
 
 @_rule(RequestType.RECORD_DELETE)
@@ -203,25 +307,25 @@ def purge_of_admitted_uninstall(facts: Facts) -> Ruling | None:
     history = facts.history
     if not history or not history.installed or history.being_removed:
         return Admit()
-    return _admit_if(
-        facts.refused_marks and not still_refusing(facts.refused_marks, facts.now) and _any_approved(facts)
-    )
-
-
-def _any_approved(facts: Facts) -> bool:
-    return any(hold.approves(facts.now) for hold in facts.refused_marks)
+    # An approval that comes while Helm is still running finds no mark stored, because that was refused.
+    is_approved = any(hold.approves(facts.now) for hold in facts.refused_marks)
+    return _admit_if(is_approved and not still_refusing(facts.refused_marks, facts.now))
 
 
 @_rule(RequestType.RECORD_DELETE)
 def record_of_refused_uninstall(facts: Facts) -> Ruling | None:
-    return next(map(Refuse, still_refusing(facts.refused_marks, facts.now)), None)
+    return _refuse_while_mark_is_refused(facts)
 
 
 @_rule(RequestType.RECORD_DELETE)
 def record_of_unseen_uninstall(facts: Facts) -> Ruling | None:
-    for mark, attempt in facts.unseen_marks:
-        return OpenHold(attempt.case, mark) if judge(facts, attempt).action == Action.HOLD else Admit()
-    return None
+    """The storage webhook fails open, so a mark can have been stored while the gate was away."""
+    if not facts.unseen_marks:
+        return None
+    mark, attempt = facts.unseen_marks[0]
+    if judge(facts, attempt).action == Action.HOLD:
+        return OpenHold(case_to_hold(attempt), mark)
+    return Admit()
 
 
 # The object webhooks are what stops an uninstall, because Helm only logs a refused mark and carries on.
@@ -230,14 +334,15 @@ def record_of_unseen_uninstall(facts: Facts) -> Ruling | None:
 @_rule(RequestType.OBJECT_DELETE)
 def manager_handed_over(facts: Facts) -> Ruling | None:
     ref = object_ref(facts.request.obj)
-    return _admit_if(any(h.hands_over(facts.now) and ref in h.spec.managers for h in facts.holds_of_manager))
+    return _admit_if(any(hold.hands_over(facts.now) and ref in hold.spec.managers for hold in facts.holds_of_manager))
 
 
 @_rule(*_OBJECTS)
 def namespace_terminating(facts: Facts) -> Ruling | None:
     """Nothing can stop a namespace's deletion halfway. The namespace is read only if something else could refuse."""
-    at_issue = facts.refused_uninstalls or facts.unseen_marks or (not _orphans_claims(facts) and facts.attempt())
-    return _admit_if(at_issue and facts.namespace_is_terminating)
+    is_part_of_uninstall = facts.refused_uninstalls or facts.unseen_marks
+    could_be_refused = is_part_of_uninstall or (not _orphans_claims(facts) and facts.attempt())
+    return _admit_if(could_be_refused and facts.namespace_is_terminating)
 
 
 @_rule(*_OBJECTS)
@@ -246,7 +351,8 @@ def part_of_refused_uninstall(facts: Facts) -> Ruling | None:
     ref = object_ref(facts.request.obj)
     for hold in still_refusing(facts.refused_uninstalls, facts.now):
         others = facts.holds_related_to(hold.spec) if facts.can_be_held_alone else ()
-        if not any(ref in other.spec.deletions and other.approves(facts.now) for other in others):
+        is_approved_alone = any(ref in other.spec.deletions and other.approves(facts.now) for other in others)
+        if not is_approved_alone:
             return Refuse(hold)
     return None
 
@@ -255,7 +361,7 @@ def part_of_refused_uninstall(facts: Facts) -> Ruling | None:
 def part_of_unseen_uninstall(facts: Facts) -> Ruling | None:
     for mark, attempt in facts.unseen_marks:
         if judge(facts, attempt).action == Action.HOLD:
-            return OpenHold(attempt.case, mark, refuse_if_unwritable=True)
+            return OpenHold(case_to_hold(attempt), mark, refuse_if_unwritable=True)
     return None
 
 
@@ -273,70 +379,5 @@ def _orphans_claims(facts: Facts) -> bool:
 def destroys_data(facts: Facts) -> Ruling | None:
     """Any uninstall that includes the object has been allowed by now, so what is left is the request itself."""
     leaving = {mark.ref for mark, _ in facts.unseen_marks} if facts.type == RequestType.OBJECT_DELETE else set()
-    return ruling_on(facts, attempt) if (attempt := facts.attempt(leaving)) else None
-
-
-# The verdict on an attempt. Remediate asks for it too, about what happened while the gate was away.
-
-
-def ruling_on(facts: Facts, attempt: Attempt) -> Ruling:
-    found = judge(facts, attempt)
-    if found.action == Action.HOLD:
-        return OpenHold(case_to_hold(attempt), rule=found.rule)
-    # The audit log has the approved uninstall, and need not list each of its claims again.
-    is_its_step = found.approvals and any(release.uninstalled for release in attempt.case.releases)
-    return Admit(passed=() if is_its_step else ((attempt, found),), rule=found.rule)
-
-
-def judge(facts: Facts, attempt: Attempt) -> Verdict:
-    return _needs_no_approval(attempt) or verdict(attempt, facts.holds_related_to(attempt.case), facts.now)
-
-
-def verdict(attempt: Attempt, holds: Sequence[Hold], now: datetime) -> Verdict:
-    if found := _needs_no_approval(attempt):
-        return found
-    if approvals := approvals_for(attempt.case, holds, now):
-        ids = tuple(hold.id for hold in approvals)
-        return Verdict(Action.ADMIT, f"approved in Hold {', '.join(ids)}", ids, "approved")
-    if attempt.protection.mode == Mode.OBSERVE:
-        return Verdict(Action.REPORT, "observe mode", rule="observe-mode")
-    return Verdict(Action.HOLD, attempt.case.message, rule="undoable" if _is_undoable(attempt) else "needs-approval")
-
-
-def case_to_hold(attempt: Attempt) -> Case:
-    """What can be undone gets a Hold too, for the sake of its snapshot, but one that helmhold approves itself."""
-    return attempt.case.model_copy(update={"automatic": True}) if _is_undoable(attempt) else attempt.case
-
-
-def _is_undoable(attempt: Attempt) -> bool:
-    case, protection = attempt.case, attempt.protection
-    return protection.protect == Protect.UNDO and not irreversible(case, case.stakes, protection.keep_volumes_for)
-
-
-def exempt(attempt: Attempt) -> Verdict | None:
-    """The reasons to admit an attempt whatever is at stake."""
-    never, source = attempt.protection.protect == Protect.NEVER, attempt.protection.source
-    rules = (
-        ("exempted-by-caller", attempt.exemption, attempt.exemption or ""),
-        ("uninstall-under-way", attempt.under_way, "its uninstall was already let through"),
-        ("namespace-terminating", attempt.namespace_terminating, NAMESPACE_GOING),
-        ("clean-up-of-failed-attempt", attempt.takes_only_fresh_leftovers, FRESH_CLEANUP),
-        ("not-protected", never, f"not protected, by {source}"),
-        ("operator-replaces-claim", attempt.by_its_operator, "its operator deletes it, and its owner stays"),
-    )
-    return next((Verdict(Action.ADMIT, reason, rule=name) for name, applies, reason in rules if applies), None)
-
-
-def _needs_no_approval(attempt: Attempt) -> Verdict | None:
-    if found := exempt(attempt):
-        return found
-    case = attempt.case
-    unseen = any(release.remote for release in case.releases)
-    if attempt.side_effect or case.stakes.keys or unseen or attempt.protection.protect == Protect.ALWAYS:
-        return None
-    return Verdict(Action.ADMIT, "a deliberate removal with no data objects", rule="nothing-at-stake")
-
-
-def harmless(attempt: Attempt) -> str | None:
-    """Why the attempt needs no approval, if it needs none."""
-    return found.reason if (found := _needs_no_approval(attempt)) else None
+    attempt = facts.attempt(leaving)
+    return _follow_verdict(facts, attempt) if attempt else None

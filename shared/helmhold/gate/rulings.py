@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from helmhold.guard.pure.attempt import Attempt, Verdict
+from helmhold.gate.verdict import Attempt, Verdict
 from helmhold.model.base import Json
 from helmhold.model.case import Case
 from helmhold.model.hold import Hold

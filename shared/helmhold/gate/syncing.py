@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from helmhold.guard.pure.attempt import Action, Attempt, Verdict
-from helmhold.guard.pure.facts import Facts
-from helmhold.guard.pure.rulings import Admit
+from helmhold.gate.verdict import Action, Attempt, Verdict
 from helmhold.managers.applier import Applier, Sync
 from helmhold.model.base import Json
-from helmhold.model.hold import Answer, Hold, State
+from helmhold.model.decision import Answer
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import State
 from helmhold.model.patches import merged
 
 
@@ -22,45 +22,32 @@ class JudgedSync:
 
 @dataclass(frozen=True)
 class SyncStep:
-    rule: str
     # A merge patch for the manager.
-    patch: Json | None = None
+    patch: Json | None
+    # The name of the rule that decided.
+    rule: str
     # The loss that it lets go ahead, for the audit log.
     passed: tuple[tuple[Attempt, Verdict], ...] = ()
 
 
-def ruling_on_write(applier: Applier, facts: Facts, judge: Callable[[Facts, Attempt], Verdict]) -> Admit:
-    before, obj = facts.request.old or {}, facts.request.obj
-    if (waiting := applier.make_sync_wait(before, obj)) and facts.has_guarded_data:
-        return Admit(patch=waiting)
-
-    def judged() -> JudgedSync | None:
-        found = (
-            JudgedSync(each, judge(facts, each), facts.holds_related_to(each.case)) for each in facts.risk_attempts
-        )
-        return next(found, None)
-
-    step = sync_step(applier, before, obj, judged)
-    return Admit(patch=step.patch, passed=step.passed, rule=step.rule) if step else Admit(rule="no-sync-waits")
-
-
 def sync_step(applier: Applier, before: Json, obj: Json, judged: Callable[[], JudgedSync | None]) -> SyncStep | None:
-    """`judged` gives None for a sync that harms no data."""
+    """`judged` gives None for a sync that harms no data. It reads the cluster, so it is called only if need be."""
     unconfirmed = applier.undo_confirmation(before, obj)
     match applier.sync(obj):
         case Sync.NONE:
             return None
         case Sync.UNCLEAR:
-            return SyncStep("sync-not-described-yet", merged(unconfirmed, applier.clarify_sync(obj) or {}))
+            return SyncStep(merged(unconfirmed, applier.clarify_sync(obj) or {}), rule="sync-not-described-yet")
         case Sync.OUTDATED:
-            return SyncStep("sync-outdated", applier.end_sync(obj))
+            return SyncStep(applier.end_sync(obj), rule="sync-outdated")
     if not (loss := judged()):
-        return SyncStep("sync-keeps-data", applier.release_sync(obj))
+        return SyncStep(applier.release_sync(obj), rule="sync-keeps-data")
     hold_id = loss.attempt.case.hold_id
     # Remediate writes an approval's state after it has taken the last snapshot, and no prune may come before that.
-    is_secured = all(hold.status.state == State.APPROVED for hold in loss.holds if hold.id in loss.verdict.approvals)
+    approvals = [hold for hold in loss.holds if hold.id in loss.verdict.approvals]
+    is_secured = all(hold.status.state == State.APPROVED for hold in approvals)
     if loss.verdict.action != Action.HOLD and is_secured:
-        return SyncStep(loss.verdict.rule, applier.release_sync(obj), ((loss.attempt, loss.verdict),))
+        return SyncStep(applier.release_sync(obj), rule=loss.verdict.rule, passed=((loss.attempt, loss.verdict),))
     if any(hold.id == hold_id and hold.answer == Answer.REJECT and not hold.closed for hold in loss.holds):
-        return SyncStep("sync-rejected", applier.end_sync(obj))
-    return SyncStep("sync-held", merged(unconfirmed, applier.hold_sync(obj, hold_id)))
+        return SyncStep(applier.end_sync(obj), rule="sync-rejected")
+    return SyncStep(merged(unconfirmed, applier.hold_sync(obj, hold_id)), rule="sync-held")

@@ -80,7 +80,7 @@ def who_may(quorums: Sequence[Quorum]) -> str:
         many = "one person" if quorum.approvals == 1 else f"{quorum.approvals} different people"
         return f"{many} from {listed(quorum.approvers, _MAX_NAMES)}" if quorum.approvers else many
 
-    return "; and ".join(map(phrase, quorums))
+    return "; and ".join(dict.fromkeys(map(phrase, quorums)))
 
 
 def still_needed(hold: Hold, answer: Answer, now: datetime) -> int:

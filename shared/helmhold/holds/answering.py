@@ -5,13 +5,12 @@ from datetime import datetime, timedelta
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
-from helmhold.guard.pure.agreements import naming_groups, tally, why_not_counted
-from helmhold.guard.pure.answers import objection
-from helmhold.model.base import utc_now
-from helmhold.model.decision import IN_SLACK
+from helmhold.holds.agreements import naming_groups, tally, why_not_counted
+from helmhold.holds.answers import objection
+from helmhold.model.decision import IN_SLACK, Answer, Decision
 from helmhold.model.errors import Refused
 from helmhold.model.events import Answered
-from helmhold.model.hold import Answer, Decision, Hold
+from helmhold.model.hold import Hold
 
 # An approval that an outage has delayed must not take effect when nobody is watching any more.
 ANSWER_TRAVELS_FOR = timedelta(minutes=15)
@@ -37,11 +36,11 @@ def answer_hold(
     A yes that needs another person's is stored as an agreement, which leaves the question as it is.
     """
     for _ in range(_TRIES):
-        now, hold = utc_now(), holds.get(hold_id)
+        now, hold = holds.now(), holds.get(hold_id)
         if hold is None:
             raise Refused(f"Hold {hold_id} no longer exists")
         if hold.question != question:
-            who = f" ({hold.decision.answer} by {hold.decision.by})" if hold.decision else ""
+            who = f" ({hold.given.answer} by {hold.given.by})" if hold.given else ""
             raise Refused(f"Hold {hold.id} has changed since you saw it, and is now {hold.state(now)}{who}")
         if problem := objection(hold, answer, without_snapshot, now):
             raise Refused(problem)
@@ -53,7 +52,7 @@ def answer_hold(
             reason=reason,
             round=hold.spec.round,
             until=now + lasts if lasts else None,
-            without_snapshot=without_snapshot and not hold.status.snapshot,
+            without_snapshot=without_snapshot and hold.needs_snapshot,
             groups=naming_groups(hold, groups),
         )
         if problem := why_not_counted(hold, decision, now):
@@ -66,13 +65,22 @@ def answer_hold(
     raise Refused(f"Hold {hold_id} keeps changing; try again")
 
 
+def why_untimely(sent_at: datetime, now: datetime) -> str | None:
+    """`sent_at` is by the clock of the machine that took the click. If that is far off, the answer's age is unknown."""
+    if now - sent_at > ANSWER_TRAVELS_FOR:
+        return "the answer took too long to reach the cluster; give it again"
+    if sent_at - now > ANSWER_TRAVELS_FOR:
+        return "the answer is dated in the future, by the cluster's clock; answer with the CLI"
+    return None
+
+
 def relay_answer(holds: Holds, answered: Answered) -> None:
     hold = holds.get(answered.hold)
-    stored = (*(hold.spec.agreements or ()), hold.decision) if hold else ()
+    stored = (*(hold.spec.agreements or ()), hold.given) if hold else ()
     if any(each and (each.answer, each.by, each.at) == (answered.answer, answered.by, answered.at) for each in stored):
         return  # a redelivery of an answer that was taken
     if hold and hold.spec.quorums and answered.via != IN_SLACK:
         raise Refused(f"Hold {hold.id} has approvers, so only an answer from Slack can be passed on to it")
-    if utc_now() - answered.at > ANSWER_TRAVELS_FOR:
-        raise Refused("the answer took too long to reach the cluster; give it again")
+    if problem := why_untimely(answered.at, holds.now()):
+        raise Refused(problem)
     answer_hold(holds, answered.hold, answered.question, answered.answer, answered.by, answered.via, at=answered.at)

@@ -1,13 +1,15 @@
 """How far an approval reaches."""
 
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 
-from helmhold.guard.pure.answers import cause_persists, pauses_manager
-from helmhold.guard.pure.causes import only_abandons
+from helmhold.holds.answers import cause_persists, is_held_without_pause, only_abandons, pauses_manager
+from helmhold.model.base import Json, dig
 from helmhold.model.case import ASKED_FOR, Case, Operation, Release, Rule
-from helmhold.model.hold import Answer, Hold, State
-from helmhold.model.quorum import are_met
+from helmhold.model.decision import Answer
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import Pause, State
+from helmhold.model.quorum import Quorum, are_met
 from helmhold.model.stakes import DataObject, Tie
 
 # Approving one of these deletions approves the uninstalls that a controller then runs.
@@ -15,6 +17,8 @@ LEADS_TO_UNINSTALL = (Rule.MANAGER_DELETED, Rule.NAMESPACE_DELETED, Rule.CRD_DEL
 
 
 _TAKE_ONLY_THEIR_STAKES = (Rule.DATA_DELETED, Rule.NAMESPACE_DELETED)
+# The garbage collector and operators get at least this long for the claims of an operation that has ended.
+_CLAIMS_FOLLOW = timedelta(minutes=10)
 
 
 def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold]:
@@ -25,7 +29,7 @@ def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold
         return [covering]
     if consenting := next((hold for hold in heard if consents_to_loss(hold, case, now)), None):
         return [consenting]
-    planned = [hold for hold in approved if hold.spec.operation == Operation.PLANNED]
+    planned = [hold for hold in approved if _allows(hold, case, now)]
     found = [next((hold for hold in planned if _includes(hold.spec, release)), None) for release in case.releases]
     allowances = [hold for hold in found if hold] if all(found) else []
     # Planned work does not set off a change that somebody has rejected and that is still in the spec.
@@ -36,6 +40,12 @@ def approvals_for(case: Case, holds: Sequence[Hold], now: datetime) -> list[Hold
     shown = {item.key for hold in allowances for item in hold.spec.stakes.data}
     others = [item for item in case.stakes.data if item.key not in shown and not item.tie]
     return [] if case.rule == Rule.NAMESPACE_DELETED and others else allowances
+
+
+def _allows(hold: Hold, case: Case, now: datetime) -> bool:
+    """Planned work covers any number of operations, so once its time is up it must let no further one start."""
+    can_be_a_later_step = case.operation == Operation.DELETE or case.rule == Rule.MANAGER_DELETED
+    return hold.spec.operation == Operation.PLANNED and (can_be_a_later_step or not hold.is_only_finishing(now))
 
 
 def meets_quorums_of(case: Case, hold: Hold) -> bool:
@@ -51,8 +61,7 @@ def consents_to_loss(hold: Hold, case: Case, now: datetime) -> bool:
 
     The garbage collector and operators delete them later, often after the approved operation has ended.
     """
-    spec, until, ended = hold.spec, hold.approved_until, hold.status.outcome
-    in_force = until is not None and now < until and (ended is None or ended.state == State.DONE)
+    spec, in_force = hold.spec, hold.approves(now) or _is_clearing_up(hold, now)
     if not in_force or spec.rule == Rule.RECORD_DELETED or case.rule not in _TAKE_ONLY_THEIR_STAKES:
         return False
     if any(_is_reinstalled(spec, release) for release in case.local_releases):
@@ -67,6 +76,24 @@ def consents_to_loss(hold: Hold, case: Case, now: datetime) -> bool:
     # A namespace's other releases would go too, and only the ordinary rule knows whether they were approved.
     takes_releases = case.rule == Rule.NAMESPACE_DELETED and (case.local_releases or not is_planned)
     return bool(case.stakes.data) and not takes_releases and all(map(was_shown, case.stakes.data))
+
+
+def _is_clearing_up(hold: Hold, now: datetime) -> bool:
+    until, ended = hold.approved_until, hold.status.outcome
+    if not until or not ended or ended.state != State.DONE:
+        return False
+    return now < until or (hold.has_begun and now < ended.at + _CLAIMS_FOLLOW)
+
+
+def is_replaced_with_consent(hold: Hold, obj: Json, quorums: Iterable[Quorum] | None, now: datetime) -> bool:
+    """Whether the people whom the policy asks for have agreed to push this very object aside."""
+    if hold.spec.undo and hold.status.undo:
+        shown = {each.uid for plan in hold.status.undo.plans for each in plan.displaced}
+        is_approved = hold.is_undoing and hold.answer == Answer.APPROVE and are_met(quorums, hold.yeses)
+        return is_approved and dig(obj, "metadata", "uid") in shown
+    was_shown = any(item.uid == dig(obj, "metadata", "uid") for item in hold.spec.stakes.data)
+    is_approved = hold.approves(now) and are_met(quorums, hold.yeses)
+    return hold.spec.operation == Operation.REPLACE and was_shown and is_approved
 
 
 def still_refusing(holds: Sequence[Hold], now: datetime) -> list[Hold]:
@@ -97,6 +124,8 @@ def covers(approved: Case, case: Case) -> bool:
     if case.deleted and any(item.key == case.deleted.key for item in approved.stakes.data):
         # One object of an approved uninstall or upgrade. A deleted record only loses track of its objects.
         return approved.rule != Rule.RECORD_DELETED and all(_includes(approved, release) for release in case.releases)
+    if case.deleted and case.deleted.key in (approved.stakes.cascade or ()):
+        return all(_includes(approved, release) for release in case.releases)
     if case.deleted and case.rule == Rule.MANAGER_DELETED and approved.rule in LEADS_TO_UNINSTALL:
         # The deletion of a manager whose own objects are managers, as in an app of apps, goes on to delete those.
         is_shown = any(release.manager == case.deleted and release.ref.listed_in for release in approved.releases)
@@ -128,3 +157,19 @@ def _is_reinstalled(approved: Case, release: Release) -> bool:
         agreed.ref == release.ref and not agreed.uninstalled and agreed.installed_at != release.installed_at
         for agreed in approved.releases
     )
+
+
+def wants_pause(hold: Hold, others: list[Hold], now: datetime) -> bool:
+    if hold.unrecognised:
+        return not hold.closed and hold.status.pause == Pause.OURS
+    if hold.closed or hold.asks_nobody or hold.is_migrating or not pauses_manager(hold):
+        return False
+    if hold.answer == Answer.HAND_OVER:
+        return True
+    if (
+        is_held_without_pause(hold)
+        or hold.spec.operation == Operation.HAND_OVER
+        or approvals_for(hold.spec, others, now)
+    ):
+        return False
+    return hold.answer is None or (hold.answer == Answer.REJECT and cause_persists(hold))

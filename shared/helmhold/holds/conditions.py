@@ -1,8 +1,11 @@
 """A Hold's state as Kubernetes conditions, for `kubectl wait`."""
 
+import re
 from datetime import datetime
 
-from helmhold.model.hold import Answer, Condition, Hold, State
+from helmhold.model.decision import Answer
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import Condition, State
 
 
 def conditions_of(hold: Hold, now: datetime) -> tuple[Condition, ...]:
@@ -24,3 +27,8 @@ def conditions_of(hold: Hold, now: datetime) -> tuple[Condition, ...]:
         )
         for name, holds in facts.items()
     )
+
+
+def trouble_to_report(shown: str | None, error: str) -> str:
+    """Errors name ports and times that differ from try to try, and each new text would wake remediate again."""
+    return shown if shown and re.sub(r"\d+", "", shown) == re.sub(r"\d+", "", error) else error

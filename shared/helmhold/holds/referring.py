@@ -7,12 +7,14 @@ cluster's approvers. The Hold beside the manager keeps the pause, and follows th
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from helmhold.guard.pure.agreements import Tally, standing_since
-from helmhold.guard.pure.answers import was_acted_on
+from helmhold.holds.agreements import Tally, standing_since
+from helmhold.holds.answers import was_acted_on
+from helmhold.managers import PRUNERS
 from helmhold.model.case import Case, Operation, Release, Rule
-from helmhold.model.hold import Answer, Decision, Hold, State
+from helmhold.model.decision import Answer, Decision
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import ReferredHold, State
 from helmhold.model.quorum import are_met, behind
-from helmhold.model.referral import ReferredHold
 from helmhold.model.text import listed
 
 _TAKEN_UP_WITHIN = timedelta(minutes=1)
@@ -24,6 +26,9 @@ def can_be_referred(hold: Hold) -> bool:
     only_uninstalls = all(
         each.operation == Operation.UNINSTALL or each.rule == Rule.MANAGER_DELETED for each in spec.cases
     )
+    # A pruner's delete takes more than releases, and no manager that could ask is part of its Hold.
+    if any(ref.group_kind in PRUNERS for ref in spec.deletions):
+        return False
     return only_uninstalls and bool(spec.releases) and all(release.remote for release in spec.releases)
 
 
@@ -68,6 +73,7 @@ def referred_case(hold: Hold, uninstall: Case) -> Case:
         "release": uninstall.release and uninstall.release.model_copy(update={"manager": None}),
         "target": "",
         "referred_by": referrer(hold),
+        "referred_commits": hold.commits or None,
     }
     return uninstall.model_copy(update=changes)
 
@@ -84,7 +90,8 @@ def still_asks(there: Hold, hold: Hold, release: Release) -> bool:
 
 
 def is_neglected(there: Hold, now: datetime) -> bool:
-    return there.state(now) == State.SECURING and now - there.opened_at > _TAKEN_UP_WITHIN
+    since = there.given.at if there.given else there.opened_at
+    return there.state(now) == State.SECURING and now - since > _TAKEN_UP_WITHIN
 
 
 def is_answered(there: Hold, now: datetime) -> bool:

@@ -13,20 +13,25 @@ from helmhold.adapters.registration import (
     live_webhooks,
     registered_as,
 )
-from helmhold.guard.gate import TRIAL_ANSWER
-from helmhold.guard.gate.review import PROBE_ANSWER
-from helmhold.guard.probes import ask_gate, dry_run, empty_hold
-from helmhold.guard.pure.coverage import OBJECT_WEBHOOK, gaps
-from helmhold.model.base import Json, utc_now
+from helmhold.gate.replies import PROBE_ANSWER, TRIAL_ANSWER
+from helmhold.installation.coverage import OBJECT_WEBHOOK, gaps
+from helmhold.installation.probes import ask_gate, dry_run, empty_hold
+from helmhold.model.base import Json
+from helmhold.model.decision import Answer, Decision
 from helmhold.model.errors import HelmholdError
-from helmhold.model.hold import Answer, Decision
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.names import HELM_HOOK, PROBE, SNAPSHOT_PROBE
 from helmhold.model.policy import Mode
 from helmhold.model.record import Status
-from helmhold.recovery.trial import Trial
+from helmhold.snapshots.trial import Needs, Trial
 
-_PARTS = {"crd": "Hold resource", "policies": "admission policies", "webhooks": "webhooks"}
+UNDO = "undo"
+_PARTS = {
+    "crd": "Hold resource",
+    "intents": "Intent resource",
+    "policies": "admission policies",
+    "webhooks": "webhooks",
+}
 
 
 @dataclass(frozen=True)
@@ -104,9 +109,25 @@ def check_trial(trial: Trial) -> Check:
     )
 
 
+def check_undo(needs: Needs | None) -> list[Check]:
+    """It has a row only where something depends on a snapshot."""
+    if not needs or not (needs.checked or needs.unchecked or needs.faults or needs.doubts):
+        return []
+    if needs.faults:
+        advice = "Put the snapshots or their key back, or purge the volumes that you no longer need"
+        return [Check(UNDO, False, f"{'; '.join(needs.faults)}. {advice}")]
+    caveats = [*needs.doubts]
+    if needs.unchecked:
+        caveats.append(f"there was no time for {needs.unchecked} more; give --store to check them all")
+    if needs.checked and not needs.decrypted:
+        caveats.append("none was decrypted; give --store and --key-file to try a key")
+    looked = f"kept volumes and open Holds whose snapshots were checked: {needs.checked}"
+    return [Check(UNDO, True, "; ".join([looked, *caveats]), partial=bool(caveats))]
+
+
 def _probe_approvers(kube: Kube) -> Check:
     # An answer for a round that the Hold is not in is refused whoever sends it.
-    refusal = dry_run(kube, empty_hold(Decision(answer=Answer.REJECT, by=kube.whoami(), at=utc_now(), round=2)))
+    refusal = dry_run(kube, empty_hold(Decision(answer=Answer.REJECT, by=kube.whoami(), at=kube.now(), round=2)))
     enforced = "helmhold-approvers" in refusal
     return Check("approvers", enforced, "the API server checks answers" if enforced else refusal or "not enforced yet")
 

@@ -4,7 +4,8 @@ from helmhold.adapters.holds import hold_object
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
 from helmhold.model.base import Json
 from helmhold.model.case import Operation, Rule
-from helmhold.model.hold import Decision, HoldSpec
+from helmhold.model.decision import Decision
+from helmhold.model.hold import HoldSpec
 from helmhold.model.names import HELM_HOOK, PROBE
 from helmhold.model.patches import merged
 

@@ -1,10 +1,10 @@
 """Keeps a second helmhold from taking the webhooks of one that is guarding the cluster."""
 
 from helmhold.adapters.kubernetes import Forbidden, Kube
-from helmhold.adapters.manifests import GateAddress
-from helmhold.adapters.registration import ANCHOR, describe_location, live_webhooks, trusts
-from helmhold.guard.gate.review import PROBE_ANSWER
-from helmhold.guard.probes import ask_gate
+from helmhold.adapters.manifests import INTENT_WEBHOOK, GateAddress
+from helmhold.adapters.registration import ANCHOR, describe_location, leads_to, live_webhooks
+from helmhold.gate.replies import PROBE_ANSWER
+from helmhold.installation.probes import ask_gate
 from helmhold.model.base import Json, dig
 from helmhold.model.errors import Refused
 from helmhold.model.policy import Mode
@@ -30,8 +30,7 @@ def _other_installation(kube: Kube, address: GateAddress, mode: Mode, owner: Jso
     where = describe_location(configuration["webhooks"][0]["clientConfig"])
     if any(each["name"] == ANCHOR.name for each in dig(configuration, "metadata", "ownerReferences") or ()):
         return None if owner else f"its chart is installed, with the gate at {where}"
-    # Two machines can both be at https://127.0.0.1:8443, but each has a certificate of its own.
-    if where == describe_location(address.location) and trusts(configuration, address.ca_bundle):
+    if leads_to(configuration, address):
         return None
     sign = _sign_of_life(kube, configuration, mode)
     return sign and f"{sign} at {where}"
@@ -51,5 +50,7 @@ def _sign_of_life(kube: Kube, configuration: Json, mode: Mode) -> str | None:
         return f"its gate answers, in {answer.partition(PROBE_ANSWER)[2].strip()} mode,"
     if answer and not any(sign in answer for sign in _ABSENT):
         return "its gate is slow or failing, but may be alive,"
-    enforces = any(webhook["failurePolicy"] == "Fail" for webhook in configuration["webhooks"])
+    enforces = any(
+        each["failurePolicy"] == "Fail" and each["name"] != INTENT_WEBHOOK for each in configuration["webhooks"]
+    )
     return "it enforces, and its gate may only be restarting," if enforces and mode == Mode.OBSERVE else None

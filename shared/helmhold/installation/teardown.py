@@ -15,11 +15,12 @@ class LeftPause:
     manager: ObjectKey
     release: str
     lift_command: str
+    lift_with_kubectl: str
 
 
 def remove_registration(kube: Kube) -> list[ObjectKey]:
     """Webhooks go first: they fail closed, and they would guard the CRD."""
-    return [key for name in ("webhooks", "policies", "crd") for key in unregister(kube, name)]
+    return [key for name in ("webhooks", "policies", "intents", "crd") for key in unregister(kube, name)]
 
 
 def pauses_left(kube: Kube) -> list[LeftPause]:
@@ -28,9 +29,10 @@ def pauses_left(kube: Kube) -> list[LeftPause]:
         LeftPause(
             ObjectKey.of(obj),
             annotations_of(obj)[PAUSED],
-            manager.lift_command(obj),
+            manager.pause.lift_command(obj),
+            manager.pause.lift_with_kubectl(obj),
         )
         for kind, manager in MANAGERS.items()
         for obj in kube.list(kind)
-        if manager.is_paused_by_us(obj)
+        if manager.pause.is_ours(obj)
     ]

@@ -6,7 +6,9 @@ from helmhold.managers.base import Manager
 from helmhold.managers.deployer import Deployer
 from helmhold.managers.fleet import Fleet
 from helmhold.managers.flux import Flux
+from helmhold.managers.flux.kustomization import Kustomization
 from helmhold.managers.k3s import K3s
+from helmhold.managers.pruner import Pruner
 from helmhold.managers.sveltos import Sveltos
 from helmhold.model.keys import Kind
 
@@ -15,3 +17,4 @@ MANAGERS: dict[Kind, Manager] = {manager.kind: manager for manager in (Flux(), K
 APPLIERS = {kind: manager for kind, manager in MANAGERS.items() if isinstance(manager, Applier)}
 HELM_MANAGERS = {kind: manager for kind, manager in MANAGERS.items() if kind not in APPLIERS}
 DEPLOYERS: tuple[Deployer, ...] = (Fleet(),)
+PRUNERS: dict[Kind, Pruner] = {pruner.kind: pruner for pruner in (Kustomization(),)}

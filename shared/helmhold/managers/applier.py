@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from helmhold.managers.base import Manager, Weakness
 from helmhold.model.base import Json
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import ObjectKey, Related
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,10 @@ class Sync(Enum):
 
 
 class Applier(Manager):
-    pauses_for_holds = False
     # The annotation with which it marks the objects that it applies.
     mark_annotation: ClassVar[str]
+    # How the user name of its controller ends.
+    controller_suffix: ClassVar[str]
 
     @abstractmethod
     def listing(self, obj: Json) -> Listing: ...
@@ -60,14 +61,22 @@ class Applier(Manager):
         """Whether a workload is part of the tool itself, whose namespace is where its managers usually are."""
 
     @abstractmethod
-    def outlives_deletion(self, obj: Json, live: Json) -> bool: ...
+    def outlives_deletion(self, obj: Json, live: Json, related: Related) -> bool: ...
 
     @abstractmethod
     def outlives_pruning(self, obj: Json, live: Json) -> bool: ...
 
     @abstractmethod
+    def unchecked_prunes(self, obj: Json, live: Json) -> tuple[ObjectKey, ...]:
+        """All that the sync prunes which is deleting `live`. Empty if that is no prune, or helmhold let the sync go."""
+
+    @abstractmethod
     def object_weaknesses(self, obj: Json, live: Json) -> Iterable[Weakness]:
         """Settings on one of its data objects that put it at risk, or protect it less than they seem to."""
+
+    @abstractmethod
+    def needs_a_look(self, view: Json) -> bool:
+        """Whether the public view hints at a risk that only the whole object shows."""
 
     @abstractmethod
     def is_undecided(self, obj: Json) -> bool:

@@ -15,6 +15,10 @@ class Deployer(ABC):
         """From the annotations of the chart in a record. None if this tool did not write that record."""
 
     @abstractmethod
+    def identity(self, annotations: Mapping[str, str]) -> tuple[str, ...]:
+        """The same for two releases only if the agent keeps just one of them."""
+
+    @abstractmethod
     def is_acting(self, annotations: Mapping[str, str], user: str, record_writer: str) -> bool:
         """Whether a write to the record comes from its agent."""
 

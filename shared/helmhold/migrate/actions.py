@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from helmhold.managers.base import Managed, Wait
+from helmhold.managers.base import Managed
+from helmhold.migrate.passwords import RenderedSecrets
 from helmhold.model.base import Json
 from helmhold.model.history import History
 from helmhold.model.keys import ObjectKey
 from helmhold.model.migration import Outline
+from helmhold.writing.steps import Step
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,13 @@ class MigrationFacts:
     outline: Outline | None = None
     # The manifest that the manager has really deployed since.
     installed: Outline | None = None
+    # The Secrets of the newest revision that it has begun since, deployed or not.
+    rendered: RenderedSecrets | None = None
+    # Those of the deployed objects that have to become Ready.
+    workloads: Sequence[ObjectKey] = ()
+    can_run_pods: bool = True
+    # Where `managed` is a twin: the Hold's own manager, whose place it takes.
+    retiring: Managed | None = None
 
 
 @dataclass(frozen=True)
@@ -32,35 +41,6 @@ class Note:
     """Write these fields of the Hold's status."""
 
     fields: dict[str, object]
-
-
-@dataclass(frozen=True)
-class Make:
-    body: Json = field(repr=False)
-    # With one, it is applied server-side under that name.
-    field_manager: str | None = None
-
-
-@dataclass(frozen=True)
-class Edit:
-    key: ObjectKey
-    patch: Json = field(repr=False)
-    subresource: str = ""
-
-
-@dataclass(frozen=True)
-class Discard:
-    """Delete it without the gate asking again."""
-
-    key: ObjectKey
-    uid: str
-
-
-@dataclass(frozen=True)
-class KeepVolume:
-    claim: Json = field(repr=False)
-    # It is a volume of the failed new release, and no part of what `undo` brings back.
-    displaced: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,4 +53,10 @@ class SaveRelease:
     """Take the snapshot from which `undo` would bring the old release back."""
 
 
-MigrationStep = Note | Make | Edit | Discard | KeepVolume | MakePlan | SaveRelease | Wait
+@dataclass(frozen=True)
+class SaveTwin:
+    """Take a snapshot of what a twin has installed, above all of the Secrets that open its volumes."""
+
+
+# A migration writes to the cluster with the shared steps. The others keep its own progress in its Hold.
+MigrationStep = Step | Note | MakePlan | SaveRelease | SaveTwin

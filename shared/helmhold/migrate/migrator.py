@@ -2,39 +2,26 @@
 
 import contextlib
 import logging
+import threading
 import time
 from datetime import timedelta
 from typing import assert_never
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict, Forbidden
-from helmhold.adapters.kubernetes.errors import NotFound
-from helmhold.guard.migrate.facts import NEEDS_RBAC, migration_facts, read_plan
-from helmhold.guard.pure.conditions import conditions_of
-from helmhold.guard.pure.migrating.actions import (
-    Discard,
-    Edit,
-    KeepVolume,
-    Make,
-    MakePlan,
-    MigrationFacts,
-    Note,
-    SaveRelease,
-)
-from helmhold.guard.pure.migrating.stage import Stage
-from helmhold.guard.pure.migrating.steps import after_planning, has_migration_work, next_steps
-from helmhold.guard.pure.steps import trouble_to_report
-from helmhold.managers.base import Wait
-from helmhold.model.base import utc_now
+from helmhold.holds.answers import NEEDS_RBAC
+from helmhold.holds.conditions import conditions_of, trouble_to_report
+from helmhold.migrate.actions import MakePlan, MigrationFacts, Note, SaveRelease, SaveTwin
+from helmhold.migrate.gather import migration_facts, read_plan
+from helmhold.migrate.phases import after_planning, has_migration_work, next_steps
+from helmhold.migrate.stage import Stage
 from helmhold.model.errors import HelmholdError, Refused
 from helmhold.model.hold import Hold
 from helmhold.model.migration import Phase
-from helmhold.model.policy import KEEP_VOLUMES_FOR
-from helmhold.recovery.confirmed import delete_confirmed
-from helmhold.recovery.pure.keeping import Keeper
-from helmhold.recovery.snapshotting import Snapshotter
-from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.snapshots.snapshotter import Snapshotter
+from helmhold.writing.executor import Executor
+from helmhold.writing.steps import Await, Step
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +29,8 @@ log = logging.getLogger(__name__)
 _POLLS_FOR = timedelta(seconds=8)
 _POLL_SECONDS = 0.25
 _MAX_ROUNDS = 200
+# Remediate has four workers, and one has to stay free to pause and save what is held meanwhile.
+_POLLERS = threading.BoundedSemaphore(3)
 
 
 class Migrator:
@@ -50,9 +39,18 @@ class Migrator:
         self._kube = cluster.kube
         self._holds = holds
         self._snapshotter = snapshotter
+        self._polls = False
 
-    def run(self, hold: Hold) -> Hold | None:
+    def run(self, hold: Hold, may_poll: bool) -> Hold | None:
         """The Hold as it stands afterwards."""
+        self._polls = may_poll and _POLLERS.acquire(blocking=False)
+        try:
+            return self._run(hold)
+        finally:
+            if self._polls:
+                _POLLERS.release()
+
+    def _run(self, hold: Hold) -> Hold | None:
         for _ in range(_MAX_ROUNDS):
             if not (latest := self._holds.get(hold.id)) or not has_migration_work(latest):
                 return latest
@@ -67,10 +65,14 @@ class Migrator:
         reader, migration = ClusterReader(self._cluster), hold.status.migration
         try:
             facts = migration_facts(reader, self._holds, hold)
+            executor = Executor(self._kube)
             for step in next_steps(hold, facts, reader.now):
-                if isinstance(step, Wait):
-                    return self._wait(hold, step.reason)
-                self._take(step, hold, facts, reader)
+                if isinstance(step, Await):
+                    return self._wait(hold, f"waiting for {step.text}")
+                if isinstance(step, Step):
+                    executor.take(step)
+                else:
+                    self._take_own(step, hold, facts, reader)
         except Conflict:
             raise
         except HelmholdError as error:
@@ -85,53 +87,40 @@ class Migrator:
         return True
 
     def _wait(self, hold: Hold, reason: str) -> bool:
-        if hold.status.migration and utc_now() - hold.status.migration.since < _POLLS_FOR:
-            time.sleep(_POLL_SECONDS)
-            return True
+        if hold.status.migration and self._kube.now() - hold.status.migration.since < _POLLS_FOR:
+            if self._polls:
+                time.sleep(_POLL_SECONDS)
+            return self._polls
         self._note(hold, blocked=reason)
         return False
 
-    def _take(
-        self,
-        step: Note | Make | Edit | Discard | KeepVolume | MakePlan | SaveRelease,
-        hold: Hold,
-        facts: MigrationFacts,
-        reader: ClusterReader,
+    def _take_own(
+        self, step: Note | MakePlan | SaveRelease | SaveTwin, hold: Hold, facts: MigrationFacts, reader: ClusterReader
     ) -> None:
         match step:
             case Note(fields):
                 self._note(hold, **fields)
-            case Make(body, field_manager):
-                _ = self._kube.apply(body, field_manager) if field_manager else self._kube.create(body)
-            case Edit(key, patch, subresource):
-                self._kube.patch(key, patch, subresource=subresource)
-            case Discard(key, uid):
-                with contextlib.suppress(NotFound):
-                    # A workload then stays until its Pods have gone, and its controller has stopped making claims.
-                    delete_confirmed(self._kube, key, uid, foreground=key.group == "apps")
-            case KeepVolume(claim, displaced):
-                # Even with keepVolumesFor: 0s, the volume has to outlast the move.
-                duration = timedelta(seconds=hold.status.keep_seconds or 0) or KEEP_VOLUMES_FOR
-                by = hold.spec.decision.by if hold.spec.decision else hold.spec.requester
-                keeper = Keeper(duration, by, hold.spec.release, hold.id, displaced, hold.spec.quorums or ())
-                KeptVolumes(self._kube).keep(claim, keeper)
             case MakePlan(outline):
                 assert hold.status.migration
-                stage = Stage(hold, hold.status.migration, facts, utc_now())
+                stage = Stage(hold, hold.status.migration, facts, self._kube.now())
                 self._note(hold, **after_planning(stage, read_plan(reader, stage, outline)).fields)
             case SaveRelease():
                 if not facts.old or not facts.managed:
                     raise Refused("the release is gone")
                 name, unsaved = self._snapshotter.take_noting_gaps(
-                    facts.old, [facts.managed], hold.spec.stakes.data, ()
+                    facts.old, [facts.retiring or facts.managed], hold.spec.stakes.data, ()
                 )
                 self._note(hold, snapshot=name.id, unsaved=unsaved)
+            case SaveTwin():
+                assert hold.status.migration and facts.new and facts.managed
+                saved = self._snapshotter.take(facts.new, [facts.managed])
+                self._note(hold, migration=hold.status.migration.model_copy(update={"twin_snapshot": saved.id}))
             case _:
                 assert_never(step)
 
     def _note(self, seen: Hold, **fields: object) -> None:
         """The steps before this one may have written to the Hold, so it is read again."""
-        hold, now = self._holds.get(seen.id), utc_now()
+        hold, now = self._holds.get(seen.id), self._kube.now()
         if not hold or (hold.spec.round, hold.status.migration) != (seen.spec.round, seen.status.migration):
             raise Conflict(409, f"another replica has moved Hold {seen.id} on")
         after = hold.model_copy(update={"stored_status": hold.status.model_copy(update={"blocked": None} | fields)})

@@ -12,7 +12,7 @@ from helmhold.model.record import Record
 _STANDARD_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/component")
 _ROLE_LABELS = (*_STANDARD_LABELS, "app", "component")
 # A certificate is for the old Service's name, and a token for the old ServiceAccount.
-_TIED_TO_NAMES = ("kubernetes.io/tls", "kubernetes.io/service-account-token")
+TIED_TO_NAMES = ("kubernetes.io/tls", "kubernetes.io/service-account-token")
 
 
 class _Document(NamedTuple):
@@ -30,6 +30,7 @@ def outline_of(record: Record, is_namespaced: Callable[[Kind], bool], namespace:
         home = namespace if namespace and parsed.key.namespace == record.namespace else parsed.key.namespace
         key = parsed.key.model_copy(update={"namespace": home if is_namespaced(parsed.key.group_kind) else ""})
         documents.append(_Document(key, body, parsed))
+    read = {ObjectKey.at(SECRET, name, each.key.namespace) for each in documents for name in each.parsed.secrets}
     return Outline(
         chart=record.chart,
         objects=tuple(each.key for each in documents),
@@ -37,11 +38,12 @@ def outline_of(record: Record, is_namespaced: Callable[[Kind], bool], namespace:
         secrets=tuple(
             _secret(each)
             for each in documents
-            if each.key.group_kind == SECRET and each.body.get("type") not in _TIED_TO_NAMES
+            if each.key.group_kind == SECRET and each.body.get("type") not in TIED_TO_NAMES
         ),
         mounted=tuple(
             ObjectKey.at(CLAIM, name, each.key.namespace) for each in documents for name in each.parsed.mounts
         ),
+        borrowed=tuple(sorted(read - {each.key for each in documents}, key=str)),
         kept=tuple(each.key for each in documents if each.parsed.kept),
         immutable={str(each.key): _immutable(each.body) for each in documents if each.key.group == "apps"},
     )
@@ -84,6 +86,9 @@ def _claim(document: _Document, claim: Json, uses: Sequence[tuple[Json, str]], t
         key=document.key,
         template=template,
         size=size and str(size),
+        volume_mode=dig_as(str, claim, "spec", "volumeMode"),
+        attributes_class=dig_as(str, claim, "spec", "volumeAttributesClassName"),
+        access_modes=tuple(map(str, dig_as(list, claim, "spec", "accessModes") or ())),
         traits=traits,
         anchors=paths,
         roles=_roles(document),

@@ -6,18 +6,21 @@ This file has the phases that leave the old release untouched.
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from helmhold.guard.pure.answers import objection
-from helmhold.guard.pure.migrating import moving
-from helmhold.guard.pure.migrating.actions import Edit, Make, MakePlan, MigrationFacts, MigrationStep, Note, SaveRelease
-from helmhold.guard.pure.migrating.helpers import is_placeholder, new_stash, placeholder, stash_key, stashing
-from helmhold.guard.pure.migrating.stage import Stage
-from helmhold.managers.base import Wait
+from helmhold.holds.answers import objection
+from helmhold.managers.roles import Remembering
+from helmhold.migrate import moving
+from helmhold.migrate.actions import MakePlan, MigrationFacts, MigrationStep, Note, SaveRelease
+from helmhold.migrate.stage import Stage, destination_of
+from helmhold.migrate.stash import new_stash, placeholder, stash_key, stashing
+from helmhold.migrate.twin_phases import twin_obstacle, twin_steps
 from helmhold.model.base import is_terminating
-from helmhold.model.hold import HOLD, Answer, Hold
+from helmhold.model.decision import Answer
+from helmhold.model.hold import Hold
 from helmhold.model.keys import ObjectKey
 from helmhold.model.migration import Migration, MigrationPlan, Phase
-from helmhold.model.names import FIELD_MANAGER, LEARNING, OUTLINE, REFUSING
+from helmhold.model.names import FIELD_MANAGER, LEARNING
 from helmhold.model.record import Status
+from helmhold.writing.steps import Await, Change, Create, pausing_for_good
 
 LEARNS_WITHIN = timedelta(minutes=3)
 
@@ -31,7 +34,8 @@ def next_steps(hold: Hold, facts: MigrationFacts, now: datetime) -> list[Migrati
     migration = hold.status.migration
     if not migration or not hold.is_migrating:
         return [Note({"migration": _beginning(hold, facts, now)})] if has_migration_work(hold) else []
-    return _PHASES[migration.phase](Stage(hold, migration, facts, now))
+    stage = Stage(hold, migration, facts, now)
+    return (twin_steps(stage, _interruption(stage)) if migration.twin else []) or _PHASES[migration.phase](stage)
 
 
 def _beginning(hold: Hold, facts: MigrationFacts, now: datetime) -> Migration:
@@ -42,21 +46,21 @@ def _beginning(hold: Hold, facts: MigrationFacts, now: datetime) -> Migration:
         declined=earlier.declined if earlier else None,
         phase=Phase.LEARNING,
         since=now,
+        twin=hold.twin,
     )
     if (problem := _obstacle(hold, facts, now)) or not facts.managed or not facts.old:
         return _idle(begun.model_copy(update={"problem": problem}))
     manager, obj, newest = facts.managed.manager, facts.managed.obj, facts.old.newest
-    to = manager.destination(obj)
+    to = destination_of(facts.managed)
     assert to
     first = newest.revision + 1 if to.ref == facts.old.ref else 1
+    blocker = ObjectKey.at(newest.key.group_kind, f"sh.helm.release.v1.{to.name}.v{first}", to.storage_namespace)
     writer = facts.old.running.writer.lower()
     shown = earlier.plan if earlier and earlier.is_dry_run and not earlier.problem and not begun.is_dry_run else None
     return begun.model_copy(
         update={
             "to": to,
-            "blocker": ObjectKey.at(
-                newest.key.group_kind, f"sh.helm.release.v1.{to.name}.v{first}", to.storage_namespace
-            ),
+            "blocker": None if hold.twin else blocker,
             "revision": newest.revision,
             "manager_spec": manager.spec_hash(obj),
             "writer": writer if writer not in ("", FIELD_MANAGER) else next(iter(manager.field_managers), "helm"),
@@ -71,10 +75,12 @@ def _obstacle(hold: Hold, facts: MigrationFacts, now: datetime) -> str | None:
         return f"{problem}."
     if not managed or is_terminating(managed.obj) or not old:
         return "The release or its manager is gone."
-    if (problem := managed.manager.migration_blocker(managed.obj)) or not (
-        to := managed.manager.destination(managed.obj)
-    ):
-        return problem or f"helmhold cannot migrate a {managed.ref.kind}."
+    if hold.twin:
+        return twin_obstacle(hold.twin, managed, facts)
+    if not (to := destination_of(managed)):
+        return f"helmhold cannot migrate a {managed.ref.kind}."
+    if isinstance(managed.manager, Remembering) and (problem := managed.manager.migration_blocker(managed.obj)):
+        return problem
     if not managed.paused_by_us:
         return f"{managed.ref} is not paused by helmhold. If its owner paused it, lift that pause first."
     if facts.pause_keeper:
@@ -97,7 +103,20 @@ def _interruption(stage: Stage) -> str | None:
         return "It was called off."
     if not managed or managed.manager.spec_hash(managed.obj) != stage.migration.manager_spec:
         return "The manager was edited or deleted meanwhile."
-    return None
+    if stage.is_blocking and not stage.stash:
+        return f"{stash_key(stage.hold)} was deleted."
+    return _unstopped_write(stage)
+
+
+def _unstopped_write(stage: Stage) -> str | None:
+    """It takes both the loss of the placeholder and a gate that is down."""
+    heads = stage.facts.new.heads if stage.facts.new else ()
+    if not any(head.key == stage.migration.blocker for head in heads):
+        return None
+    return (
+        f"Helm could not be stopped, and has written a revision of {stage.to.ref} that may have no data. "
+        f"Look at it with `helm status {stage.to.name} -n {stage.to.storage_namespace}`."
+    )
 
 
 def _learning(stage: Stage) -> list[MigrationStep]:
@@ -110,12 +129,12 @@ def _learning(stage: Stage) -> list[MigrationStep]:
         problem = f"{facts.managed.ref} did not get as far as rendering the new release. Its events say why."
         return [*stage.pausing(), stage.enter(Phase.RESTORING, problem=problem)]
     if not stage.stash:
-        return [Make(new_stash(hold, facts.managed.obj))]
-    if not is_placeholder(hold, facts.live.get(migration.blocker)):
-        return [Make(placeholder(hold, migration.blocker))]
+        return stage.settling() or [Create(f"create {stash_key(hold)}", new_stash(hold, facts.managed.obj))]
+    if not stage.is_blocking:
+        return [Create(f"create {migration.blocker}", placeholder(hold, migration.blocker))]
     if lifting := stage.lifting():
-        return [_labelling(hold, "true"), *stage.status_for_new_release(), *lifting]
-    return [Wait(f"waiting for {facts.managed.ref} to render the new release")]
+        return [*stage.labelling({LEARNING: "true"}), *stage.status_for_new_release(), *lifting]
+    return [Await(f"{facts.managed.ref} to render the new release")]
 
 
 def after_planning(stage: Stage, plan: MigrationPlan) -> Note:
@@ -131,37 +150,32 @@ def after_planning(stage: Stage, plan: MigrationPlan) -> Note:
 
 
 def _restoring(stage: Stage) -> list[MigrationStep]:
-    if stage.stash and (settling := stage.settling()):
+    """The placeholder and the gate go on stopping Helm until the manager is at rest, however long that takes."""
+    managed, migration = stage.facts.managed, stage.migration
+    if (stage.stash or stage.is_blocking) and (settling := stage.settling()):
         return settling
+    # Its status has forgotten the old release, and cannot be put back. Running again, it would install an empty one.
+    if managed and stage.is_blocking and not stage.stash and (pausing := pausing_for_good(managed.obj)):
+        problem = f"{stash_key(stage.hold)} was deleted. Revert the change, then lift the pause of {managed.ref}."
+        return [*pausing, stage.enter(Phase.RESTORING, problem=problem)]
+    checked = migration.model_copy(update={"problem": _unstopped_write(stage) or migration.problem})
     return [
         *stage.status_as_saved(),
         *stage.unblocking(),
         *stage.discarding([stash_key(stage.hold)]),
-        _labelling(stage.hold, None),
-        Note({"migration": _idle(stage.migration)}),
+        *stage.labelling({LEARNING: None}),
+        Note({"migration": _idle(checked)}),
     ]
 
 
 def _preparing(stage: Stage) -> list[MigrationStep]:
-    if problem := _interruption(stage):
-        return [stage.enter(Phase.RESTORING, problem=problem)]
+    if (problem := _interruption(stage)) or not stage.stash:
+        return [stage.enter(Phase.RESTORING, problem=problem or f"{stash_key(stage.hold)} was deleted.")]
     if settling := stage.settling():
         return settling
     secrets = ((number, stage.facts.live.get(move.old)) for number, move in enumerate(stage.plan.secrets))
     values = {name: text for number, secret in secrets if secret for name, text in stashing(number, secret).items()}
-    return [
-        Edit(stash_key(stage.hold), {"data": values}),
-        SaveRelease(),
-        # An uninstall that was refused earlier must not go on guarding the objects that are about to be replaced.
-        _labelling(stage.hold, None, {REFUSING: None}),
-        stage.enter(Phase.MOVING),
-    ]
-
-
-def _labelling(hold: Hold, learning: str | None, more: dict[str, None] | None = None) -> Edit:
-    """The gate looks only at Holds with this label, so that other installs cost it one small read."""
-    metadata = {"labels": {LEARNING: learning, **(more or {})}, "annotations": {OUTLINE: None}}
-    return Edit(ObjectKey.at(HOLD, hold.id), {"metadata": metadata})
+    return [Change("save the Secrets' values", stage.stash, {"data": values}), SaveRelease(), stage.enter(Phase.MOVING)]
 
 
 _PHASES: dict[Phase, Callable[[Stage], list[MigrationStep]]] = {

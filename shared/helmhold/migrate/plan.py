@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from helmhold.migrate.volumes import misfit, secrets_named_by
 from helmhold.model.base import Json, dig
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME, Kind, ObjectKey
 from helmhold.model.manifest import ManifestObject
 from helmhold.model.migration import ClaimMove, MigrationPlan, Outline, Part, SecretMove
-from helmhold.model.quantities import quantity_bytes
 from helmhold.model.stakes import Tie
-from helmhold.releases.pure.ties import Piece
+from helmhold.releases.ties import Piece
 
 # The other groups under k8s.io, such as those of VolumeSnapshot and Gateway, are served by CRDs.
 _BUILT_IN_GROUPS = {
@@ -80,11 +80,18 @@ def plan_migration(facts: PlanFacts) -> MigrationPlan:
         elif part.key in needed or (part.anchors and any(each.anchors for each in _candidates(part, new.secrets))):
             objections.append(f"It is not clear which Secret of the new release takes the place of {part}.")
 
+    of_volumes = [key for key in old.objects if key in secrets_named_by(facts.volumes.values())]
+    objections += [
+        f"A volume needs {key} as it is, and the new release would put other values under that name."
+        for key in of_volumes
+        if key in new.objects and SecretMove(old=key, new=key) not in secrets
+    ]
+
     in_place = (
         facts.keeps_identity
         and all(move.old == move.new for move in claims)
         # An upgrade deletes what its manifest drops, and cannot change a workload's selector.
-        and not any(_is_never_deleted(key) for key in {*old.objects} - {*new.objects})
+        and not any(_is_never_deleted(key) or key in of_volumes for key in {*old.objects} - {*new.objects})
         and all(new.immutable.get(name, fields) == fields for name, fields in old.immutable.items())
     )
     if in_place:
@@ -97,6 +104,7 @@ def plan_migration(facts: PlanFacts) -> MigrationPlan:
         )
     objections += [f"Its CSI driver would be away while it serves {each.key}." for each in facts.data if each.group]
     staying = {move.old for move in claims if not move.is_replaced} | {m.old for m in secrets if m.old == m.new}
+    staying |= {*of_volumes}
     replaced = {move.old for move in claims if move.is_replaced}
     listed_data = [piece.key for piece in facts.data if piece.key.group_kind in {*facts.data_kinds} - {CLAIM}]
     spared = [
@@ -112,6 +120,7 @@ def plan_migration(facts: PlanFacts) -> MigrationPlan:
         remove=tuple(key for key in old.objects if key not in spared and key not in replaced),
         adopt=tuple(key for key in spared if key in new.objects),
         leave=tuple(key for key in spared if key not in new.objects),
+        volume_secrets=tuple(of_volumes),
         remove_on_failure=tuple(
             key for key in new.objects if key not in spared and key.group_kind != CLAIM and not _is_never_deleted(key)
         ),
@@ -136,7 +145,7 @@ def _fate(piece: Piece, facts: PlanFacts) -> Iterator[ClaimMove | str]:
     if not (volume := dig(piece.obj, "spec", "volumeName")):
         return
     stays = ClaimMove(old=key, new=key, uid=piece.obj["metadata"]["uid"], volume=volume, is_replaced=False)
-    if part := next((each for each in facts.old.claims if _makes(each, key)), None):
+    if part := next((each for each in facts.old.claims if makes(each, key)), None):
         yield _moved(piece, part, stays, facts)
     elif piece.tie == Tie.MOUNTED:
         yield stays if key in new.mounted else f"The release only mounts {key}, and the new one would not."
@@ -147,7 +156,7 @@ def _fate(piece: Piece, facts: PlanFacts) -> Iterator[ClaimMove | str]:
         yield stays if is_safe else f"{key} belongs to {owners[0]}, which the new release would not take over."
 
 
-def _makes(part: Part, claim: ObjectKey) -> bool:
+def makes(part: Part, claim: ObjectKey) -> bool:
     stem, _, ordinal = claim.name.rpartition("-")
     from_template = (claim.namespace, stem) == (part.key.namespace, f"{part.template}-{part.key.name}")
     return from_template and ordinal.isdecimal() if part.template else part.key == claim
@@ -166,11 +175,8 @@ def _moved(piece: Piece, part: Part, stays: ClaimMove, facts: PlanFacts) -> Clai
     new = ObjectKey.at(CLAIM, name, found.key.namespace)
     # A claim that has an owner goes with it, even if its name stays.
     is_replaced = new != stays.old or bool(dig(piece.obj, "metadata", "ownerReferences"))
-    capacity = dig(facts.volumes.get(stays.volume), "spec", "capacity", "storage")
-    if is_replaced and quantity_bytes(found.size) > quantity_bytes(capacity):
-        return (
-            f"{new} asks for {found.size}, and volume {stays.volume} has {capacity}. Resize it in a change of its own."
-        )
+    if problem := misfit(found, facts.volumes.get(stays.volume, {}), stays.volume, is_replaced):
+        return f"{new} {problem}"
     return stays.model_copy(update={"new": new, "is_replaced": is_replaced, "is_templated": bool(part.template)})
 
 
@@ -208,7 +214,7 @@ def missing_from(installed: Outline, plan: MigrationPlan) -> list[ObjectKey]:
     """The planned claims and Secrets that a release does not have, as when its values changed on the way."""
 
     def has(move: ClaimMove) -> bool:
-        is_made = any(_makes(part, move.new) for part in installed.claims)
+        is_made = any(makes(part, move.new) for part in installed.claims)
         return is_made or (not move.is_replaced and (move.is_operators or move.new in installed.mounted))
 
     secrets = (move.new for move in plan.secrets if move.new not in installed.objects)

@@ -1,21 +1,24 @@
 """One look at a migration under way, with the small steps that several of its phases take."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from helmhold.guard.pure.migrating.actions import Discard, Edit, MigrationFacts, MigrationStep, Note
-from helmhold.guard.pure.migrating.helpers import is_placeholder, stash_key, stashed_status
-from helmhold.managers.base import Wait
-from helmhold.model.base import Json, is_terminating
+from helmhold.managers.base import Managed
+from helmhold.managers.roles import Migrating, Remembering
+from helmhold.migrate.actions import MigrationFacts, MigrationStep, Note
+from helmhold.migrate.stash import is_placeholder, stash_key, stashed_status
+from helmhold.model.base import Json, labels_of
 from helmhold.model.case import Release
-from helmhold.model.hold import Hold, Outcome, State
-from helmhold.model.keys import ObjectKey
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import Outcome, State
+from helmhold.model.keys import HOLD, VOLUME, ObjectKey
 from helmhold.model.migration import Destination, Migration, MigrationPlan, Phase
+from helmhold.model.names import OUTLINE
 from helmhold.model.patches import merge_patch_between
-
-# A pause does not stop a reconcile that has begun, and that one writes the manager's status as it ends.
-_RECONCILE_ENDS_WITHIN = timedelta(seconds=3)
+from helmhold.model.policy import KEEP_VOLUMES_FOR
+from helmhold.volumes.life import Keeper
+from helmhold.writing.steps import Await, Change, removing
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ class Stage:
         return self.facts.live.get(stash_key(self.hold))
 
     @property
+    def is_blocking(self) -> bool:
+        """Whether the placeholder keeps Helm from writing the new release's first record."""
+        key = self.migration.blocker
+        return key is not None and is_placeholder(self.hold, self.facts.live.get(key))
+
+    @property
     def is_called_off(self) -> bool:
         return not self.migration.is_dry_run and self.hold.migration_request != self.migration.request
 
@@ -59,44 +68,93 @@ class Stage:
         managed, spec = self.facts.managed, self.hold.spec
         if not managed or managed.paused:
             return []
-        return [Edit(managed.ref.key, managed.manager.pause_patch(managed.obj, spec.subject, spec.requester))]
+        if self.is_blocking and not self._has_rendered and (starting := self.awaiting_start()):
+            return starting
+        patch = managed.manager.pause.patch(managed.obj, spec.subject, spec.requester)
+        return [Change(f"pause {managed.ref}", managed.obj, patch)]
+
+    @property
+    def _has_rendered(self) -> bool:
+        return self.facts.outline is not None and self.facts.outline.request == self.migration.request
+
+    def awaiting_start(self) -> list[MigrationStep]:
+        """Where a controller shows rest by removing its Job, a Job that it has yet to make looks the same.
+
+        So once its pause is lifted, the manager is paused again only after the Job has been seen.
+        """
+        managed = self.facts.managed
+        if not managed or managed.paused or not isinstance(managed.manager, Migrating) or self.facts.new:
+            return []
+        signs = managed.manager.signs_of_work(managed.obj)
+        # Nothing would stop Helm at any other target.
+        is_harmless = managed.manager.destination(managed.obj).ref in (self.to.ref, self.old.ref)
+        if not signs or not is_harmless or any(key in self.facts.live for key in signs):
+            return []
+        return [Await(f"the controller of {managed.ref} to create {signs[0]}, so that it can be stopped")]
 
     def lifting(self) -> list[MigrationStep]:
         managed = self.facts.managed
         if not managed or not managed.paused_by_us or self.facts.pause_keeper:
             return []
-        return [Edit(managed.ref.key, managed.manager.lift_patch(managed.obj))]
+        return [Change(f"lift the pause of {managed.ref}", managed.obj, managed.manager.pause.lift_patch(managed.obj))]
 
     def settling(self) -> list[MigrationStep]:
-        """Nothing once the manager has been paused for long enough."""
+        """Nothing once the manager is at rest. Until then it can still run Helm, and write its own status."""
         if pausing := self.pausing():
             return [*pausing, self.enter(self.migration.phase)]
-        is_recent = self.now - self.migration.since < _RECONCILE_ENDS_WITHIN
-        return [Wait("waiting for the manager to come to rest")] if is_recent else []
+        managed = self.facts.managed
+        if not managed or not isinstance(managed.manager, Migrating):
+            return []
+        is_at_rest = managed.manager.is_at_rest(managed.obj, self.facts.live)
+        return [] if is_at_rest else [Await(f"the controller of {managed.ref} to end its work and see the pause")]
 
     def status_as_saved(self) -> list[MigrationStep]:
         return self._setting_status(stashed_status(self.stash))
 
     def status_for_new_release(self, keeps_release: bool = False) -> list[MigrationStep]:
         managed, saved = self.facts.managed, stashed_status(self.stash)
-        if not managed or saved is None:
+        if not managed or saved is None or not isinstance(managed.manager, Remembering):
             return []
         return self._setting_status(managed.manager.status_for_migration(saved, keeps_release, managed.obj))
 
     def _setting_status(self, status: Json | None) -> list[MigrationStep]:
         managed = self.facts.managed
-        if not managed or status is None or not managed.manager.remembers_in_status:
+        if not managed or status is None or not isinstance(managed.manager, Remembering):
             return []
-        patch = merge_patch_between(managed.obj.get("status") or {}, status)
-        return [Edit(managed.ref.key, {"status": patch}, "status")] if patch else []
+        patch = merge_patch_between(
+            managed.obj.get("status") or {}, managed.manager.status_to_write(status, managed.obj)
+        )
+        return [Change(f"set the status of {managed.ref}", managed.obj, {"status": patch}, "status")] if patch else []
 
     def unblocking(self) -> list[MigrationStep]:
         key = self.migration.blocker
-        return self.discarding([key]) if key and is_placeholder(self.hold, self.facts.live.get(key)) else []
+        return self.discarding([key]) if key and self.is_blocking else []
 
     def discarding(self, keys: Iterable[ObjectKey]) -> list[MigrationStep]:
-        found = ((key, self.facts.live.get(key)) for key in keys)
-        return [Discard(key, obj["metadata"]["uid"]) for key, obj in found if obj and not is_terminating(obj)]
+        return [*removing(self.facts.live[key] for key in keys if key in self.facts.live)]
+
+    def labelling(self, labels: Mapping[str, str | None]) -> list[MigrationStep]:
+        """The gate looks only at Holds with our labels, so that other requests cost it one small read at most."""
+        obj = self.facts.live.get(ObjectKey.at(HOLD, self.hold.id))
+        if not obj or all(labels_of(obj).get(name) == value for name, value in labels.items()):
+            return []
+        metadata = {"labels": dict(labels), "annotations": {OUTLINE: None}}
+        return [Change(f"label Hold {self.hold.id}", obj, {"metadata": metadata})]
+
+    def volume(self, name: str | None) -> Json:
+        return self.facts.live.get(ObjectKey.at(VOLUME, name or ""), {})
+
+    def keeper(self, displaced: bool = False) -> Keeper:
+        """A displaced volume is the failed new release's, and no part of what `undo` brings back."""
+        spec = self.hold.spec
+        # Even with keepVolumesFor: 0s, the volumes of a migration that has failed must be there for `undo`.
+        duration = timedelta(seconds=self.hold.status.keep_seconds or 0) or KEEP_VOLUMES_FOR
+        by = spec.decision.by if spec.decision else spec.requester
+        return Keeper(duration, by, spec.release, self.hold.id, displaced, spec.quorums or (), is_moving=not displaced)
 
     def awaiting_end_of(self, keys: Iterable[ObjectKey]) -> list[MigrationStep]:
-        return [Wait(f"waiting for {key} to go") for key in keys if key in self.facts.live]
+        return [Await(f"{key} to go") for key in keys if key in self.facts.live]
+
+
+def destination_of(managed: Managed) -> Destination | None:
+    return managed.manager.destination(managed.obj) if isinstance(managed.manager, Migrating) else None

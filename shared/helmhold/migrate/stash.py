@@ -4,8 +4,8 @@ import base64
 import json
 
 from helmhold.model.base import Json, dig
-from helmhold.model.hold import HOLD, HOLD_API_VERSION, Hold
-from helmhold.model.keys import SECRET, ObjectKey
+from helmhold.model.hold import HOLD_API_VERSION, Hold
+from helmhold.model.keys import HOLD, SECRET, ObjectKey
 
 _STATUS = "manager-status"
 
@@ -27,7 +27,9 @@ def is_placeholder(hold: Hold, obj: Json | None) -> bool:
 def stash_key(hold: Hold) -> ObjectKey:
     """A Secret for what must outlast a restart and may not be in a Hold. It lies beside the release's records."""
     assert hold.spec.release
-    return ObjectKey.at(SECRET, f"helmhold-{hold.id}", hold.spec.release.storage_namespace)
+    # The commit that moves a manager can prune its old namespace, and that goes as soon as the release has.
+    home = hold.twin.to if hold.twin else hold.spec.release
+    return ObjectKey.at(SECRET, f"helmhold-{hold.id}", home.storage_namespace)
 
 
 def new_stash(hold: Hold, manager: Json) -> Json:

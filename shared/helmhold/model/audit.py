@@ -5,11 +5,12 @@ from enum import StrEnum
 from pydantic import AwareDatetime
 
 from helmhold.model.base import Model
+from helmhold.model.commits import Commit
 
 FORMAT_VERSION = 1
 
 
-class Action(StrEnum):
+class AuditAction(StrEnum):
     ATTEMPT = "attempt"
     DECISION = "decision"
     # A yes that still needed another person's.
@@ -26,6 +27,9 @@ class Action(StrEnum):
     MODE = "mode"
     RESTORE = "restore"
     UNDO = "undo"
+    REWIND = "rewind"
+    # An upgrade went on without its snapshot.
+    NO_REWIND_POINT = "no-rewind-point"
     # A volume was kept after its claim's deletion, and later freed by a person or by time.
     KEEP = "keep"
     PURGE = "purge"
@@ -46,3 +50,5 @@ class AuditEntry(Model):
     namespace: str | None = None
     release: str | None = None
     hold: str | None = None
+    # What Flux or Argo CD was applying when the change was held.
+    commits: tuple[Commit, ...] | None = None

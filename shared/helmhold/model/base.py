@@ -62,6 +62,7 @@ def digest(*parts: object, length: int = 16) -> str:
 
 
 def utc_now() -> datetime:
+    """This machine's time, for code that has no cluster. Everything else asks `Kube.now`."""
     return datetime.now(UTC)
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from helmhold.model.case import Case, Operation
 from helmhold.model.hold import Hold
 from helmhold.model.keys import NAMESPACE
-from helmhold.model.quorum import combined
+from helmhold.model.quorum import beyond
 from helmhold.model.text import printable
 
 # `kubectl delete --all` and a prune send their deletes one right after another.
@@ -37,24 +37,23 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
     for hold in holds:
         spec = hold.spec
         is_open = not (spec.has_an_answer or hold.closed or hold.unrecognised) and len(spec.joined or ()) < MAX_JOINED
-        has_its_quorums = combined(spec.quorums, case.quorums) == combined(spec.quorums)
+        has_its_quorums = not beyond(spec.quorums, case.quorums)
         is_open = is_open and has_its_quorums and not (spec.automatic or case.automatic)
         deletes = spec.operation == case.operation == Operation.DELETE and spec.deleted != case.deleted
         shares = home_of(spec) == home_of(case) != "" or {r.ref for r in spec.releases} & {r.ref for r in case.releases}
-        if (
-            is_open
-            and deletes
-            and shares
-            and spec.requester == printable(case.requester)
-            and now - last_joined(hold) < _BURST_GAP
-        ):
+        is_same_user = spec.requester == printable(case.requester)
+        if is_open and deletes and shares and is_same_user and takes_more_deletes(hold, now):
             return hold
     return None
 
 
+def takes_more_deletes(hold: Hold, now: datetime) -> bool:
+    return now - last_joined(hold) < _BURST_GAP
+
+
 def is_still_growing(hold: Hold, now: datetime) -> bool:
     """Whether more deletes are likely to join. Each takes longer than the last, so a long burst gets more time."""
-    joined, is_settled = len(hold.spec.joined or ()), hold.answer or hold.closed
+    joined, is_settled = len(hold.spec.joined or ()), hold.given or hold.closed
     return joined > 1 and not is_settled and now - last_joined(hold) < min(_SETTLES * (1 + joined / 20), _BURST_GAP)
 
 

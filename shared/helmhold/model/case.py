@@ -6,9 +6,11 @@ from enum import StrEnum
 from pydantic import AwareDatetime
 
 from helmhold.model.base import Model, digest
+from helmhold.model.commits import Commit
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.quorum import Quorum
-from helmhold.model.stakes import Stakes
+from helmhold.model.stakes import DataObject, Stakes
+from helmhold.model.undoing import UndoRequest
 
 ORPHANING = "orphan its dependents"
 
@@ -32,12 +34,18 @@ class Rule(StrEnum):
     UPGRADE_FAILED = "upgrade-failed"
     RELEASE_ORPHANED = "release-orphaned"
     SUBCHART_TOGGLED = "subchart-toggled"
+    NO_REWIND_POINT = "no-rewind-point"
+    CLAIM_PENDING = "claim-pending"
     RELEASE_STUCK = "release-stuck"
     FORGOTTEN_PAUSE = "forgotten-pause"
+    LEFT_BEHIND = "left-behind"
     INEFFECTIVE_PROTECTION = "ineffective-protection"
     PLANNED_WORK = "planned-work"
     HAND_OVER = "hand-over"
     PURGE = "purge"
+    REPLACE = "replace"
+    UNDO = "undo"
+    REWIND = "rewind"
     # Stands in for a rule that a newer version wrote.
     UNRECOGNISED = "unrecognised"
 
@@ -49,15 +57,19 @@ class Operation(StrEnum):
     DELETE = "delete"
     # An edit of a volume that makes Kubernetes wipe it. Its author makes it again once it is approved.
     UPDATE = "update"
-    # These three are asked for by a person, with no attempt before them.
+    # Those from here on are asked for by a person, with no attempt before them.
     PLANNED = "planned"
     HAND_OVER = "hand-over"
     PURGE = "purge"
+    # The deletes with which `undo --replace` or `restore --replace` makes room.
+    REPLACE = "replace"
+    # An undo that the running helmhold is to carry out.
+    UNDO = "undo"
     # Stands in for an operation that a newer version wrote.
     UNRECOGNISED = "unrecognised"
 
 
-ASKED_FOR = (Operation.PLANNED, Operation.HAND_OVER, Operation.PURGE)
+ASKED_FOR = (Operation.PLANNED, Operation.HAND_OVER, Operation.PURGE, Operation.REPLACE, Operation.UNDO)
 
 
 class ObjectRef(ObjectKey):
@@ -143,6 +155,9 @@ class Case(Model):
     quorums: tuple[Quorum, ...] | None = None
     # CLUSTER/ID of the Hold beside the release's manager, which asked this question and follows the answer.
     referred_by: str | None = None
+    # The commits behind that Hold, which only its own cluster can look up.
+    referred_commits: tuple[Commit, ...] | None = None
+    undo: UndoRequest | None = None
 
     @property
     def releases(self) -> tuple[Release, ...]:
@@ -160,6 +175,12 @@ class Case(Model):
     def managers(self) -> tuple[ObjectRef, ...]:
         return tuple(dict.fromkeys(release.manager for release in self.releases if release.manager))
 
+    def only_sweeps_up(self, item: DataObject) -> bool:
+        """Whether it is at stake only for being in a namespace that goes, and is none of these releases' data."""
+        takes_namespaces = self.rule in (Rule.NAMESPACE_DELETED, Rule.MANAGER_DELETED)
+        # Version 0.1 recorded neither UIDs nor ties.
+        return takes_namespaces and bool(item.uid) and not (item.tie or item.release)
+
     def subject_of(self, manager: ObjectRef) -> str:
         """The release for whose sake this manager is paused."""
         return next((str(release.ref) for release in self.releases if release.manager == manager), self.subject)
@@ -167,7 +188,7 @@ class Case(Model):
     @property
     def subject(self) -> str:
         """What the case is about. Work on one subject is done in order."""
-        return str(self.release.ref if self.release else self.deleted)
+        return str(self.release.ref if self.release else self.undo or self.deleted)
 
     @property
     def fingerprint(self) -> str:
@@ -176,6 +197,9 @@ class Case(Model):
         releases = self._own_releases
         pinned_by = self.deleted.uid if self.deleted else [release.records[:1] for release in releases]
         remote_manager = [release.manager.uid for release in releases if release.remote and release.manager]
+        if self.undo:
+            # Whoever asks has to find the Hold by its id, and may not know the cluster's name.
+            return digest(self.undo.to_json(), self.target)
         return digest(
             self.cluster,
             self.operation,
@@ -196,6 +220,7 @@ class Case(Model):
 
     @property
     def hold_id(self) -> str:
-        named = self.release or self.deleted
+        named = self.release or self.deleted or self.undo
         stem = re.sub(r"[^a-z0-9]+", "-", named.name.lower() if named else "")[:40].strip("-")
-        return f"{stem or 'hold'}-{self.fingerprint[:8]}"
+        prefix = f"{self.undo.noun}-" if self.undo else ""
+        return f"{prefix}{stem or 'hold'}-{self.fingerprint[:8]}"

@@ -5,10 +5,11 @@ from enum import StrEnum
 
 from pydantic import AwareDatetime
 
-from helmhold.model.base import Model
+from helmhold.model.base import Model, digest
 
-# The `via` of an approval that helmhold gives itself, and of a click that it passes on.
+# The `via` of an approval that helmhold gives itself, and of a click or an Intent that it passes on.
 BY_POLICY = "policy"
+BY_INTENT = "intent"
 IN_SLACK = "slack"
 SLACK_ID = "[UW][A-Z0-9]+"
 
@@ -19,6 +20,8 @@ class Answer(StrEnum):
     RESUME = "resume"
     HAND_OVER = "hand-over"
     MIGRATE = "migrate"
+    # Slack's button on a Hold that has ended. It is never stored, because it opens a Hold of its own.
+    UNDO = "undo"
 
 
 class Decision(Model):
@@ -37,6 +40,10 @@ class Decision(Model):
     follows: AwareDatetime | None = None
     # Set on a copy of an answer that was given in the cluster that has the release.
     cluster: str | None = None
+
+    @property
+    def id(self) -> str:
+        return digest(self.answer, self.by, self.at.timestamp(), self.without_snapshot)
 
     @property
     def slack_id(self) -> str | None:

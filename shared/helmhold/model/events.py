@@ -11,8 +11,8 @@ from pydantic import AwareDatetime, ValidationError
 
 from helmhold.model.base import Json, Model, annotations_of, utc_now
 from helmhold.model.case import Case, Release, Rule
-from helmhold.model.fleet import ClusterStatus
-from helmhold.model.hold import Answer, Hold
+from helmhold.model.decision import Answer
+from helmhold.model.hold import Hold
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.names import MODE_CHANGE
@@ -100,7 +100,7 @@ class WarningSeen(Payload):
 
 
 class VolumeChanged(Payload):
-    """A kept volume has changed, or time may have given it a next step."""
+    """A volume has changed, or time may have given a kept one its next step."""
 
     type = "dev.helmhold.volume.changed.v1"
     topic = Topic.EVENTS
@@ -110,6 +110,32 @@ class VolumeChanged(Payload):
     @property
     def subject(self) -> str:
         return f"volume {self.volume}"
+
+
+class ParcelWaiting(Payload):
+    """The gate has left a Secret's old values in the cluster, for remediate to store."""
+
+    type = "dev.helmhold.parcel.waiting.v1"
+    topic = Topic.EVENTS
+
+    parcel: ObjectKey
+
+    @property
+    def subject(self) -> str:
+        return str(self.parcel)
+
+
+class IntentChanged(Payload):
+    """An Intent has changed, or its state may have."""
+
+    type = "dev.helmhold.intent.changed.v1"
+    topic = Topic.EVENTS
+
+    intent: ObjectKey
+
+    @property
+    def subject(self) -> str:
+        return str(self.intent)
 
 
 class Finding(Payload):
@@ -125,14 +151,27 @@ class Finding(Payload):
     manager: ObjectKey | None = None
     hold: str | None = None
     volume: str | None = None
+    parcel: ObjectKey | None = None
+    intent: ObjectKey | None = None
 
     @property
     def subject(self) -> str:
-        return str(self.release or self.manager or self.hold or f"volume {self.volume}")
+        return str(self.release or self.manager or self.hold or self.parcel or self.intent or f"volume {self.volume}")
 
     @property
     def can_wait(self) -> bool:
         return not (self.rule or self.hold or self.manager)
+
+
+class ClusterStatus(Model):
+    """What a cluster says about itself in each heartbeat."""
+
+    # This is text, and not a Mode, so that a newer cluster's heartbeat is never dropped for a mode that we do not know.
+    mode: str
+    version: str
+    open_holds: int
+    kept_volumes: int
+    kept_bytes: int
 
 
 class Tick(Payload):
@@ -192,6 +231,8 @@ class Passed(Payload):
     reason: str
     # Only observe mode let it through.
     would_hold: bool = False
+    # Set where a routine delete took a database's last copy: for how long `undo` can bring it back.
+    last_copy_kept_seconds: int | None = None
 
     @property
     def subject(self) -> str:
@@ -209,6 +250,22 @@ class VolumeReport(Payload):
     @property
     def subject(self) -> str:
         return f"volume {self.kept.volume}"
+
+
+class ClaimPending(Payload):
+    """A claim gets no volume, because one that is kept has the disk or the quota."""
+
+    type = "dev.helmhold.claim.pending.v1"
+    topic = Topic.NOTICES
+
+    claim: ObjectKey
+    uid: str
+    message: str
+    fix: str
+
+    @property
+    def subject(self) -> str:
+        return str(self.claim)
 
 
 class Answered(Payload):
@@ -289,6 +346,23 @@ class ModeChanged(Payload):
             return None
 
 
+class SetAside(Payload):
+    """A reader has given up on a message, which NATS keeps for a person to look at."""
+
+    type = "dev.helmhold.message.set-aside.v1"
+    topic = Topic.NOTICES
+
+    # The topic that the message came on, and where it is now.
+    came_on: str
+    stream: str
+    sequence: int
+    reason: str
+
+    @property
+    def subject(self) -> str:
+        return "set aside"
+
+
 PAYLOADS: dict[str, type[Payload]] = {payload.type: payload for payload in Payload.__subclasses__()}
 
 
@@ -297,6 +371,7 @@ class Event:
     cluster: str
     payload: Payload
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    # By the API server's clock, which whoever has the cluster must pass. A click in Slack has only the local one.
     time: datetime = field(default_factory=utc_now)
 
     @property

@@ -8,18 +8,13 @@ from pydantic import AwareDatetime, ValidationError, model_validator
 
 from helmhold.model.base import Json, Model, annotations_of, dig, digest, first_problem, labels_of
 from helmhold.model.case import Case, ObjectRef, Operation, Release, Rule
-from helmhold.model.decision import BY_POLICY
-from helmhold.model.decision import Answer as Answer
-from helmhold.model.decision import Decision as Decision
+from helmhold.model.commits import Commit
+from helmhold.model.decision import BY_INTENT, BY_POLICY, Answer, Decision
 from helmhold.model.errors import BadInput
-from helmhold.model.hold_status import Condition as Condition
-from helmhold.model.hold_status import HoldStatus as HoldStatus
-from helmhold.model.hold_status import Outcome as Outcome
-from helmhold.model.hold_status import Pause as Pause
-from helmhold.model.hold_status import State as State
-from helmhold.model.keys import HOLD as HOLD
-from helmhold.model.migration import Phase
-from helmhold.model.names import GROUP, PLAN_REQUEST, REFUSING
+from helmhold.model.hold_status import HoldStatus, Pause, State
+from helmhold.model.intent_state import IntentUse, IntentUses
+from helmhold.model.migration import Phase, Twin
+from helmhold.model.names import BEGUN, EXPECTS_INTENT, GROUP, PLAN_REQUEST, REFUSING
 from helmhold.model.partial import read_in_part
 from helmhold.model.quorum import Quorum, are_met, behind
 from helmhold.model.stakes import Stakes
@@ -28,6 +23,10 @@ from helmhold.model.text import span_of
 HOLD_API_VERSION = f"{GROUP}/v1"
 # Helm carries on after a refused mark, and may wait on hooks for a long time.
 REFUSAL_WINDOW = timedelta(minutes=30)
+# An operation that has begun may run this long past the end of its approval. After that it counts as stuck.
+TIME_TO_FINISH = timedelta(hours=1)
+# After this a person should know, even if remediate has gone down and cannot take back its note.
+_INTENT_COMES_WITHIN = timedelta(minutes=10)
 
 
 class Refusal(Model):
@@ -35,8 +34,25 @@ class Refusal(Model):
     by: str
     # UID of the record whose mark was refused. Only such a refusal goes on refusing.
     record: str | None = None
-    # The field manager of that mark.
+    # The field manager of that mark, or of the record of a refused upgrade.
     writer: str | None = None
+
+
+class Beginning(Model):
+    """The gate's note of the first request that it admitted under an approval."""
+
+    # That approval's `Decision.id`.
+    answer: str
+    at: AwareDatetime
+    # The last snapshots from before it. The Hold's status goes on to name others if the question is asked again.
+    snapshots: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, hold: Json) -> Self | None:
+        try:
+            return cls.model_validate_json(annotations_of(hold).get(BEGUN, ""))
+        except ValidationError:
+            return None
 
 
 class JoinedDelete(Model):
@@ -89,6 +105,9 @@ class HoldSpec(Case):
 
     @property
     def releases(self) -> tuple[Release, ...]:
+        # One alert asks dozens of times, and nearly every Hold has a single release.
+        if not (self.joined or self.other_releases):
+            return self._own_releases
         joined = sorted((self.joined or {}).values(), key=lambda each: each.at)
         distinct: dict[object, Release] = {}
         for release in (*self._own_releases, *(release for each in joined for release in each.releases or ())):
@@ -129,6 +148,10 @@ class Hold(Model):
     unrecognised: tuple[str, ...] = ()
     # Identifies the latest request for a migration's plan.
     plan_request: str | None = None
+    beginning: Beginning | None = None
+    # The round in which the gate expects an Intent to approve it, as text.
+    expects_intent: str | None = None
+    intent_uses: tuple[IntentUse, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -160,6 +183,9 @@ class Hold(Model):
                 spec=dig(obj, "spec"),
                 stored_status=obj.get("status") or HoldStatus(),
                 plan_request=annotations_of(obj).get(PLAN_REQUEST),
+                beginning=Beginning.of(obj),
+                expects_intent=annotations_of(obj).get(EXPECTS_INTENT),
+                intent_uses=IntentUses.on(obj),
                 generation=dig(obj, "metadata", "generation") or 0,
             )
         except ValidationError as error:
@@ -172,6 +198,34 @@ class Hold(Model):
 
     @property
     def decision(self) -> Decision | None:
+        """The answer in force. A yes is not in force until its snapshot has been found in the store, or taken anew."""
+        return None if self.awaits_snapshot else self.given
+
+    @property
+    def unverified_yes(self) -> Decision | None:
+        """A yes since which nobody has looked at the store, which can be lost while a Hold waits.
+
+        A migration takes its own snapshot before it removes anything, and the policy's yes directly follows one.
+        """
+        yes = self.given
+        if not yes or yes.answer not in (Answer.APPROVE, Answer.HAND_OVER) or yes.via == BY_POLICY:
+            return None
+        is_due = self.needs_snapshot and not self.closed and self.status.verified_for != yes.id
+        return yes if is_due else None
+
+    @property
+    def awaits_snapshot(self) -> bool:
+        yes = self.unverified_yes
+        return yes is not None and not yes.without_snapshot and self.status.verified_for is not None
+
+    @property
+    def clock_lead(self) -> timedelta:
+        """How far ahead of the API server's clock the answer was dated. Whoever uses kubectl writes the times."""
+        lead, given = self.status.clock_lead, self.given
+        return timedelta(seconds=lead.seconds if lead and given and lead.answer == given.id else 0)
+
+    @property
+    def given(self) -> Decision | None:
         """A `migrate` that was declined leaves the Hold unanswered, and so does a yes that lacks its quorum."""
         decision, migration = self.spec.decision, self.status.migration
         if not decision or decision.round != self.spec.round:
@@ -203,14 +257,30 @@ class Hold(Model):
         return not self.closed and migration is not None and migration.phase != Phase.IDLE
 
     @property
+    def awaits_undoer(self) -> bool:
+        return self.spec.undo is not None and not self.closed and not self.unrecognised
+
+    @property
+    def is_undoing(self) -> bool:
+        """An undo that has begun is finished, even if its approval runs out meanwhile."""
+        return not self.closed and self.status.undo is not None and self.status.undo.has_begun
+
+    @property
+    def twin(self) -> Twin | None:
+        """A migration under way stays with the twin that it began with."""
+        migration = self.status.migration
+        return migration.twin if migration and self.is_migrating else self.status.twin
+
+    @property
     def answer(self) -> Answer | None:
         return self.decision.answer if self.decision else None
 
     @property
     def question(self) -> str:
-        """Changes whenever the case is answered, reopened or joined by a delete, which makes an old button stale."""
+        """Changes whenever the case is answered, reopened, joined or given a twin, which makes an old button stale."""
         joined = [(uid, sorted(each.stakes.keys)) for uid, each in sorted((self.spec.joined or {}).items())]
-        return digest(self.uid, self.spec.round, self.decision and self.decision.to_json(), *joined, length=10)
+        twin = [self.status.twin.to_json()] if self.status.twin else []
+        return digest(self.uid, self.spec.round, self.given and self.given.to_json(), *joined, *twin, length=10)
 
     @property
     def opened_at(self) -> datetime:
@@ -219,16 +289,43 @@ class Hold(Model):
         return self.status.opened_at or (reopened.at if reopened else self.created)
 
     @property
+    def commits(self) -> tuple[Commit, ...]:
+        return self.status.commits or self.spec.referred_commits or ()
+
+    @property
     def closed(self) -> bool:
         return self.status.outcome is not None
 
     @property
+    def is_unstoppable(self) -> bool:
+        """Kubernetes is deleting all that the Hold is about, so no answer can change anything."""
+        return self.status.deletion is not None and self.status.deletion.unstoppable
+
+    @property
     def asks_nobody(self) -> bool:
         """An automatic Hold turns into an ordinary one if its snapshot fails or is not whole."""
-        if self.decision:
-            return self.decision.via == BY_POLICY
+        if self.given:
+            return self.given.via == BY_POLICY
         is_automatic = bool(self.spec.automatic) and all(each.automatic for each in self.spec.quorums or ())
         return is_automatic and not (self.status.snapshot_error or self.status.unsaved)
+
+    @property
+    def is_intended(self) -> bool:
+        """An Intent has approved it, or will after the snapshot unless remediate finds that it cannot."""
+        if self.given:
+            return (self.given.via, self.given.answer) == (BY_INTENT, Answer.APPROVE) and not self.status.snapshot_error
+        is_refuted = self.status.snapshot_error or self.status.state == State.WAITING
+        return self.expects_intent == str(self.spec.round) and not is_refuted
+
+    def awaits_intent(self, now: datetime) -> bool:
+        """An Intent is going to answer, as when a migration waits for the twin's first record."""
+        status = self.status
+        is_in_trouble = status.blocked or status.has_lost_data or now >= self.opened_at + _INTENT_COMES_WITHIN
+        return status.intent is not None and status.intent.is_coming and not is_in_trouble
+
+    @property
+    def goes_ahead_by_itself(self) -> bool:
+        return (self.asks_nobody or self.is_intended) and not self.closed
 
     @property
     def needs_snapshot(self) -> bool:
@@ -247,15 +344,28 @@ class Hold(Model):
         seconds = max(self.spec.approval_seconds, deployment.approval_seconds if deployment else 0)
         usual, (*earlier, last) = self.decision.at + span_of(seconds), self.yeses
         # The last person cannot stretch what the others agreed to. A copy has the end that its own cluster worked out.
-        agreed = [each.until for each in earlier if each.until] or ([usual] if earlier and not last.cluster else [])
-        return min([last.until or usual, *agreed])
+        agreed = [each.until for each in earlier if each.until]
+        if earlier and not agreed and not last.cluster:
+            agreed = [usual - self.clock_lead]
+        return min([(last.until or usual) - self.clock_lead, *agreed])
 
     def hands_over(self, now: datetime) -> bool:
         until = self._lasts_until(Answer.HAND_OVER)
         return not self.closed and until is not None and now < until
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the operation has begun under the answer that is in force."""
+        return bool(self.beginning and self.decision and self.beginning.answer == self.decision.id)
+
     def approves(self, now: datetime) -> bool:
-        return not self.closed and self.approved_until is not None and now < self.approved_until
+        """`approved_until` is the time by which to begin. Stopping halfway would be worse than either end."""
+        until, more = self.approved_until, TIME_TO_FINISH if self.has_begun else timedelta()
+        return not self.closed and until is not None and now - more < until
+
+    def is_only_finishing(self, now: datetime) -> bool:
+        """Whether the approval has run out, and stays in force only for what has begun."""
+        return self.approves(now) and self.approved_until is not None and now >= self.approved_until
 
     def refuses(self, now: datetime) -> bool:
         """Whether a refused mark still bars the rest of that uninstall."""
@@ -274,14 +384,19 @@ class Hold(Model):
         if self.answer == Answer.MIGRATE and not self.unrecognised:
             return State.MIGRATING
         if self.answer and not self.unrecognised:
-            return State.APPROVED if self.hands_over(now) or self.approves(now) else State.EXPIRED
+            in_force = self.hands_over(now) or self.approves(now) or self.is_undoing
+            return State.APPROVED if in_force or self.is_unstoppable else State.EXPIRED
+        if self.awaits_snapshot and not self.status.snapshot_error:
+            return State.SECURING
         secured = self.status.snapshot or self.status.snapshot_error or not self.needs_snapshot
         return State.WAITING if secured and self.status.pause else State.SECURING
 
     def is_open(self, now: datetime) -> bool:
         """Whether it still asks for attention: an answer, a completion, or the end of a pause."""
         unsettled = self.state(now) in (State.SECURING, State.WAITING, State.APPROVED, State.MIGRATING)
-        return unsettled or self.is_migrating or (self.status.pause == Pause.OURS and not self.closed)
+        return (
+            unsettled or self.is_migrating or self.is_undoing or (self.status.pause == Pause.OURS and not self.closed)
+        )
 
 
 def _round_of(part: Json, path: str) -> object:

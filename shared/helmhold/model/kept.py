@@ -39,11 +39,21 @@ class KeptVolume(Model):
     seconds: int
     # Set once the claim is really gone.
     until: AwareDatetime | None = None
+    # When its time was found to be up. It is freed a moment later.
+    expired_at: AwareDatetime | None = None
     ending: Ending | None = None
-    # When `undo` reserved it for the claim that it is bringing back.
+    # Since when `undo` or `migrate` has had it. Its time does not run out meanwhile.
     undoing_since: AwareDatetime | None = None
+    # The claim that they have it for, as NAMESPACE/NAME.
+    reserved_for: str | None = None
+    # The Hold whose migration has it.
+    moved_by: str | None = None
     # `undo --replace` took its claim away, to make room for an older volume.
     displaced: bool = False
+    # Its claim went in the clean-up of an install or upgrade that failed.
+    leftover: bool | None = None
+    # The volume that had this disk until its object was deleted.
+    copy_of: str | None = None
     # Whose word a purge takes. The admission policy `helmhold-kept-volumes` relies on this being the last field.
     quorums: tuple[Quorum, ...] | None = None
 
@@ -56,11 +66,25 @@ class KeptVolume(Model):
             return None
         return kept if kept.volume == dig(volume, "metadata", "name") else None
 
+    def is_as_we_left_it(self, volume: Json) -> bool:
+        """For a volume under Retain. Whoever rebinds it, or rescues it after it was freed, relies on that Retain."""
+        reference = dig(volume, "spec", "claimRef") or {}
+        if self.ending:
+            return False
+        if reference.get("uid") == self.claim.uid:
+            return True
+        named = f"{reference.get('namespace')}/{reference.get('name')}"
+        return self.undoing_since is not None and self.reserved_for in (None, named)
+
     def is_of(self, name: str, namespace: str) -> bool:
-        """A volume that belongs to no release goes by its claim's name."""
+        """Whether it is booked to that release."""
         if not self.release:
-            return (self.claim.name, self.claim.namespace) == (name, namespace)
+            return False
         return self.release.name == name and namespace in (self.release.home, self.release_namespace)
+
+    def goes_by(self, name: str, namespace: str) -> bool:
+        """Whether that is its claim's name, or its own."""
+        return namespace == self.claim.namespace and name in (self.claim.name, self.volume)
 
     def annotating(self, **changes: object) -> Json:
         """A merge patch that stores this with these changes."""

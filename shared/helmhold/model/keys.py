@@ -1,5 +1,6 @@
 """How releases and Kubernetes objects are named."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from helmhold.model.base import Json, Model, dig
@@ -16,11 +17,13 @@ class Kind(NamedTuple):
 
     @property
     def is_custom(self) -> bool:
-        return "." in self.group and not self.group.endswith(".k8s.io")
+        # The buckets of COSI are the one add-on under k8s.io that has an operator with data to delete.
+        return "." in self.group and (not self.group.endswith(".k8s.io") or self.group == "objectstorage.k8s.io")
 
 
 SECRET = Kind("", "Secret")
 CONFIG_MAP = Kind("", "ConfigMap")
+SERVICE = Kind("", "Service")
 NAMESPACE = Kind("", "Namespace")
 CLAIM = Kind("", "PersistentVolumeClaim")
 VOLUME = Kind("", "PersistentVolume")
@@ -28,9 +31,13 @@ EVENT = Kind("", "Event")
 STATEFUL_SET = Kind("apps", "StatefulSet")
 DEPLOYMENT = Kind("apps", "Deployment")
 POD = Kind("", "Pod")
+JOB = Kind("batch", "Job")
+VOLUME_SNAPSHOT = Kind("snapshot.storage.k8s.io", "VolumeSnapshot")
+VOLUME_SNAPSHOT_CONTENT = Kind("snapshot.storage.k8s.io", "VolumeSnapshotContent")
 CSI_DRIVER = Kind("storage.k8s.io", "CSIDriver")
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 HOLD = Kind(GROUP, "Hold")
+INTENT = Kind(GROUP, "Intent")
 
 
 _ADMISSION = "admissionregistration.k8s.io"
@@ -102,3 +109,15 @@ class ReleaseRef(Model):
 
     def __str__(self) -> str:
         return f"{self.storage_namespace}/{self.name}"
+
+
+class KubeconfigRef(Model):
+    """Where a manager's controller finds its credentials for another cluster."""
+
+    secret: ObjectKey
+    # The keys of the Secret to try, in order. None of them means whichever it has.
+    keys: tuple[str, ...] = ()
+
+
+# The objects that a manager asked for with `related`. One that does not exist is left out.
+Related = Mapping[ObjectKey, Json]

@@ -23,7 +23,14 @@ _BULKY_FIELD = re.compile(r"\n(?:spec|data|stringData|binaryData|rules|status):.
 # In a quoted string these can spell any name, so a search of the text can miss what such a document has.
 _ESCAPE = re.compile(r"\\[uUx\r\n]")
 _NAMESPACE_FIELD = re.compile(r"""namespace["']?\s*:\s*["']?([^\s"',}]*)""")
+# A group with a dot in it, or YAML that could hide one.
+_DOTTED_GROUP = re.compile(r"""apiVersion["']?\s*:\s*(?:["']?[\w-]+\.|[*&!|>#])""")
 _SECRET_REFERENCES = (("secret", "secretName"), ("secret", "name"), ("secretKeyRef", "name"), ("secretRef", "name"))
+# Nearly every upgrade changes these lines, in nearly every document, and they say nothing about data.
+_ROUTINE_LINE = re.compile(
+    r"\n +(?:- )?(?:helm\.sh/chart|chart|app\.kubernetes\.io/version|checksum/[\w.-]+|image|replicas): [^\n]*"
+)
+_DEFINES_A_KIND = re.compile(r"\nkind: [\"']?CustomResourceDefinition")
 _IDENTITY_FIELDS = ("\napiVersion:", "\nkind:", "\nmetadata:")
 
 
@@ -104,12 +111,15 @@ class Manifest:
         # Set once a document has turned out not to be YAML.
         self.is_broken = False
         self._parsed: dict[str, list[ManifestObject]] = {}
+        # Only the short-lived results of `differences` remember whole objects, which take much memory.
+        self._bodies: dict[str, list[Json]] | None = None
+        self._whole = self
 
     @classmethod
     def of_parsed(cls, objects: Iterable[tuple[Json, ManifestObject]], namespace: str) -> "Manifest":
         """For objects that never were YAML, each with what has been made of it."""
         manifest = cls("", namespace)
-        manifest._parsed = {json.dumps(body): [obj] for body, obj in objects}
+        manifest._parsed = {json.dumps(body, default=str): [obj] for body, obj in objects}
         manifest.documents = list(manifest._parsed)
         return manifest
 
@@ -118,13 +128,18 @@ class Manifest:
 
     def of_kinds(self, kinds: Collection[Kind], *, unless_in: object = None) -> list[ManifestObject]:
         """Objects of these kinds, less the documents that another manifest has to the letter."""
-        unchanged = (
-            set(unless_in.documents)
-            if isinstance(unless_in, Manifest) and unless_in.namespace == self.namespace
-            else ()
-        )
+        unchanged = self._also_in(unless_in)
         candidates = (text for text in self._mentioning(kinds) if text not in unchanged)
         return [obj for obj in self._parse(candidates) if obj.key.group_kind in kinds]
+
+    def custom_resources(self, *, unless_in: object = None) -> list[ManifestObject]:
+        unchanged = self._also_in(unless_in)
+        changed = (text for text in self.documents if text not in unchanged)
+        candidates = (text for text in changed if _DOTTED_GROUP.search(text) or text in self._escaped)
+        return [obj for obj in self._parse(candidates) if obj.key.group_kind.is_custom]
+
+    def _also_in(self, other: object) -> set[str]:
+        return set(other.documents) if isinstance(other, Manifest) and other.namespace == self.namespace else set()
 
     def find(self, live: ObjectKey) -> ManifestObject | None:
         escaped = self._escaped
@@ -149,6 +164,38 @@ class Manifest:
         """Whole objects, of these kinds or of all, for putting them back."""
         texts = self.documents if kinds is None else self._mentioning(kinds)
         return [body for text in texts for body in _flatten(_load(text)) if kinds is None or Kind.of(body) in kinds]
+
+    def differences(self, other: "Manifest") -> tuple["Manifest", "Manifest"]:
+        """Of each of the two, the documents that the other lacks, apart from versions, images and replicas."""
+        if self.namespace != other.namespace:
+            return self._part(self.documents), other._part(other.documents)
+        same = set(self.documents) & set(other.documents)
+        ours, theirs = (
+            {_ROUTINE_LINE.sub("", text).strip(): text for text in each.documents if text not in same}
+            for each in (self, other)
+        )
+        return (
+            self._part(text for gist, text in ours.items() if gist not in theirs),
+            other._part(text for gist, text in theirs.items() if gist not in ours),
+        )
+
+    def bodies_mentioning(self, words: Collection[str]) -> Iterator[Json]:
+        """Whole objects whose text may have one of the words. CRDs are left out: their schemas have every word."""
+        known = {} if self._bodies is None else self._bodies
+        for text in self.documents:
+            if (text in self._escaped or any(word in text for word in words)) and not _DEFINES_A_KIND.search(text):
+                if text not in known:
+                    try:
+                        known[text] = list(_flatten(_load(text)))
+                    except BrokenManifest:
+                        self._whole.is_broken = True
+                        raise
+                yield from known[text]
+
+    def _part(self, documents: Iterable[str]) -> "Manifest":
+        part = Manifest("", self.namespace)
+        part.documents, part._bodies, part._whole = list(documents), {}, self
+        return part
 
     def _parse(self, documents: Iterable[str]) -> Iterator[ManifestObject]:
         for text in documents:
@@ -204,6 +251,9 @@ def _load_brief(text: str) -> Any:
 
 
 def _load(text: str) -> Any:
+    if text.startswith("{"):
+        # This comes from `of_parsed`. JSON spells an emoji as two escapes, which YAML refuses.
+        return json.loads(text)
     try:
         return load_yaml(text)
     except yaml.YAMLError as error:

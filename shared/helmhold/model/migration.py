@@ -6,6 +6,7 @@ from enum import StrEnum
 from pydantic import AwareDatetime
 
 from helmhold.model.base import Model
+from helmhold.model.case import ObjectRef
 from helmhold.model.keys import ObjectKey, ReleaseRef
 
 
@@ -16,6 +17,9 @@ class Part(Model):
     key: ObjectKey
     template: str | None = None
     size: str | None = None
+    volume_mode: str | None = None
+    attributes_class: str | None = None
+    access_modes: tuple[str, ...] = ()
     # Hashes of its labels, of how it is mounted, and the like.
     traits: tuple[str, ...] = ()
     # Hashes of a claim's mount paths or of a Secret's key names. Two parts that share none are not the same thing.
@@ -35,6 +39,8 @@ class Outline(Model):
     claims: tuple[Part, ...] = ()
     secrets: tuple[Part, ...] = ()
     mounted: tuple[ObjectKey, ...] = ()
+    # The Secrets that its workloads with claims read, and that it does not make.
+    borrowed: tuple[ObjectKey, ...] = ()
     kept: tuple[ObjectKey, ...] = ()
     # For each workload, a hash of the fields that an upgrade cannot change.
     immutable: Mapping[str, str] = {}
@@ -50,6 +56,16 @@ class Destination(Model):
     @property
     def ref(self) -> ReleaseRef:
         return ReleaseRef(storage_namespace=self.storage_namespace, name=self.name)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Twin(Model):
+    """A new manager that looks like a deleted one under another name, and that installs a release of its own."""
+
+    manager: ObjectRef
+    to: Destination
 
 
 class SecretMove(Model):
@@ -78,9 +94,13 @@ class MigrationPlan(Model):
     remove: tuple[ObjectKey, ...] = ()
     adopt: tuple[ObjectKey, ...] = ()
     leave: tuple[ObjectKey, ...] = ()
+    # Those of its Secrets that a volume's `csi` block names. That block cannot change, so they keep their names.
+    volume_secrets: tuple[ObjectKey, ...] = ()
     # What to delete if the new release fails.
     remove_on_failure: tuple[ObjectKey, ...] = ()
     objections: tuple[str, ...] = ()
+    # A twin's claims and claim templates. Their volumes make way for the old ones, and are kept.
+    displaced: tuple[Part, ...] | None = None
 
     @property
     def replaced(self) -> list[ClaimMove]:
@@ -121,6 +141,11 @@ class Migration(Model):
     plan: MigrationPlan | None = None
     # Why it was declined, or why it failed.
     problem: str | None = None
+    # Set where the manager itself was renamed: its twin, the snapshot of what that had installed, and whether
+    # that release has been removed.
+    twin: Twin | None = None
+    twin_snapshot: str | None = None
+    is_twin_cleared: bool | None = None
 
     @property
     def is_dry_run(self) -> bool:

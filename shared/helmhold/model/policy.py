@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -21,21 +20,27 @@ from pydantic import (
     model_validator,
 )
 
+from helmhold.model import patterns
 from helmhold.model.base import Model, first_problem
 from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.decision import SLACK_ID
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, VOLUME, Kind
 from helmhold.model.names import PROTECT
-from helmhold.model.quorum import Quorum, combined
+from helmhold.model.patterns import finishes_for_others, first_dead, matches_any
+from helmhold.model.quorum import Quorum
 from helmhold.model.text import TooLong, parse_duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
 
 MAX_POLICY_BYTES = 2**16
 KEEP_VOLUMES_FOR = timedelta(hours=72)
+PAGE_AFTER = timedelta(minutes=15)
+# In place of a release's name, for what is known to belong to none.
+NO_RELEASE = ""
 _LONGEST_KEEP = timedelta(days=3650)
 # The API server limits what its check of an answer may cost.
 _MOST_APPROVALS, _MOST_APPROVERS, _MOST_PEOPLE = 5, 200, 500
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 
 
 class Mode(StrEnum):
@@ -49,6 +54,14 @@ class Protect(StrEnum):
     # What can be fully undone passes with no question.
     UNDO = "undo"
     NEVER = "never"
+
+
+class SnapshotVolumes(StrEnum):
+    """Which upgrades get a CSI snapshot first, from the fewest to the most. A delete hook gets one unless `never`."""
+
+    NEVER = "never"
+    RISKY = "risky"
+    UPGRADES = "upgrades"
 
 
 LABEL_VALUES = (Protect.ALWAYS, Protect.UNDO, Protect.NEVER)
@@ -94,10 +107,14 @@ class PolicyRule(Model):
 
     clusters: tuple[str, ...] = ("*",)
     namespaces: tuple[str, ...] = ("*",)
+    releases: tuple[str, ...] | None = None
+    requesters: tuple[str, ...] | None = None
     labels: Mapping[str, str] = {}
     protect: Protect = Protect.DEFAULT
     mode: Mode = Mode.ENFORCE
     keep_volumes_for: KeepDuration | None = None
+    page_after: Duration | None = None
+    snapshot_volumes: SnapshotVolumes | None = None
     approvers: Annotated[tuple[Name, ...], Field(max_length=_MOST_APPROVERS)] | None = None
     approvals: Annotated[int, Field(strict=True, ge=1, le=_MOST_APPROVALS)] | None = None
 
@@ -108,6 +125,19 @@ class PolicyRule(Model):
         if not value:
             raise ValueError("name at least one user, group or Slack id, or leave the key out")
         return value
+
+    @field_validator("releases", "requesters", mode="before")
+    @classmethod
+    def _names_something(cls, value: object) -> object:
+        if not value:
+            raise ValueError("give at least one pattern, or leave the key out")
+        return value
+
+    @model_validator(mode="after")
+    def _keeps_for_anybody(self) -> Self:
+        if self.requesters and self.keep_volumes_for is not None:
+            raise ValueError("what is kept does not depend on `requesters`, so give `keepVolumesFor` a rule of its own")
+        return self
 
     @model_validator(mode="after")
     def _asks_somebody(self) -> Self:
@@ -120,14 +150,36 @@ class PolicyRule(Model):
         return bool(self.approvers) or (self.approvals or 1) > 1
 
     def is_for_cluster(self, cluster: str) -> bool:
-        return any(fnmatchcase(cluster, pattern) for pattern in self.clusters)
+        return matches_any(cluster, self.clusters)
 
-    def matches(self, cluster: str, namespace: str, labels: Sequence[Mapping[str, str]]) -> bool:
-        return (
+    def matches(
+        self,
+        cluster: str,
+        namespace: str,
+        labels: Sequence[Mapping[str, str]],
+        release: str | None,
+        requester: str | None,
+    ) -> bool | None:
+        """None where that depends on a release or a requester that is not known."""
+        named = [(name, among) for name, among in ((release, self.releases), (requester, self.requesters)) if among]
+        is_possible = (
             self.is_for_cluster(cluster)
-            and any(fnmatchcase(namespace, pattern) for pattern in self.namespaces)
+            and matches_any(namespace, self.namespaces)
             and all(any(found.get(key) == value for found in labels) for key, value in self.labels.items())
+            and all(name is None or (name != NO_RELEASE and matches_any(name, among)) for name, among in named)
         )
+        return None if is_possible and any(name is None for name, _ in named) else is_possible
+
+    def why_never_matches(self) -> str | None:
+        wrong_values = (value for value in self.labels.values() if not _LABEL_VALUE.fullmatch(value))
+        reasons = {
+            "clusters": first_dead(self.clusters, patterns.why_no_cluster),
+            "namespaces": first_dead(self.namespaces, patterns.why_no_namespace),
+            "releases": first_dead(self.releases or ["*"], patterns.why_no_release),
+            "requesters": first_dead(self.requesters or ["*"], patterns.why_no_requester),
+            "labels": next((f"{value!r} can never match: no label has such a value" for value in wrong_values), None),
+        }
+        return next((f"{field}: {reason}" for field, reason in reasons.items() if reason), None)
 
 
 class Protection(Model):
@@ -135,10 +187,15 @@ class Protection(Model):
     mode: Mode = Mode.ENFORCE
     source: str = "the default"
     keep_volumes_for: timedelta = KEEP_VOLUMES_FOR
+    page_after: timedelta = PAGE_AFTER
+    snapshot_volumes: SnapshotVolumes = SnapshotVolumes.RISKY
     quorums: tuple[Quorum, ...] = ()
+    # The next step of the operation, or remediate, can come to another result.
+    depends_on_requester: bool = False
 
-    def with_quorums(self, more: Iterable[Quorum]) -> Self:
-        return self.model_copy(update={"quorums": combined(self.quorums, more)})
+    @property
+    def is_enforced(self) -> bool:
+        return self.protect != Protect.NEVER and self.mode == Mode.ENFORCE
 
 
 class Policy(Model):
@@ -151,9 +208,12 @@ class Policy(Model):
     cleanup_window: Duration = timedelta(minutes=30)
     approval_lasts: Duration = timedelta(hours=1)
     keep_volumes_for: KeepDuration = KEEP_VOLUMES_FOR
+    page_after: Duration = PAGE_AFTER
+    snapshot_volumes: SnapshotVolumes = SnapshotVolumes.RISKY
     rules: tuple[PolicyRule, ...] = ()
     # The Slack id of each Kubernetes user.
     people: People | None = None
+    _requester: str | None = None
 
     @field_validator("data_kinds", "rules", mode="before")
     @classmethod
@@ -175,6 +235,11 @@ class Policy(Model):
         return self
 
     @cached_property
+    def snapshots_every_upgrade(self) -> bool:
+        """Of some release."""
+        return SnapshotVolumes.UPGRADES in (self.snapshot_volumes, *(rule.snapshot_volumes for rule in self.rules))
+
+    @cached_property
     def added_kinds(self) -> frozenset[Kind]:
         return frozenset(Kind(*name.rpartition("/")[::2]) for name in self.data_kinds)
 
@@ -183,29 +248,75 @@ class Policy(Model):
         """The kinds that always hold data. A StatefulSet does only when its claims go with it."""
         return self.added_kinds | {CLAIM, VOLUME, NAMESPACE, CRD, *DATABASE_KINDS}
 
-    def protection(self, cluster: str, namespace: str, labels: Sequence[Mapping[str, str]]) -> Protection:
-        """`labels` are those of the manager, the release and the namespaces, most specific first."""
-        rules = enumerate(self.rules, start=1)
-        number, rule = next(((n, r) for n, r in rules if r.matches(cluster, namespace, labels)), (0, PolicyRule()))
+    @cached_property
+    def names_requesters(self) -> bool:
+        return any(rule.requesters for rule in self.rules)
+
+    @property
+    def observes_anything(self) -> bool:
+        return Mode.OBSERVE in (self.mode, *(rule.mode for rule in self.rules))
+
+    def asked_by(self, user: str | None) -> Self:
+        """The policy as it applies to one user's request. Until then, and with None, the requester is not known."""
+        if not self.names_requesters:
+            return self
+        bound = self.model_copy()
+        bound._requester = None if not user or finishes_for_others(user) else user
+        return bound
+
+    def protections(
+        self, cluster: str, namespace: str, labels: Sequence[Mapping[str, str]], release: str | None = None
+    ) -> list[Protection]:
+        """What the first matching rule gives. `labels` are the manager's, the release's and the namespaces', in order.
+
+        While the release or the requester is not known, several rules may be the first. Each then has an entry, and
+        they are all to be merged, so that not knowing never weakens anything.
+        """
+        found = []
+        for number, rule in enumerate(self.rules, start=1):
+            matches = rule.matches(cluster, namespace, labels, release, self._requester)
+            if matches is not False:
+                found.append(self._protection(number, rule, namespace, labels, release))
+            if matches:
+                return found
+        return [*found, self._protection(0, PolicyRule(), namespace, labels, release)]
+
+    def _protection(
+        self, number: int, rule: PolicyRule, namespace: str, labels: Sequence[Mapping[str, str]], release: str | None
+    ) -> Protection:
         mode = Mode.OBSERVE if Mode.OBSERVE in (self.mode, rule.mode) else Mode.ENFORCE
         keep = self.keep_volumes_for if rule.keep_volumes_for is None else rule.keep_volumes_for
+        page_after = self.page_after if rule.page_after is None else rule.page_after
         protect, source = rule.protect, f"policy rule {number}" if number else "the default"
         label = next((found[PROTECT] for found in labels if found.get(PROTECT) in LABEL_VALUES), None)
-        quorums = (self._quorum(rule, namespace),) if rule.has_quorum and mode == Mode.ENFORCE else ()
+        quorums = (self._quorum(rule, namespace, release),) if rule.has_quorum and mode == Mode.ENFORCE else ()
         # Anyone who can set a label could otherwise do without the approvers.
         if label and (not quorums or label == Protect.ALWAYS):
             protect, source = Protect(label), f"the label {PROTECT}"
-        return Protection(protect=protect, mode=mode, source=source, keep_volumes_for=keep, quorums=quorums)
+        return Protection(
+            protect=protect,
+            mode=mode,
+            source=source,
+            keep_volumes_for=keep,
+            page_after=page_after,
+            snapshot_volumes=rule.snapshot_volumes or self.snapshot_volumes,
+            quorums=quorums,
+            depends_on_requester=self._requester is not None and self.mode == Mode.ENFORCE,
+        )
 
     def has_quorums(self, cluster: str) -> bool:
         enforced = (rule for rule in self.rules if self.mode == rule.mode == Mode.ENFORCE)
         return any(rule.has_quorum and rule.is_for_cluster(cluster) for rule in enforced)
 
-    def looked_up_again(self, cluster: str, stored: Iterable[Quorum] | None) -> tuple[Quorum, ...]:
-        """What this policy asks of the releases for which those quorums were once stored."""
-        return combined(*(self.protection(cluster, each.namespace, [each.labels]).quorums for each in stored or ()))
+    def looked_up_again(self, cluster: str, stored: Iterable[Quorum] | None) -> list[Protection]:
+        """How this policy protects the releases for which those quorums were stored, where it still has a quorum."""
+        found: list[Protection] = []
+        for quorum in stored or ():
+            as_it_was_asked = self.asked_by(quorum.requester)
+            found += as_it_was_asked.protections(cluster, quorum.namespace, [quorum.labels], quorum.release)
+        return [each for each in found if each.quorums]
 
-    def _quorum(self, rule: PolicyRule, namespace: str) -> Quorum:
+    def _quorum(self, rule: PolicyRule, namespace: str, release: str | None) -> Quorum:
         return Quorum(
             approvers=rule.approvers or (),
             approvals=rule.approvals or 1,
@@ -213,14 +324,25 @@ class Policy(Model):
             automatic=rule.protect == Protect.UNDO,
             namespace=namespace,
             labels=rule.labels,
+            release=release if any(each.releases for each in self.rules) else None,
+            requester=self._requester,
         )
 
 
 def parse_policy(content: bytes, origin: str) -> Policy:
+    policy = parse_stored_policy(content, origin)
+    for index, rule in enumerate(policy.rules):
+        if reason := rule.why_never_matches():
+            raise BadInput(f"policy file {origin}: rules.{index}.{reason}")
+    return policy
+
+
+def parse_stored_policy(content: bytes, origin: str) -> Policy:
+    """A gate may be running with a pattern that never matches, and `undo` must not fail on that."""
     if len(content) > MAX_POLICY_BYTES:
         raise BadInput(f"policy file {origin} is larger than {MAX_POLICY_BYTES // 1024} KiB")
     try:
-        documents = load_yaml_documents(content, unique_keys=True)
+        documents = load_yaml_documents(content)
         if len(documents) > 1:
             raise BadInput(f"policy file {origin} has {len(documents)} documents, and a policy is one")
         return Policy.model_validate(documents[0] if documents else {})

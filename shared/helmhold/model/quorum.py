@@ -3,6 +3,7 @@
 The admission policy `helmhold-quorums` counts in the same way, so that the API server enforces it too.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
@@ -11,6 +12,8 @@ from helmhold.model.decision import BY_POLICY, Decision
 
 # Marks a person of whom only the Kubernetes user name is known. Everyone else goes by their Slack id.
 _USER = "user:"
+# One rule can match hundreds of namespaces, and the API server limits what its check of an answer may cost.
+_MOST_ORIGINS = 8
 
 
 class Quorum(Model):
@@ -26,6 +29,9 @@ class Quorum(Model):
     # What selected the rule. With these it can be looked up again after the release and its labels have gone.
     namespace: str = ""
     labels: Mapping[str, str] = {}
+    # These two only where the policy has rules that match on them, and they were known.
+    release: str | None = None
+    requester: str | None = None
 
     def __hash__(self) -> int:
         return hash((self.approvers, self.approvals))
@@ -58,11 +64,23 @@ class Quorum(Model):
 
 
 def combined(*groups: Iterable[Quorum] | None) -> tuple[Quorum, ...]:
-    """An operation that takes several releases has to meet the quorum of each."""
-    distinct: dict[str, Quorum] = {}
+    """An operation that takes several releases has to meet the quorum of each. Their order does not matter.
+
+    Two that ask the same today both stay, because an edit of the policy can tighten the rule of either.
+    """
+    by_terms: dict[str, dict[str, Quorum]] = defaultdict(dict)
     for quorum in (quorum for group in groups for quorum in group or ()):
-        distinct.setdefault(quorum.terms, quorum)
-    return tuple(distinct.values())
+        named = () if quorum.release is quorum.requester is None else (quorum.release, quorum.requester)
+        by_terms[quorum.terms][digest(quorum.namespace, sorted(quorum.labels.items()), *named)] = quorum
+    return tuple(
+        by_terms[terms][origin] for terms in sorted(by_terms) for origin in sorted(by_terms[terms])[:_MOST_ORIGINS]
+    )
+
+
+def beyond(stored: Iterable[Quorum] | None, wanted: Iterable[Quorum] | None) -> tuple[Quorum, ...]:
+    """The wanted quorums that ask something which the stored ones do not."""
+    asked = {quorum.terms for quorum in stored or ()}
+    return tuple(quorum for quorum in wanted or () if quorum.terms not in asked)
 
 
 def behind(decision: Decision, agreements: Iterable[Decision] | None, lasts: timedelta) -> list[Decision]:

@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from helmhold.model.base import Model
 
+# The rule of a finding that says what could not be resolved.
+UNKNOWN_RULE = "unknown"
+
 
 class Severity(StrEnum):
     # Worth knowing; nothing is at risk.

@@ -5,7 +5,7 @@ from enum import IntEnum, StrEnum
 
 from helmhold.model.base import Model
 from helmhold.model.keys import CLAIM, ObjectKey, ReleaseRef
-from helmhold.model.quantities import quantity_bytes
+from helmhold.model.text import quantity_bytes
 
 
 class Tie(StrEnum):
@@ -29,6 +29,17 @@ class Fate(StrEnum):
     DESTROYED = "destroyed"
     # It stays, but its workload, its driver or the Secret that opens it goes.
     CUT_OFF = "cut-off"
+
+
+class Lost(StrEnum):
+    """What an upgrade takes from an object that holds no data itself, or whose data stays."""
+
+    # A Service's, as a LoadBalancer.
+    ADDRESS = "address"
+    # A claim's place in its workload.
+    MOUNT = "mount"
+    # A value that opens the release's data.
+    KEY = "key"
 
 
 class Harm(IntEnum):
@@ -62,12 +73,21 @@ class DataObject(Model):
     fate: Fate = Fate.DESTROYED
     # Whose data it is, where the Hold is about several releases.
     release: ReleaseRef | None = None
+    # What an upgrade takes from it and, in words that every retry shares, how.
+    lost: Lost | None = None
+    changes: tuple[str, ...] | None = None
 
     @property
     def harm(self) -> Harm:
         if self.fate == Fate.CUT_OFF:
-            return Harm.NONE if self.tie in (Tie.LISTED, Tie.MOUNTED) else Harm.CUT_OFF
+            return Harm.NONE if self.tie in (Tie.LISTED, Tie.MOUNTED) and not self.lost else Harm.CUT_OFF
         return Harm.RELEASED if self.reclaim_policy == "Retain" else Harm.WIPED
+
+    def covers(self, other: "DataObject") -> bool:
+        """Of two fates of one object."""
+        if self.harm != other.harm:
+            return self.harm > other.harm
+        return set(other.changes or ()) <= set(self.changes or ())
 
     def is_same_object(self, other: "DataObject") -> bool:
         return self.key == other.key and (not (self.uid and other.uid) or self.uid == other.uid)
@@ -82,6 +102,8 @@ class Stakes(Model):
     ungated: tuple[str, ...] = ()
     # The releases whose Helm record cannot be read, so that more may be at stake than is listed.
     unreadable: tuple[str, ...] = ()
+    # The deletes that pruners go on to make and that the gate will be asked about, each after the one that causes it.
+    cascade: tuple[ObjectKey, ...] | None = None
 
     @property
     def keys(self) -> frozenset[str]:
@@ -91,6 +113,7 @@ class Stakes(Model):
             + ("" if item.scaled_to is None else f" to {item.scaled_to}")
             # Version 0.1 did not tell harms apart, and the Holds that it stored must keep their names.
             + (f" {item.harm.name}" if item.uid and item.harm != Harm.WIPED else "")
+            + "".join(f"; {change}" for change in item.changes or ())
             for item in self.data
             if item.harm
         )
@@ -98,8 +121,9 @@ class Stakes(Model):
 
     def covers(self, other: "Stakes") -> bool:
         """Stakes shrink as an operation goes on. If they have grown, nobody has agreed to the rest."""
-        shown = {(item.key, item.scaled_to): item.harm for item in sorted(self.data, key=lambda item: item.harm)}
-        data = all(item.harm <= shown.get((item.key, item.scaled_to), Harm.NONE) for item in other.data)
+        shown = {(item.key, item.scaled_to): item for item in sorted(self.data, key=lambda item: item.harm)}
+        pairs = ((shown.get((item.key, item.scaled_to)), item) for item in other.data if item.harm)
+        data = all(agreed and agreed.covers(item) for agreed, item in pairs)
         return data and {*other.delete_hooks, *other.unreadable} <= {*self.delete_hooks, *self.unreadable}
 
     @classmethod
@@ -114,6 +138,7 @@ class Stakes(Model):
             kept=tuple(name for part in parts for name in part.kept),
             ungated=tuple(name for part in parts for name in part.ungated),
             unreadable=tuple(dict.fromkeys(name for part in parts for name in part.unreadable)),
+            cascade=tuple(dict.fromkeys(key for part in parts for key in part.cascade or ())) or None,
         )
 
 

@@ -1,8 +1,12 @@
 """Small conversions between values and the text that people read and type."""
 
+import math
 import re
 from collections.abc import Sequence
 from datetime import timedelta
+from urllib.parse import quote, unquote
+
+import webencodings
 
 from helmhold.model.errors import BadInput
 
@@ -13,6 +17,11 @@ _MOST_DAYS = 999_999
 
 class TooLong(BadInput):
     pass
+
+
+def file_text(content: bytes) -> str:
+    """UTF-8, unless a byte order mark says UTF-16, as PowerShell writes it. kubectl reads files in the same way."""
+    return webencodings.decode(content, "utf-8")[0]
 
 
 def printable(text: str) -> str:
@@ -47,3 +56,32 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Sequence[str], limit: int = 5) -> str:
     shown = ", ".join(items[:limit])
     return f"{shown} and {len(items) - limit} more" if len(items) > limit else shown
+
+
+def path_segment(text: str) -> str:
+    """Any text as one safe path segment. `~` stands in for `%`, which stores would escape again."""
+    escaped = quote(text, safe="").replace("~", "%7E").replace("_", "%5F").replace("%", "~")
+    return "~2E" + escaped[1:] if escaped.startswith(".") else escaped
+
+
+def segment_text(segment: str) -> str:
+    return unquote(segment.replace("~", "%"))
+
+
+def quantity_bytes(quantity: str | None) -> float:
+    """Zero for what is no quantity."""
+    if not quantity:
+        return 0
+    # Importing the client takes a tenth of a second, which most commands need not spend.
+    from kubernetes.utils.quantity import parse_quantity
+
+    try:
+        size = float(parse_quantity(quantity))  # type: ignore[no-untyped-call]
+    except ValueError:
+        return 0
+    return size if math.isfinite(size) else 0
+
+
+def quantity(size: float) -> str:
+    unit, power = next(((f"{u}i", n) for n, u in reversed(list(enumerate("KMGTP", 1))) if size >= 1024**n), ("", 0))
+    return f"{size / 1024**power:.1f}".removesuffix(".0") + unit

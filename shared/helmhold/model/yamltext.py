@@ -1,5 +1,8 @@
 """Reads YAML as Kubernetes tools do."""
 
+import math
+import re
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -7,22 +10,75 @@ import yaml
 from yaml.composer import Composer, ComposerError
 
 _MAX_VALUES = 250_000
+_TAG = "tag:yaml.org,2002:"
+_WORDS = {
+    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), "bool"),
+    **dict.fromkeys(("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"), "bool"),
+    **dict.fromkeys(("", "~", "null", "Null", "NULL"), "null"),
+    "<<": "merge",
+}
+_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[oO]?[0-7]{1,22}|0|[1-9][0-9]{0,18})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_OCTAL = re.compile(r"[-+]?0[0-7]+")
 
 
-class KubernetesLoader(yaml.CSafeLoader):
+class _LenientLoader(yaml.CSafeLoader):
     def construct_as_written(self, node: yaml.Node) -> Any:
         if isinstance(node, yaml.MappingNode):
             return self.construct_mapping(node)
         return self.construct_sequence(node) if isinstance(node, yaml.SequenceNode) else node.value
 
 
-# Go's YAML keeps dates as strings, and ignores the tags that it does not know. To PyYAML a bare
-# `=` or `<<` has such a tag.
-KubernetesLoader.add_constructor("tag:yaml.org,2002:timestamp", KubernetesLoader.construct_as_written)
-KubernetesLoader.add_constructor(None, KubernetesLoader.construct_as_written)
+# Go's YAML keeps dates as strings, and ignores the tags that it does not know. To PyYAML a bare `<<` has such a tag.
+_LenientLoader.add_constructor(f"{_TAG}timestamp", _LenientLoader.construct_as_written)
+_LenientLoader.add_constructor(None, _LenientLoader.construct_as_written)
 
 
-class _UniqueKeyLoader(KubernetesLoader):
+# Manifests repeat themselves.
+@lru_cache(4096)
+def _type_in_go(text: str) -> str:
+    """Unlike PyYAML, Go's YAML takes `n` for false and `1e3` for a number, and has no base 60, so `12:30` is text."""
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text.replace("_", "") if text[0] in "+-0123456789" else text
+    if _INTEGER.fullmatch(digits):
+        return "int"
+    return "float" if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else "str"
+
+
+class KubernetesLoader(_LenientLoader):
+    """Gives scalars the types that kubectl and Helm give them."""
+
+    bool_values = _LenientLoader.bool_values | {"y": True, "n": False}
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        if kind is yaml.ScalarNode:
+            return _TAG + (_type_in_go(value) if implicit[0] else "str")
+        return _TAG + ("map" if kind is yaml.MappingNode else "seq")
+
+    def construct_integer(self, node: yaml.ScalarNode) -> int:
+        digits = node.value.replace("_", "")
+        return int(digits, 8 if _OCTAL.fullmatch(digits) else 0)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        # They go through JSON, where keys are strings.
+        items = super().construct_mapping(node, deep).items()
+        return {key if isinstance(key, str) else str(key).lower(): value for key, value in items}
+
+
+KubernetesLoader.add_constructor(f"{_TAG}int", KubernetesLoader.construct_integer)
+
+
+class _SettingsLoader(_LenientLoader):
+    """For helmhold's own files, in which a namespace may be called `n`, and a repeated key is a mistake."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):
+            # Python's own message quotes the value.
+            raise yaml.MarkedYAMLError(problem="a value does not fit its tag", problem_mark=node.start_mark) from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
@@ -61,10 +117,9 @@ def _check_size(text: str | bytes) -> None:
         raise yaml.YAMLError(f"it has more than {_MAX_VALUES:,} values")
 
 
-def load_yaml_documents(text: str | bytes, *, unique_keys: bool = False) -> list[Any]:
-    """Every document that is not empty. Without `unique_keys`, the last of a repeated key wins."""
-    loader = _UniqueKeyLoader if unique_keys else KubernetesLoader
-    return [document for document in yaml.load_all(text, loader) if document is not None]
+def load_yaml_documents(text: str | bytes) -> list[Any]:
+    """Every document that is not empty, of a file in one of helmhold's own formats."""
+    return [document for document in yaml.load_all(text, _SettingsLoader) if document is not None]
 
 
 def yaml_problem(error: yaml.YAMLError) -> str:

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from helmhold.model.base import Json, created_at
 from helmhold.model.case import Rule
+from helmhold.model.outside import is_adopted
 from helmhold.model.record import Record, RecordHead
-from helmhold.releases.pure.state import ReleaseState
+from helmhold.releases.state import ReleaseState
 
 
 def made_by_fresh_attempt(
@@ -18,7 +19,7 @@ def made_by_fresh_attempt(
     """
     # A restored record is new to the API server, so its own time counts too.
     began = min(head.created, record.last_deployed or head.created)
-    return now - began <= window and all(created_at(obj) >= head.created for obj in objects)
+    return now - began <= window and all(created_at(obj) >= head.created and not is_adopted(obj) for obj in objects)
 
 
 def is_failed_install_cleanup(

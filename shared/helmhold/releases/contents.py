@@ -17,6 +17,8 @@ class Objects(Protocol):
     def of_kinds(self, kinds: Collection[Kind], *, unless_in: "Objects | None" = None) -> list[ManifestObject]:
         """`unless_in` only saves work: objects that are the same there may be left out."""
 
+    def custom_resources(self, *, unless_in: "Objects | None" = None) -> list[ManifestObject]: ...
+
     def find(self, live: ObjectKey) -> ManifestObject | None: ...
 
     def may_mention(self, word: str) -> bool:
@@ -56,6 +58,9 @@ class ObjectList:
 
     def of_kinds(self, kinds: Collection[Kind], *, unless_in: Objects | None = None) -> list[ManifestObject]:
         return [obj for obj in self._objects if obj.key.group_kind in kinds]
+
+    def custom_resources(self, *, unless_in: Objects | None = None) -> list[ManifestObject]:
+        return [obj for obj in self._objects if obj.key.group_kind.is_custom]
 
     def find(self, live: ObjectKey) -> ManifestObject | None:
         return next((obj for obj in self._objects if obj.is_live(live)), None)

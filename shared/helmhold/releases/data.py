@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from helmhold.model.base import Json, dig, is_terminating
-from helmhold.model.contents import Contents
 from helmhold.model.keys import CLAIM, CRD, CSI_DRIVER, NAMESPACE, POD, STATEFUL_SET, VOLUME, Kind, ObjectKey
 from helmhold.model.manifest import ManifestObject, holds_data
-from helmhold.model.quantities import quantity, quantity_bytes
 from helmhold.model.stakes import EVERY, DataObject, Tie
-from helmhold.releases.pure.fates import Removal
-from helmhold.releases.pure.ties import ClaimTies, Link, Owners, Piece, is_driver_of
+from helmhold.model.text import quantity, quantity_bytes
+from helmhold.releases.contents import Contents
+from helmhold.releases.fates import Removal
+from helmhold.releases.outside import listed_outside, outside_in
 from helmhold.releases.reader import ClusterReader
+from helmhold.releases.ties import ClaimTies, Link, Owners, Piece, is_driver_of
 
 _MAX_OWNERS = 16
 
@@ -23,6 +24,7 @@ def release_data(reader: ClusterReader, contents: Contents, removal: Removal | N
     listed = list(_listed(reader, contents, removal))
     for piece in (
         *listed,
+        *listed_outside(reader, contents, removal.successor if removal else None),
         *_claims(reader, contents),
         *_contained(reader, listed),
         *_served(reader, contents, removal),
@@ -48,15 +50,8 @@ def owners_of_claim(reader: ClusterReader, claim: Json) -> Owners:
             waiting += _owner_keys(owner)
         else:
             dead_ends.append(key)
-    return Owners(tuple(keys), tuple(objects), tuple(dead_ends))
-
-
-def has_living_controller(reader: ClusterReader, claim: Json) -> bool:
-    references = dig(claim, "metadata", "ownerReferences") or ()
-    for reference, key in zip(references, _owner_keys(claim), strict=True):
-        if reference.get("controller") and key.group_kind != POD and (owner := reader.metadata_if_allowed(key)):
-            return owner["metadata"]["uid"] == reference.get("uid") and not is_terminating(owner)
-    return False
+    is_incomplete = not reader.forbidden.isdisjoint(dead_ends)
+    return Owners(tuple(keys), tuple(objects), tuple(dead_ends), is_incomplete)
 
 
 def defined_kind(crd: Json) -> Kind:
@@ -86,9 +81,11 @@ def _claims(reader: ClusterReader, contents: Contents) -> Iterator[Piece]:
 
 
 def _contained(reader: ClusterReader, listed: Sequence[Piece]) -> Iterator[Piece]:
-    """The claims that go with the release's namespaces, and with the instances of its CRDs."""
+    """The data that goes with the release's namespaces, and the claims that go with the instances of its CRDs."""
     for key in (piece.key for piece in listed if piece.key.group_kind == NAMESPACE):
-        yield from (Piece(claim, (Link(Tie.OWNED, key, cascades=True),)) for claim in reader.all_of(CLAIM, key.name))
+        inside, (outside, unread) = (Link(Tie.OWNED, key, cascades=True),), outside_in(reader, key.name)
+        yield from (Piece(obj, inside) for obj in (*reader.all_of(CLAIM, key.name), *outside))
+        yield from (Piece({}, inside, group) for group in unread)
     crds = {defined_kind(piece.obj): piece.key for piece in listed if piece.key.group_kind == CRD}
     owned = [claim for claim in reader.all_of(CLAIM) if _owner_keys(claim)] if crds else []
     homes = {ObjectKey.of(obj).namespace for kind in crds if owned for obj in reader.instances(kind) or ()}

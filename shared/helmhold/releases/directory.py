@@ -5,9 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from helmhold.adapters.kubernetes import Kube
 from helmhold.managers import HELM_MANAGERS
-from helmhold.model.base import utc_now
 from helmhold.model.keys import ObjectKey, ReleaseRef
-from helmhold.releases.pure.places import CLOCK_MARGIN
+from helmhold.releases.places import CLOCK_MARGIN
 
 _GOOD_FOR = timedelta(minutes=1)
 
@@ -22,10 +21,10 @@ class ManagerDirectory:
 
     def claimants(self, kube: Kube, ref: ReleaseRef, since: datetime) -> list[ObjectKey]:
         """As of some time after `since`. A manager exists before the record that it writes."""
-        asked_at = utc_now()
+        asked_at = kube.now()
         with self._lock:
             if self._listed_at < max(min(since + CLOCK_MARGIN, asked_at), asked_at - _GOOD_FOR):
-                listed_at, claimants = utc_now(), dict[ReleaseRef, list[ObjectKey]]()
+                listed_at, claimants = kube.now(), dict[ReleaseRef, list[ObjectKey]]()
                 for kind, manager in HELM_MANAGERS.items():
                     for obj in kube.list(kind):
                         for claimed in manager.claims(obj):

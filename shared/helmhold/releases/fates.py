@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from helmhold.model.base import dig, lazy
-from helmhold.model.contents import Contents, Objects
 from helmhold.model.keys import CLAIM, NAMESPACE, ObjectKey
 from helmhold.model.stakes import Fate, Tie
-from helmhold.releases.pure.ties import ClaimTies, Link, Piece
+from helmhold.releases.contents import Contents, Objects
+from helmhold.releases.ties import ClaimTies, Link, Piece
 
 
 @dataclass(frozen=True)

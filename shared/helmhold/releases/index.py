@@ -16,12 +16,13 @@ from helmhold.adapters.records import RECORD_SELECTOR
 from helmhold.adapters.watch import DELETED, Watched, Watcher
 from helmhold.managers import HELM_MANAGERS, MANAGERS
 from helmhold.managers.base import Manager
-from helmhold.model.base import Json, utc_now
+from helmhold.model.base import Json
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.policy import Policy
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status, decode_record
-from helmhold.releases.pure.places import Place, has_seen, is_following, spot_of, spots_reached
+from helmhold.releases.places import Place, has_seen, is_following, spot_of, spots_reached
+from helmhold.releases.state import deployment_id
 
 T = TypeVar("T")
 # Each watch that ends on time shows that the index is current, and until then a new object costs a full search.
@@ -85,7 +86,7 @@ class ReleaseIndex:
     @property
     def is_following(self) -> bool:
         watchers = self._record_watchers
-        return bool(watchers) and all(is_following(each.current_at, utc_now()) for each in watchers)
+        return bool(watchers) and all(is_following(each.current_at, each.now()) for each in watchers)
 
     def unseen_marks(self) -> list[RecordHead]:
         """A hint only: it can be behind either way."""
@@ -94,6 +95,10 @@ class ReleaseIndex:
     def named(self, namespace: str, name: str) -> set[Place]:
         """A hint only: the releases of this name that deploy to the namespace, wherever they are stored."""
         return set(self._places.get((namespace, name)))
+
+    def deployed_as(self, deployment: tuple[str, ...]) -> set[Place]:
+        """A hint only: the releases of one deployment, such as a Fleet bundle."""
+        return set(self._places.get(deployment))
 
     def reaching(self, key: ObjectKey, applied: datetime) -> set[Place] | None:
         """The releases that are stored in another namespace than this object, and could have it."""
@@ -141,11 +146,12 @@ def _keys_of(record: Json, place: Place, policy: Policy) -> set[Hashable]:
     except BadInput:
         # The gate then knows its objects only by their own metadata, and finds the release from that.
         return {(place.storage_namespace, place.name)}
-    return {(contents.namespace, place.name), *(spots - {place.storage_namespace})}
+    keys: set[Hashable] = {(contents.namespace, place.name), *(spots - {place.storage_namespace})}
+    return keys | {deployment} if (deployment := deployment_id(contents)) else keys
 
 
 def _have_seen(watchers: Sequence[Watcher], event: datetime) -> bool:
-    return bool(watchers) and all(has_seen(each.current_at, event, utc_now()) for each in watchers)
+    return bool(watchers) and all(has_seen(each.current_at, event, each.now()) for each in watchers)
 
 
 def _identity(obj: Json) -> Json:

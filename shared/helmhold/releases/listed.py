@@ -1,45 +1,17 @@
-"""Finds and reads the releases that a manager lists in its own status.
+"""Finds the releases that a manager lists in its own status.
 
 Nothing here reads the cluster unless an object bears such a manager's mark, or a release is asked for by name.
 """
 
-import contextlib
 from collections.abc import Iterable
-from functools import partial
-from typing import TYPE_CHECKING
 
 from helmhold.adapters.kubernetes import Forbidden, NotServed
-from helmhold.adapters.records import RecordGone
 from helmhold.managers import APPLIERS
 from helmhold.model.base import Json
 from helmhold.model.history import History
-from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, POD, STATEFUL_SET, Kind, ObjectKey
-from helmhold.model.record import Record, RecordHead
-from helmhold.releases.pure.listed import listed_history, listed_record
-
-if TYPE_CHECKING:
-    from helmhold.releases.reader import ClusterReader
-
-# A decision lists these for the release's namespace anyway.
-_LISTED_TOGETHER = (CLAIM, STATEFUL_SET, DEPLOYMENT)
-_OTHER_WORKLOADS = (POD, Kind("apps", "DaemonSet"), Kind("batch", "CronJob"), Kind("batch", "Job"))
-
-
-def read_record(reader: "ClusterReader", head: RecordHead) -> Record:
-    if not (obj := reader.get(head.key)):
-        raise RecordGone(409, f"{head.key} was deleted while it was being read")
-    return reader.once(("listed", head.key), lambda: listed_record(obj, partial(_body_that_matters, reader)))
-
-
-def _body_that_matters(reader: "ClusterReader", key: ObjectKey) -> Json | None:
-    kind = key.group_kind
-    with contextlib.suppress(Forbidden):
-        if kind in _LISTED_TOGETHER:
-            together = reader.all_of(kind, key.namespace)
-            return next((each for each in together if each["metadata"]["name"] == key.name), None)
-        if kind != CRD and (kind in reader.policy.all_data_kinds or kind in _OTHER_WORKLOADS or kind in APPLIERS):
-            return reader.get(key)
-    return None
+from helmhold.model.keys import ObjectKey
+from helmhold.releases.listings import listed_history
+from helmhold.releases.reader import ClusterReader
 
 
 def marks_on(objects: Iterable[Json]) -> list[ObjectKey]:
@@ -47,13 +19,13 @@ def marks_on(objects: Iterable[Json]) -> list[ObjectKey]:
     return list(dict.fromkeys(filter(None, found)))
 
 
-def marked_releases(reader: "ClusterReader", objects: Iterable[Json]) -> list[History]:
+def marked_releases(reader: ClusterReader, objects: Iterable[Json]) -> list[History]:
     """The releases that these objects say they belong to."""
     found = (listed_history(obj) for mark in marks_on(objects) for obj in managers_named(reader, mark))
     return [history for history in found if history]
 
 
-def managers_named(reader: "ClusterReader", key: ObjectKey) -> list[Json]:
+def managers_named(reader: ClusterReader, key: ObjectKey) -> list[Json]:
     """With no namespace in the key, those of that name in any."""
 
     def search() -> list[Json]:
@@ -70,7 +42,7 @@ def _is_in(obj: Json, namespace: str) -> bool:
     return namespace in ("", ObjectKey.of(obj).namespace)
 
 
-def managers_beside(reader: "ClusterReader", workloads: Iterable[Json], namespace: str) -> list[Json]:
+def managers_beside(reader: ClusterReader, workloads: Iterable[Json], namespace: str) -> list[Json]:
     """The managers in a namespace, if these workloads of it show that their tool runs there."""
     kinds = {kind for obj in workloads for kind, applier in APPLIERS.items() if applier.is_own_workload(obj)}
     return [obj for kind in sorted(kinds) for obj in reader.all_of(kind, namespace)]

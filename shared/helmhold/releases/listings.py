@@ -43,8 +43,9 @@ def listed_record(obj: Json, live: Callable[[ObjectKey], Json | None]) -> Record
     applier = APPLIERS[Kind.of(obj)]
     listing = applier.listing(obj)
     bodies = [_essentials(live(key) or _named(key)) for key in listing.objects]
+    related = {key: found for key in applier.related(obj) if (found := live(key))}
     objects = [
-        (body, replace(ManifestObject.of(body, listing.namespace), kept=applier.outlives_deletion(obj, body)))
+        (body, replace(ManifestObject.of(body, listing.namespace), kept=applier.outlives_deletion(obj, body, related)))
         for body in bodies
     ]
     hooks = [_named(ObjectKey(kind=phase, name="hooks")) for phase in listing.delete_hooks]

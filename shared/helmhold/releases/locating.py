@@ -8,12 +8,12 @@ from helmhold.adapters.records import RecordGone
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of
 from helmhold.model.history import History
-from helmhold.model.keys import Kind, ObjectKey
+from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
 from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from helmhold.model.record import RECORD_KINDS
 from helmhold.releases.index import installed_away
 from helmhold.releases.listed import marked_releases
-from helmhold.releases.pure.places import Place, last_applied
+from helmhold.releases.places import Place, last_applied
 from helmhold.releases.reader import ClusterReader
 
 
@@ -33,9 +33,16 @@ def releases_in(reader: ClusterReader, namespace: str, objects: Sequence[Json] =
     """
     elsewhere = reader.cluster.index.installed_into(namespace, last_applied(objects)) if objects else None
     if elsewhere is None:
-        away = (installed_away(MANAGERS[Kind.of(obj)], obj) for obj in reader.manager_objects)
-        elsewhere = {ref for each in away for ref in each.get(namespace, ())}
+        elsewhere = reader.once("installed away", lambda: _installed_away(reader)).get(namespace, set())
     return [*_stored_in(reader, namespace), *(h for ref in elsewhere if (h := reader.records.history(ref)))]
+
+
+def _installed_away(reader: ClusterReader) -> dict[str, set[ReleaseRef]]:
+    found: dict[str, set[ReleaseRef]] = {}
+    for obj in reader.manager_objects:
+        for namespace, refs in installed_away(MANAGERS[Kind.of(obj)], obj).items():
+            found.setdefault(namespace, set()).update(refs)
+    return found
 
 
 def release_named_nearby(reader: ClusterReader, obj: Json) -> list[History]:

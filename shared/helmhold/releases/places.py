@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from helmhold.model.base import Json, created_at, dig
-from helmhold.model.contents import Contents
 from helmhold.model.keys import CLAIM, Kind, ObjectKey, ReleaseRef
+from helmhold.releases.contents import Contents
 
-# The API server's timestamps are in whole seconds, and its clock is not ours.
+# The API server's timestamps are in whole seconds, and we know its clock only to within another second.
 CLOCK_MARGIN = timedelta(seconds=2)
 _GOOD_FOR = timedelta(seconds=20)
 

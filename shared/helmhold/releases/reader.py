@@ -1,39 +1,55 @@
 """Finds releases and their managers."""
 
 import contextlib
+import copy
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import TypeVar, cast
+from datetime import datetime, timedelta
+from typing import Self, TypeVar, cast
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
-from helmhold.adapters.records import Records
+from helmhold.adapters.records import RecordGone, Records
 from helmhold.managers import APPLIERS, HELM_MANAGERS, MANAGERS
-from helmhold.managers.base import Installed, Managed, Related
-from helmhold.model.base import Json, labels_of, lazy, utc_now
-from helmhold.model.case import ObjectRef
+from helmhold.managers.base import Installed, Managed
+from helmhold.model.base import Json, labels_of, lazy
+from helmhold.model.case import ObjectRef, Release
 from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.history import History
-from helmhold.model.hold import HOLD, Hold
-from helmhold.model.keys import CLAIM, DEPLOYMENT, NAMESPACE, STATEFUL_SET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.hold import Hold
+from helmhold.model.keys import (
+    CLAIM,
+    CRD,
+    DEPLOYMENT,
+    HOLD,
+    NAMESPACE,
+    POD,
+    STATEFUL_SET,
+    Kind,
+    ObjectKey,
+    Related,
+    ReleaseRef,
+)
 from helmhold.model.manifest import BrokenManifest
 from helmhold.model.policy import Policy, Protection
 from helmhold.model.record import Record, RecordHead, UnreadableRecord
 from helmhold.model.record.body import record_of_live_objects
-from helmhold.releases import listed
 from helmhold.releases.directory import ManagerDirectory
 from helmhold.releases.index import ReleaseIndex
-from helmhold.releases.pure.listed import keeper_of, listed_history
-from helmhold.releases.pure.state import ReleaseState, protection_in
+from helmhold.releases.listings import keeper_of, listed_history, listed_record
 from helmhold.releases.refusals import StandingRefusals
+from helmhold.releases.state import ReleaseState, protection_in
 
 T = TypeVar("T")
 _MAX_BROKEN_MANIFESTS = 4
 _FEW = 3
 # A namespace can have thousands of Secrets, so listing them pays only for a release that has many itself.
 _WORTH_A_LIST = 50
+# A decision lists these for the release's namespace anyway.
+_LISTED_TOGETHER = (CLAIM, STATEFUL_SET, DEPLOYMENT)
+_OTHER_WORKLOADS = (POD, Kind("apps", "DaemonSet"), Kind("batch", "CronJob"), Kind("batch", "Job"))
 
 
 @dataclass(frozen=True)
@@ -57,13 +73,29 @@ class ClusterReader:
         self.kube = cluster.kube
         self.records = cluster.records
         self.policy = cluster.policy
-        self.now: datetime = utc_now()
+        self._began = time.monotonic()
         self._objects: dict[ObjectKey, Json | None] = {}
         self._results: dict[Hashable, object] = {}
         self._metadata: dict[ObjectKey, Json | None] = {}
         # The releases that turned out to have a record that cannot be read.
         self.unreadable: set[ReleaseRef] = set()
+        # The objects whose metadata we may not read, so that they may or may not exist.
+        self.forbidden: set[ObjectKey] = set()
         self._lists: dict[tuple[Kind, str], list[Json]] = {}
+
+    @lazy
+    def now(self) -> datetime:
+        """When this look began, by the API server's clock. Lazy, because the gate's cheap rules read nothing."""
+        return self.kube.now() - timedelta(seconds=time.monotonic() - self._began)
+
+    def asked_by(self, user: str | None) -> Self:
+        """The same look, under the policy's rules for this requester. With None, it may be anybody."""
+        if not self.policy.names_requesters:
+            return self
+        twin = copy.copy(self)
+        twin.policy = self.policy.asked_by(user)
+        twin.cluster = replace(self.cluster, policy=twin.policy)
+        return twin
 
     def get(self, key: ObjectKey) -> Json | None:
         if key not in self._objects:
@@ -84,6 +116,7 @@ class ClusterReader:
             try:
                 self._metadata[key] = self.kube.metadata(key) if key.name else None
             except Forbidden:
+                self.forbidden.add(key)
                 self._metadata[key] = None
         return self._metadata[key]
 
@@ -117,12 +150,27 @@ class ClusterReader:
     def record(self, head: RecordHead) -> Record:
         """A record that cannot be read is replaced by the live objects that name its release."""
         if head.ref.listed_in:
-            return listed.read_record(self, head)
+            return self._listed_record(head)
         try:
             found = self.records.read(head)
         except UnreadableRecord:
             return self._stand_in(head)
         return self._stand_in(head) if found.manifest.is_broken or found.delete_hooks.is_broken else found
+
+    def _listed_record(self, head: RecordHead) -> Record:
+        if not (obj := self.get(head.key)):
+            raise RecordGone(409, f"{head.key} was deleted while it was being read")
+        return self.once(("listed", head.key), lambda: listed_record(obj, self._body_that_matters))
+
+    def _body_that_matters(self, key: ObjectKey) -> Json | None:
+        kind = key.group_kind
+        with contextlib.suppress(Forbidden):
+            if kind in _LISTED_TOGETHER:
+                together = self.all_of(kind, key.namespace)
+                return next((each for each in together if each["metadata"]["name"] == key.name), None)
+            if kind != CRD and (kind in self.policy.all_data_kinds or kind in _OTHER_WORKLOADS or kind in APPLIERS):
+                return self.get(key)
+        return None
 
     def _stand_in(self, head: RecordHead) -> Record:
         self.unreadable.add(head.ref)
@@ -162,6 +210,13 @@ class ClusterReader:
                 (kind, namespace), lambda: self.kube.list(kind, namespace)
             )
         return self._lists[kind, namespace]
+
+    def readable(self, kind: Kind, namespace: str) -> list[Json]:
+        """Empty for the same reasons for which `count` gives None."""
+        try:
+            return self.all_of(kind, namespace)
+        except ApiError:
+            return []
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
         if key not in self._results:
@@ -234,9 +289,10 @@ class ClusterReader:
         found = (self.history(release.ref) for release in managed.installed if not release.remote)
         return [self.state(history, managed) for history in found if history and history.installed]
 
-    def remote_protection(self, managed: Managed, namespace: str) -> Protection:
+    def remote_protection(self, managed: Managed, release: Release) -> Protection:
         home = self.namespace(managed.ref.namespace)
-        return protection_in(self.policy, self.cluster.name, namespace, [labels_of(managed.obj)], [home])
+        labels = [labels_of(managed.obj)]
+        return protection_in(self.policy, self.cluster.name, release.namespace, labels, [home], release.name)
 
     def _completed(self, release: Installed) -> Installed:
         if release.namespace or release.remote or not (history := self.records.history(release.ref)):

@@ -3,6 +3,7 @@
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import CLAIM, ObjectKey
+from helmhold.model.patches import apply_merge_patch
 
 
 def reclaim_policy(volume: Json | None) -> str | None:
@@ -14,8 +15,7 @@ def own_reclaim_policy(volume: Json | None) -> str | None:
     kept = KeptVolume.of(volume or {})
     if not volume or not kept or reclaim_policy(volume) != "Retain" or owner_applied_retain(volume):
         return reclaim_policy(volume)
-    is_still_ours = kept.undoing_since or dig(volume, "spec", "claimRef", "uid") == kept.claim.uid
-    return kept.was if is_still_ours else "Retain"
+    return kept.was if kept.is_as_we_left_it(volume) else "Retain"
 
 
 def owner_applied_retain(volume: Json) -> bool:
@@ -25,6 +25,14 @@ def owner_applied_retain(volume: Json) -> bool:
         and dig(entry, "fieldsV1", "f:spec", "f:persistentVolumeReclaimPolicy") is not None
         for entry in dig(volume, "metadata", "managedFields") or ()
     )
+
+
+def disowning_policy_patch(volume: Json) -> Json:
+    """A webhook's change leaves a field with its old manager, who would then seem to have applied our Retain."""
+    unowned = {"fieldsV1": {"f:spec": {"f:persistentVolumeReclaimPolicy": None}}}
+    entries = dig(volume, "metadata", "managedFields") or ()
+    disowned = [apply_merge_patch(each, unowned) if dig(each, "fieldsV1", "f:spec") else each for each in entries]
+    return {"metadata": {"managedFields": disowned}} if owner_applied_retain(volume) else {}
 
 
 def claim_named_by(volume: Json) -> Json | None:

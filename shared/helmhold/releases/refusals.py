@@ -6,8 +6,8 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.records import RecordGone, Records
 from helmhold.model.errors import BadInput
-from helmhold.model.hold import HOLD, Hold
-from helmhold.model.keys import ObjectKey
+from helmhold.model.hold import Hold
+from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.model.names import REFUSING
 
 

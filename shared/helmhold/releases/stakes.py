@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
-from helmhold.model.contents import Contents, ListedContents, ObjectList
 from helmhold.model.keys import (
     CLAIM,
     CRD,
@@ -15,11 +14,12 @@ from helmhold.model.keys import (
 from helmhold.model.manifest import ClaimPolicy, ManifestObject, holds_data
 from helmhold.model.names import HELM_RELEASE_NAME
 from helmhold.model.stakes import DataObject, Fate, Stakes, worst_first
+from helmhold.releases.contents import Contents, ListedContents, ObjectList
 from helmhold.releases.data import defined_kind, release_data
-from helmhold.releases.pure.fates import Removal
-from helmhold.releases.pure.ties import Piece
-from helmhold.releases.pure.volumes import own_reclaim_policy
+from helmhold.releases.fates import Removal
 from helmhold.releases.reader import ClusterReader
+from helmhold.releases.reclaiming import own_reclaim_policy
+from helmhold.releases.ties import Piece
 
 
 def data_at_stake(reader: ClusterReader, contents: Contents, removal: Removal) -> tuple[DataObject, ...]:
@@ -49,10 +49,13 @@ def uninstall_stakes(reader: ClusterReader, record: Contents, by_helm: bool = Tr
     objects = record.manifest.objects()
     deleted = [obj for obj in objects if not obj.kept]
     guarded = [obj.key for obj in deleted if by_helm and obj.key.group_kind in POLICY_GUARDED_KINDS]
+    data = data_at_stake(reader, record, Removal.uninstall(record))
+    custom_data = [item.key for item in data if item.key.group_kind.is_custom]
+    others = [obj for obj in deleted if not any(map(obj.is_live, custom_data))]
     return Stakes(
-        data=data_at_stake(reader, record, Removal.uninstall(record)),
+        data=data,
         delete_hooks=tuple(f"{hook.key.kind} {hook.key.name}" for hook in record.delete_hooks.objects()),
-        other_objects=sum(not holds_data(obj, reader.policy.all_data_kinds) for obj in deleted),
+        other_objects=sum(not holds_data(obj, reader.policy.all_data_kinds) for obj in others),
         kept=tuple(f"{obj.key.kind} {obj.key.name}" for obj in objects if obj.kept),
         ungated=tuple(_ungated(reader, guarded)),
     )

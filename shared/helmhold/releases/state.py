@@ -12,8 +12,9 @@ from helmhold.model.case import Deployment, Release
 from helmhold.model.history import History
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import BYPASS
-from helmhold.model.policy import Mode, Policy, Protect, Protection
+from helmhold.model.policy import Policy, Protect, Protection
 from helmhold.model.record import Record, Status
+from helmhold.releases.shares import merge
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class ReleaseState:
 
     def protection(self, policy: Policy, cluster: str) -> Protection:
         labels = [*(labels_of(managed.obj) for managed in self.managers), self.history.newest.labels]
-        return protection_in(policy, cluster, self.newest.namespace, labels, list(self.namespaces.values()))
+        namespaces = list(self.namespaces.values())
+        return protection_in(policy, cluster, self.newest.namespace, labels, namespaces, self.history.ref.name)
 
 
 def deployer_of(record: Record) -> Deployer | None:
@@ -80,21 +82,22 @@ def deployment_of(record: Record) -> Deployment | None:
     return deployer.deployment(record.annotations) if (deployer := deployer_of(record)) else None
 
 
+def deployment_id(record: Record) -> tuple[str, ...] | None:
+    return deployer.identity(record.annotations) if (deployer := deployer_of(record)) else None
+
+
 def protection_in(
     policy: Policy,
     cluster: str,
     namespace: str,
     labels: Sequence[Mapping[str, str]],
     namespaces: Sequence[Json],
+    release: str | None = None,
 ) -> Protection:
+    """With no `release`, it may be any."""
     # The API server honours the bypass for namespaced objects. The release's cluster-scoped ones still come here.
     for found in namespaces:
         if labels_of(found).get(BYPASS) == "true":
             return Protection(protect=Protect.NEVER, source=f"the bypass on {ObjectKey.of(found)}")
-    return policy.protection(cluster, namespace, [*labels, *map(labels_of, namespaces)])
-
-
-def strongest(protections: Sequence[Protection]) -> Protection:
-    """For an operation that takes several releases at once."""
-    rank = [Protect.NEVER, Protect.UNDO, Protect.DEFAULT, Protect.ALWAYS].index
-    return max(protections, key=lambda p: (p.protect != Protect.NEVER, p.mode == Mode.ENFORCE, rank(p.protect)))
+    first, *others = policy.protections(cluster, namespace, [*labels, *map(labels_of, namespaces)], release)
+    return merge([first, *others]) if others else first

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from helmhold.model.base import Json, lazy
-from helmhold.model.contents import Objects
 from helmhold.model.keys import SECRET, STATEFUL_SET, ObjectKey
 from helmhold.model.manifest import ManifestObject
 from helmhold.model.stakes import DataObject, Tie
+from helmhold.releases.contents import Objects
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Link:
     cascades: bool = False
     # The Secrets that the workload needs in order to use the data.
     secrets: tuple[ObjectKey, ...] = ()
+    # The owner is gone or may not be read, and only a name suggests that it was the release's.
+    is_guess: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Owners:
     objects: tuple[Json, ...] = field(default=(), repr=False)
     # The owners that are gone or may not be read, so that their own owners are unknown.
     dead_ends: tuple[ObjectKey, ...] = ()
+    # One of those may not be read, so the claim may belong to anything.
+    is_incomplete: bool = False
 
 
 class ClaimTies:
@@ -56,8 +60,10 @@ class ClaimTies:
 
     def links(self, claim: ObjectKey, owners: Owners) -> list[Link]:
         listed = [Link(Tie.LISTED)] if self._manifest.find(claim) else []
-        owning = [key for key in owners.keys if self._manifest.find(key)] or self._likely_owners(claim, owners)
-        return [*listed, *self.workloads(claim), *(Link(Tie.OWNED, key, cascades=True) for key in owning)]
+        certain = [key for key in owners.keys if self._manifest.find(key)]
+        owning = certain or self._likely_owners(claim, owners)
+        owned = (Link(Tie.OWNED, key, cascades=True, is_guess=not certain) for key in owning)
+        return [*listed, *self.workloads(claim), *owned]
 
     def workloads(self, claim: ObjectKey) -> list[Link]:
         """The workloads that use the claim."""
@@ -77,15 +83,15 @@ class ClaimTies:
         ]
 
     def _likely_owners(self, claim: ObjectKey, owners: Owners) -> list[ObjectKey]:
-        """What cannot be read counts as protected, and operators name what they make after their custom resource."""
+        """Operators name what they make after their custom resource. An owner that may not be read can be any's."""
         ends = [end for end in owners.dead_ends if end.group_kind.is_custom or end.group_kind == STATEFUL_SET]
-        return [
+        resources = [
             each.key
-            for each in (self._manifest.objects() if ends else ())
-            if each.key.group_kind.is_custom
-            and each.key.namespace == claim.namespace
-            and any(f"-{each.key.name}-" in f"-{end.name}-" for end in ends)
+            for each in (self._manifest.objects() if ends or owners.is_incomplete else ())
+            if each.key.group_kind.is_custom and each.key.namespace == claim.namespace
         ]
+        named = [key for key in resources if any(is_named_after(end, key) for end in ends)]
+        return resources if owners.is_incomplete and not named else named
 
     @lazy
     def _stateful_sets(self) -> list[ManifestObject]:
@@ -94,6 +100,10 @@ class ClaimTies:
     @lazy
     def _mounting(self) -> list[ManifestObject]:
         return self._manifest.mounting_claims()
+
+
+def is_named_after(made: ObjectKey, resource: ObjectKey) -> bool:
+    return f"-{resource.name}-" in f"-{made.name}-"
 
 
 def is_driver_of(driver: str, crd_groups: Collection[str]) -> bool:

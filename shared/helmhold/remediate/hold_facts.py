@@ -1,30 +1,41 @@
 """Reads what the cluster says now about the things that a Hold names."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
-from helmhold.guard.pure.answers import has_only_a_deployment
-from helmhold.guard.pure.outcomes import HoldFacts
-from helmhold.guard.pure.purging import was_shown
-from helmhold.guard.remediate.syncs import sync_facts
+from helmhold.holds.answers import has_only_a_deployment, is_a_move
+from helmhold.holds.consenting import read_consent
+from helmhold.holds.subjects import history_of, is_worth_saving, manager_of, managers_of
 from helmhold.managers import MANAGERS
-from helmhold.managers.base import Managed
-from helmhold.model.base import Json, digest, is_terminating, labels_of
+from helmhold.managers.roles import Pruning
+from helmhold.migrate.twin_gather import find_twin
+from helmhold.migrate.twins import doubt_about_twin
+from helmhold.model.base import Json, dig, digest, is_terminating, labels_of
 from helmhold.model.bursts import home_of
-from helmhold.model.case import ObjectRef, Operation, Release, Rule
+from helmhold.model.case import ObjectRef, Operation, Rule
+from helmhold.model.decision import Answer
 from helmhold.model.history import History
-from helmhold.model.hold import Answer, Hold
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import Ability
 from helmhold.model.kept import KeptVolume
-from helmhold.model.names import PAUSED
-from helmhold.model.patches import merged
-from helmhold.model.policy import Mode, Protect, Protection
-from helmhold.recovery.snapshotting import records_state
-from helmhold.recovery.volumes import KeptVolumes
+from helmhold.model.keys import CLAIM, NAMESPACE, SECRET, SERVICE, ObjectKey
+from helmhold.model.policy import NO_RELEASE, Mode, Protect, Protection
+from helmhold.model.stakes import Fate
+from helmhold.releases.guardians import destroyed_claims, guardians_beside
 from helmhold.releases.listed import managers_named
-from helmhold.releases.pure.state import deployment_of, protection_in
 from helmhold.releases.reader import ClusterReader
+from helmhold.releases.shares import of_removal
+from helmhold.releases.state import deployment_of, protection_in
+from helmhold.remediate.claims_in_use import claims_in_use
+from helmhold.remediate.commits import commits_behind
+from helmhold.remediate.outcomes import HoldFacts
+from helmhold.remediate.syncs import sync_facts
+from helmhold.snapshots.snapshotter import records_state
+from helmhold.volumes.kept import KeptVolumes
+from helmhold.volumes.purge_case import was_shown
 
 
 def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
@@ -35,16 +46,17 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     undeleted = reader.incarnations(spec.deletions)
     histories = [history_of(reader, release) for release in spec.local_releases]
     history = next(iter(histories), None)
-    protections = [] if hold.closed else protections_of(reader, hold, histories, managers)
+    to_save = [records_state(each) for each in histories if each and is_worth_saving(hold, each)]
+    protection = None if hold.closed else protection_of(reader, hold, histories)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
     disowning = hold.answer == Answer.HAND_OVER and has_only_a_deployment(hold)
+    consent = read_consent(reader, holds, hold)
+    moves_to_twin = consent.answer == Answer.MIGRATE and hold.twin
     return HoldFacts(
         history=history,
-        records_state=digest([records_state(each) for each in histories if each], *sorted(spec.joined or ()))
-        if any(histories)
-        else None,
+        records_state=digest(to_save, *sorted(spec.joined or ())) if to_save else None,
         managers=managers,
-        hand_over_related=reader.existing(handing_over.manager.hand_over_related(handing_over.obj))
+        hand_over_related=reader.existing(handing_over.manager.hand_over.related(handing_over.obj))
         if handing_over
         else None,
         deleted=undeleted.get(spec.deleted) if spec.deleted else None,
@@ -52,23 +64,46 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         wanted_again=[
             ref.uid for ref, obj in undeleted.items() if not hold.closed and _is_wanted_again(reader, hold, obj)
         ],
-        can_inspect=True,
-        keep=min(each.keep_volumes_for for each in protections) if protections else None,
-        unpurged=[kept.volume for kept in volumes_to_purge(reader, hold)],
-        siblings=[other for other in holds.related_to(spec) if other.id != hold.id],
-        unprotected=_unprotected(protections[0]) if spec.release and len(protections) == 1 else None,
+        is_cascading=hold.approves(reader.now) and _is_cascading(reader, hold),
+        in_use=claims_in_use(reader, hold, [each for each in histories if each]),
+        keep=_keep(reader, hold, protection) if protection else None,
+        page_after=protection.page_after if protection else None,
+        commits=commits_behind(reader, hold),
+        unpurged=volumes_to_purge(reader, hold),
+        is_in_the_way=_is_in_the_way(reader, hold),
+        siblings=_siblings(holds, hold),
+        unprotected=_unprotected(protection) if protection and spec.release else None,
         is_still_deployed=bool(disowning and history and deployment_of(reader.record(history.newest))),
         sync=sync_facts(reader, hold, managers[0]) if managers and spec.rule == Rule.SYNC_DROPS_DATA else None,
+        twin=find_twin(reader, holds, hold),
+        denied=None if hold.closed else _denied(reader, hold, undeleted),
+        twin_has_record=bool(hold.twin and not hold.closed and reader.records.history(hold.twin.to.ref)),
+        twin_doubt=doubt_about_twin(hold, reader.manager_objects, holds.all()) if moves_to_twin else None,
+        consent=consent,
     )
 
 
-def managers_of(reader: ClusterReader, hold: Hold) -> list[Managed]:
-    # Where only our pause remembers a manager's release, an open Hold must go on remembering once it is lifted.
-    def reminder(ref: ObjectRef) -> Json:
-        return {} if hold.closed else {"metadata": {"annotations": {PAUSED: hold.spec.subject_of(ref)}}}
+def _siblings(holds: Holds, hold: Hold) -> list[Hold]:
+    spec, found = hold.spec, holds.related_to(hold.spec)
+    # A namespace's delete is repeated while its releases go one by one, so two Holds on it need share no release.
+    if spec.deleted and spec.deleted.group_kind == NAMESPACE and not hold.closed:
+        found += [other for other in holds.with_data_in(spec.deleted.name) if spec.deleted in other.spec.deletions]
+    return list({other.id: other for other in found if other.id != hold.id}.values())
 
-    found = reader.incarnations(hold.spec.managers)
-    return [reader.managed(obj, before=merged(obj, reminder(ref))) for ref, obj in found.items()]
+
+def _denied(reader: ClusterReader, hold: Hold, undeleted: Collection[ObjectRef]) -> tuple[Ability, ...]:
+    moved = hold.spec.local_releases if is_a_move(hold) else ()
+    needs = {
+        # Every migration begins with a Secret of its own beside the release's records.
+        Ability.MIGRATE: {("create", SECRET, release.storage_namespace) for release in moved},
+        # Even the narrowest roles may delete the other built-in kinds that are held.
+        Ability.DELETE: {
+            ("delete", ref.group_kind, ref.namespace)
+            for ref in undeleted
+            if ref.group_kind.is_custom or ref.group_kind == SERVICE
+        },
+    }
+    return tuple(ability for ability, rights in needs.items() if not all(reader.kube.may(*each) for each in rights))
 
 
 def volumes_to_purge(reader: ClusterReader, hold: Hold) -> list[KeptVolume]:
@@ -77,8 +112,21 @@ def volumes_to_purge(reader: ClusterReader, hold: Hold) -> list[KeptVolume]:
     return [kept for kept, _ in KeptVolumes(reader.kube).all() if was_shown(hold.spec, kept)]
 
 
+def _is_in_the_way(reader: ClusterReader, hold: Hold) -> bool:
+    shown = hold.spec.stakes.data if hold.spec.operation == Operation.REPLACE and not hold.closed else ()
+    return any(dig(reader.get(item.key), "metadata", "uid") == item.uid for item in shown)
+
+
+def _is_cascading(reader: ClusterReader, hold: Hold) -> bool:
+    """A pruner goes only after it has deleted what it lists. So read in this order, one of them is seen going."""
+    steps = hold.spec.all_stakes.cascade or ()
+    return any(is_terminating(reader.metadata_if_allowed(key) or {}) for key in steps)
+
+
 def _is_wanted_again(reader: ClusterReader, hold: Hold, obj: Json) -> bool:
     for manager in MANAGERS.values():
+        if not isinstance(manager, Pruning):
+            continue
         key = manager.applier_of(obj)
         with contextlib.suppress(Forbidden):
             if key and not is_terminating(obj):
@@ -88,35 +136,44 @@ def _is_wanted_again(reader: ClusterReader, hold: Hold, obj: Json) -> bool:
     return False
 
 
-def history_of(reader: ClusterReader, release: Release) -> History | None:
-    """None once the release is uninstalled, even if another has been installed under its name."""
-    history = reader.history(release.ref)
-    if not history or not history.installed:
-        return None
-    if history.continues(release.records):
-        return history
-    return history if reader.record(history.running).first_deployed == release.installed_at else None
+def protection_of(reader: ClusterReader, hold: Hold, histories: Sequence[History | None]) -> Protection:
+    """As the policy and the labels have it now, for the Hold's releases and for every guardian of its claims."""
+    volumes = [
+        [guardian.protection for guardian in guardians_beside(reader, item, claim)]
+        for item, claim in destroyed_claims(reader, hold.spec.all_stakes.data)
+    ]
+    return of_removal(_of_releases(reader, hold, histories), filter(None, volumes))
 
 
-def protections_of(
-    reader: ClusterReader, hold: Hold, histories: Sequence[History | None], managers: Sequence[Managed]
-) -> list[Protection]:
+def _keep(reader: ClusterReader, hold: Hold, protection: Protection) -> timedelta | None:
+    """None leaves what the Hold says. Once a claim is gone, its volume has its time and its guardians are unknown."""
+    destroyed = (item for item in hold.spec.all_stakes.data if item.fate == Fate.DESTROYED)
+    claims = [item for item in destroyed if item.key.group_kind == CLAIM]
+    has_lost_one = len(list(destroyed_claims(reader, claims))) < len(claims)
+    return None if has_lost_one and hold.status.keep_seconds is not None else protection.keep_volumes_for
+
+
+def _of_releases(reader: ClusterReader, hold: Hold, histories: Sequence[History | None]) -> list[Protection]:
     records = {history.ref: [history.newest.labels] for history in histories if history}
     # The labels that selected a release's approvers go on protecting the data that it has left.
     inherited = [quorum.labels for quorum in hold.spec.quorums or ()]
     found = []
     for release in hold.spec.releases:
-        own = [managed for managed in managers if managed.ref == release.manager]
+        own = [obj for obj in [manager_of(reader, release)] if obj]
         labels = [
-            *(labels_of(managed.obj) for managed in own),
+            *map(labels_of, own),
             *([] if release.remote else records.get(release.ref, [])),
             *(inherited if release.uninstalled else []),
         ]
         local = [] if release.remote else [release.namespace, release.ref.home]
-        namespaces = [reader.namespace(name) for name in (*local, *(managed.ref.namespace for managed in own))]
-        found.append(protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces))
+        namespaces = [reader.namespace(name) for name in (*local, *(ObjectKey.of(obj).namespace for obj in own))]
+        found.append(
+            protection_in(reader.policy, reader.cluster.name, release.namespace, labels, namespaces, release.name)
+        )
     home = home_of(hold.spec)
-    return found or [protection_in(reader.policy, reader.cluster.name, home, inherited, [reader.namespace(home)])]
+    if found:
+        return found
+    return [protection_in(reader.policy, reader.cluster.name, home, inherited, [reader.namespace(home)], NO_RELEASE)]
 
 
 def _unprotected(protection: Protection) -> str | None:

@@ -1,28 +1,26 @@
 """Takes a Hold's next step, reads the cluster again, and repeats until nothing is left to do."""
 
 import logging
+from collections.abc import Iterable
 from typing import assert_never
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.kubernetes.errors import Held
 from helmhold.adapters.store import StoreError
-from helmhold.guard.migrate import Migrator
-from helmhold.guard.pure import steps
-from helmhold.guard.pure.migrating.steps import has_migration_work
-from helmhold.guard.pure.outcomes import HoldFacts
-from helmhold.guard.remediate.hold_facts import history_of, hold_facts, managers_of
-from helmhold.guard.remediate.inspection import look_for_missing
-from helmhold.guard.remediate.managers import open_holds_for_risks
-from helmhold.guard.remediate.quorums import with_current_quorums
-from helmhold.guard.remediate.referrals import refer
-from helmhold.managers.base import Delete, Patch
+from helmhold.holds.conditions import trouble_to_report
+from helmhold.holds.subjects import history_of, is_worth_saving, manager_of, managers_of
+from helmhold.managers.hand_over import Delete, Patch
+from helmhold.migrate.migrator import Migrator
+from helmhold.migrate.phases import has_migration_work
 from helmhold.model.bursts import is_still_growing
 from helmhold.model.case import ORPHANING
-from helmhold.model.decision import BY_POLICY
+from helmhold.model.decision import BY_POLICY, Answer, Decision
 from helmhold.model.errors import HelmholdError, Refused
 from helmhold.model.history import History
-from helmhold.model.hold import Answer, Decision, Hold, Outcome, State
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import NO_ANSWER, Outcome, State
+from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import NAMESPACE, UNGATED_KINDS, ObjectKey
 from helmhold.model.manifest import BrokenManifest
 from helmhold.model.names import PROTECT
@@ -30,11 +28,20 @@ from helmhold.model.patches import merged
 from helmhold.model.policy import Protect
 from helmhold.model.record import decode_record, record_body, with_body, with_status
 from helmhold.model.stakes import EVERY
-from helmhold.recovery.pure.undo_objects import helm_ownership
-from helmhold.recovery.snapshotting import Snapshotter
-from helmhold.recovery.volumes import KeptVolumes
-from helmhold.releases.pure.state import deployer_of
 from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.releases.state import deployer_of
+from helmhold.remediate import steps
+from helmhold.remediate.hold_facts import hold_facts
+from helmhold.remediate.inspection import look_for_missing
+from helmhold.remediate.managers import open_holds_for_risks
+from helmhold.remediate.outcomes import HoldFacts
+from helmhold.remediate.quorums import with_current_quorums
+from helmhold.remediate.referrals import refer
+from helmhold.remediate.renames import part_renames
+from helmhold.snapshots.namespaces import namespaces_left_behind, namespaces_with_no_release
+from helmhold.snapshots.snapshotter import Snapshotter
+from helmhold.volumes.kept import KeptVolumes
+from helmhold.writing.bodies import helm_ownership
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +59,14 @@ class HoldLoop:
         self._trouble: str | None = None
         self._has_recorded = False
 
-    def run(self, hold_id: str) -> Hold | None:
-        """The Hold as it stands afterwards."""
+    def run(self, hold_id: str, is_own_event: bool) -> Hold | None:
+        """The Hold as it stands afterwards. Only its own event may linger, because others queue behind each event."""
         hold = checked = None
         for _ in range(_MAX_STEPS):
             if not (hold := self._holds.get(hold_id)):
                 return None
+            if hold.awaits_undoer:
+                break
             if checked != (hold.uid, hold.spec.round):
                 try:
                     hold = with_current_quorums(ClusterReader(self._cluster), self._holds, hold)
@@ -65,7 +74,7 @@ class HoldLoop:
                     continue
                 checked = hold.uid, hold.spec.round
             if has_migration_work(hold):
-                hold = Migrator(self._cluster, self._holds, self._snapshotter).run(hold)
+                hold = Migrator(self._cluster, self._holds, self._snapshotter).run(hold, may_poll=is_own_event)
                 if not hold or has_migration_work(hold):
                     break
             reader = ClusterReader(self._cluster)
@@ -73,6 +82,8 @@ class HoldLoop:
             if hold.status.pause and is_still_growing(hold, reader.now):
                 break
             try:
+                if part_renames(reader, self._holds, hold):
+                    continue
                 for managed in managers_of(reader, hold):
                     # A second risky change must have its own Hold before this one's end lifts the pause.
                     open_holds_for_risks(reader, self._holds, managed)
@@ -97,39 +108,43 @@ class HoldLoop:
         try:
             self._take(step, hold, facts, reader)
         except HelmholdError as error:
-            if isinstance(error, Conflict | BrokenManifest) or isinstance(step, steps.Record):
+            if isinstance(error, Conflict | BrokenManifest) or isinstance(step, steps.SetStatus):
                 raise
             log.warning("Hold %s: %s", hold.id, error)
             self._tried.add(type(step))
             if isinstance(step, steps.Inspect):
                 self._record(hold, unchecked=(EVERY,))
             elif not isinstance(step, steps.TakeSnapshot):
-                self._trouble = steps.trouble_to_report(hold.status.blocked, str(error))
+                self._trouble = trouble_to_report(hold.status.blocked, str(error))
             # Writing the text again would wake us again: a store's errors differ from try to try.
             elif not hold.status.snapshot_error:
                 self._record(hold, snapshot_error=str(error))
 
     def _take(self, step: steps.Step, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
         match step:
-            case steps.Record(fields):
+            case steps.SetStatus(fields):
                 self._record(hold, **fields)
             case steps.SetPause(managed):
-                patch = managed.manager.pause_patch(managed.obj, hold.spec.subject_of(managed.ref), hold.spec.requester)
+                patch = managed.manager.pause.patch(managed.obj, hold.spec.subject_of(managed.ref), hold.spec.requester)
                 self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
                 log.info("remediate: paused %s for Hold %s", managed.ref, hold.id)
             case steps.LiftPause(managed):
-                patch = managed.manager.lift_patch(managed.obj)
+                patch = managed.manager.pause.lift_patch(managed.obj)
                 self._kube.patch(managed.ref.key, patch, managed.obj["metadata"]["resourceVersion"])
                 log.info("remediate: lifted the pause of %s for Hold %s", managed.ref, hold.id)
             case steps.TakeSnapshot():
-                self._record(hold, **self._snapshot(hold, facts, reader))
-            case steps.RefreshSnapshot():
-                self._refresh_snapshot(hold, facts, reader)
+                self._take_snapshot(hold, facts, reader)
+            case steps.RefreshSnapshot(take_again):
+                self._refresh_snapshot(take_again, hold, facts, reader)
+                self._save_namespaces(namespaces_left_behind(hold) if take_again else ())
             case steps.ApproveByPolicy():
-                approval = {"answer": Answer.APPROVE, "by": f"{PROTECT}={Protect.UNDO}", "via": BY_POLICY}
-                self._holds.decide(
-                    hold, Decision.model_validate(approval | {"at": reader.now, "round": hold.spec.round})
-                )
+                if self._saved_namespaces_whole(hold):
+                    self._approve_by_policy(hold, reader)
+                    self._save_namespaces(namespaces_left_behind(hold))
+            case steps.AnswerByIntent(consent):
+                assert consent.tally
+                self._holds.decide(hold, consent.tally.decision, consent.tally.agreements, consent.uses)
+                log.info("remediate: an Intent says %s to Hold %s", consent.answer, hold.id)
             case steps.RepairMark(history):
                 self._repair_mark(hold, history)
             case steps.PutBackUngated(history):
@@ -137,6 +152,7 @@ class HoldLoop:
             case steps.Inspect():
                 self._inspect(hold, reader)
             case steps.CarryOut():
+                self._save_namespaces(namespaces_with_no_release(hold))
                 self._carry_out(step, hold, reader)
             case steps.Refer():
                 refer(self._kube, hold, facts.managers)
@@ -166,10 +182,13 @@ class HoldLoop:
         namespaces = [ref.name for ref in spec.deletions if ref.group_kind == NAMESPACE]
         taken = [
             self._snapshotter.take_noting_gaps(
-                history, [m for m in facts.managers if m.ref == release.manager], spec.all_stakes.data, namespaces
+                history,
+                [reader.managed(obj) for obj in [manager_of(reader, release)] if obj],
+                spec.all_stakes.data,
+                namespaces,
             )
             for release in spec.local_releases
-            if (history := history_of(reader, release))
+            if (history := history_of(reader, release)) and is_worth_saving(hold, history)
         ]
         if not taken:
             raise Conflict(409, "the records went while they were being read")
@@ -180,19 +199,80 @@ class HoldLoop:
             "other_snapshots": tuple(others),
             "snapshot_of": facts.records_state,
             "snapshot_error": None,
+            "verified_for": _verified_for(hold),
             "unsaved": tuple(sorted({kind for _, kinds in taken for kind in kinds})),
         }
 
-    def _refresh_snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
+    def _save_namespaces(self, names: Iterable[str]) -> None:
+        """No answer waits for these, so a failure only leaves `undo` to say that the rest of a namespace is lost."""
+        for name in names:
+            try:
+                self._snapshotter.take_of_namespace(name)
+            except HelmholdError as error:
+                log.warning("no snapshot of namespace %s: %s", name, error)
+
+    def _saved_namespaces_whole(self, hold: Hold) -> bool:
+        """The policy says yes only to what can be undone. Either kind of gap makes the Hold ask a person."""
+        try:
+            gaps = [self._snapshotter.take_of_namespace(name) for name in namespaces_with_no_release(hold)]
+        except Conflict:
+            raise
+        except HelmholdError as error:
+            self._record(hold, snapshot_error=str(error))
+            return False
+        if unsaved := {kind for kinds in gaps for kind in kinds}:
+            self._record(hold, unsaved=tuple(sorted(unsaved)))
+        return not unsaved
+
+    def _take_snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
         try:
             fields = self._snapshot(hold, facts, reader)
-        except StoreError as error:
-            log.warning("Hold %s keeps its earlier snapshot: %s", hold.id, error)
-            fields = {}
-        # The operation is approved, so it may have begun meanwhile. The earlier snapshot is then the whole one.
+        except HelmholdError:
+            # A release that is uninstalled meanwhile is no failure of the store, and must page nobody.
+            if hold_facts(ClusterReader(self._cluster), self._holds, hold).records_state != facts.records_state:
+                raise Conflict(409, "the records changed while they were being read") from None
+            raise
+        self._record(hold, **fields)
+
+    def _refresh_snapshot(self, take_again: bool, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> None:
+        if fields := self._fresh_snapshot(hold, facts, reader) if take_again else None:
+            self._record(hold, refreshed=True, **fields)
+        elif self._is_in_store(hold, has_not_begun=take_again):
+            self._record(hold, refreshed=True, verified_for=_verified_for(hold), snapshot_error=None)
+
+    def _fresh_snapshot(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> dict[str, object] | None:
+        """Secrets can change while a Hold waits. None if the earlier snapshot has to do."""
+        try:
+            fields = self._snapshot(hold, facts, reader)
+        except (Conflict, BrokenManifest):
+            raise
+        except HelmholdError as error:
+            log.warning("Hold %s: no new snapshot: %s", hold.id, error)
+            return None
+        # A yes that waits for no snapshot can have let the operation begin meanwhile.
         after = hold_facts(ClusterReader(self._cluster), self._holds, hold)
         is_whole = after.records_state == facts.records_state and len(after.undeleted) == len(facts.undeleted)
-        self._record(hold, refreshed=True, **(fields if is_whole else {}))
+        return fields if is_whole else None
+
+    def _is_in_store(self, hold: Hold, has_not_begun: bool = True) -> bool:
+        """If not, the Hold goes back to having no snapshot, which says why it waits and makes each tick try again."""
+        try:
+            self._snapshotter.verify([release.ref for release in hold.spec.local_releases], hold.status.snapshots)
+        except StoreError as error:
+            log.warning("Hold %s: %s", hold.id, error)
+            lost: dict[str, object] = {"snapshot": None, "other_snapshots": (), "snapshot_of": None}
+            # A yes from version 0.1 whose operation has begun is left in force, or that would stop halfway.
+            verified_for = NO_ANSWER if has_not_begun else hold.status.verified_for
+            self._record(hold, **lost, snapshot_error=str(error), verified_for=verified_for)
+            return False
+        return True
+
+    def _approve_by_policy(self, hold: Hold, reader: ClusterReader) -> None:
+        # The snapshot can be from before a restart.
+        if self._is_in_store(hold):
+            by = f"{PROTECT}={Protect.UNDO}"
+            yes = Decision(answer=Answer.APPROVE, by=by, via=BY_POLICY, at=reader.now, round=hold.spec.round)
+            self._holds.decide(hold, yes)
 
     def _repair_mark(self, hold: Hold, history: History) -> None:
         record = self._kube.get(history.newest.key)
@@ -234,10 +314,10 @@ class HoldLoop:
             self._record(hold, gone=gone, unchecked=unchecked)
         self._tried.add(steps.Inspect)
 
-    def _purge(self, volumes: tuple[str, ...], hold: Hold) -> None:
+    def _purge(self, volumes: tuple[KeptVolume, ...], hold: Hold) -> None:
         self._tried.add(steps.Purge)
         by = " and ".join(yes.by for yes in hold.yeses)
-        if spared := [name for name in volumes if not KeptVolumes(self._kube).purge(name, by)]:
+        if spared := [kept.volume for kept in volumes if not KeptVolumes(self._kube).purge(kept, by, volumes)]:
             raise Refused(f"volume {spared[0]} cannot be freed now, because it or its disk is in use")
 
     def _carry_out(self, step: steps.CarryOut, hold: Hold, reader: ClusterReader) -> None:
@@ -253,3 +333,9 @@ class HoldLoop:
                 self._record(hold, outcome=Outcome(state=State.WITHDRAWN, at=reader.now, reason=reason))
                 return
             log.info("remediate: deleted %s, as approved in Hold %s", target, hold.id)
+
+
+def _verified_for(hold: Hold) -> str:
+    """The status is written only if the Hold has not changed, so this cannot vouch for an answer that came later."""
+    is_yes = hold.given and hold.given.answer in (Answer.APPROVE, Answer.HAND_OVER)
+    return hold.given.id if hold.given and is_yes else NO_ANSWER

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from helmhold.adapters.kubernetes import ApiError
-from helmhold.guard.remediate.hold_facts import history_of
+from helmhold.holds.subjects import history_of
 from helmhold.managers import APPLIERS
 from helmhold.model.base import Json, is_terminating
 from helmhold.model.hold import Hold
-from helmhold.model.keys import POD, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, POD, Kind, ObjectKey
 from helmhold.model.stakes import EVERY
 from helmhold.releases.reader import ClusterReader
+from helmhold.remediate.bystanders import KEPT, RETAINED, taken_alongside
 
 # These run to completion and are cleaned up, so their absence is no loss.
 _TRANSIENT = (POD, Kind("batch", "Job"))
@@ -36,7 +37,8 @@ def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...]
             expected = dict.fromkeys((*there, *listing.pruned)) | expected
             # A manager forgets what it has pruned, so only the Hold still knows.
             named = {f"{key.kind} {key.name}" for key in there}
-            gone += [name for name in hold.status.gone if name not in named and not name[0].isdigit()]
+            earlier = (name for name in hold.status.gone if not name.endswith((KEPT, RETAINED)))
+            gone += [name for name in earlier if name not in named and not name[0].isdigit()]
             has_had_a_clear_look = hold.status.pause is not None and EVERY not in hold.status.unchecked
             if (
                 spec.deleted
@@ -62,6 +64,10 @@ def look_for_missing(reader: ClusterReader, hold: Hold) -> tuple[tuple[str, ...]
             unchecked.add(kind.kind)
             continue
         gone += [f"{key.kind} {key.name}" for key in keys if not _is_there(live.get(key.name), expected[key])]
+    try:
+        gone += [name for name in taken_alongside(reader, hold) if name.partition(" (")[0] not in gone]
+    except ApiError:
+        unchecked.add(CLAIM.kind)
     gone = list(dict.fromkeys(gone))
     more = [f"{len(gone) - _MAX_NAMED} more"] if len(gone) > _MAX_NAMED else []
     return (*gone[:_MAX_NAMED], *more), tuple(sorted(unchecked))

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.registration import is_registered
-from helmhold.guard.attempts.releases import UNKNOWN_REQUESTER, risk_attempts
-from helmhold.guard.pure.attempt import Action
-from helmhold.guard.pure.rules import case_to_hold, verdict
-from helmhold.guard.pure.steps import pause_is_forgotten
-from helmhold.guard.remediate.syncs import settle_sync
+from helmhold.gate.attempts.releases import risk_attempts
+from helmhold.gate.verdict import Action, case_to_hold, verdict
 from helmhold.managers import APPLIERS, MANAGERS
-from helmhold.managers.base import Managed, disown_pause_patch
+from helmhold.managers.base import Managed
+from helmhold.managers.pausing import disown_pause_patch
 from helmhold.model.base import annotations_of
 from helmhold.model.events import Passed
 from helmhold.model.hold import Hold, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
-from helmhold.model.names import PAUSED, REQUESTED_BY
+from helmhold.model.names import PAUSED, REQUESTED_BY, UNKNOWN_REQUESTER
 from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.remediate.steps import pause_is_forgotten
+from helmhold.remediate.syncs import settle_sync
 
 
 def settle_manager(cluster: GuardedCluster, holds: Holds, key: ObjectKey) -> Iterator[Passed]:
@@ -34,7 +34,7 @@ def settle_manager(cluster: GuardedCluster, holds: Holds, key: ObjectKey) -> Ite
         # Somebody lifted it while the gate was away. The note must not make a later pause look like ours.
         cluster.kube.patch(key, disown_pause_patch(), version)
     elif _is_forgotten(reader, managed, holds_on(holds, managed)):
-        cluster.kube.patch(key, managed.manager.lift_patch(obj), version)
+        cluster.kube.patch(key, managed.manager.pause.lift_patch(obj), version)
 
 
 def open_holds_for_risks(reader: ClusterReader, holds: Holds, managed: Managed) -> list[Passed]:
@@ -73,4 +73,4 @@ def _is_forgotten(reader: ClusterReader, managed: Managed, holds: list[Hold]) ->
     if not is_registered(reader.kube, "webhooks"):
         return False
     local = (reader.history(release.ref) for release in managed.installed if not release.remote)
-    return not managed.manager.resume_blocker(managed.obj, managed.related, next(local, None))
+    return not managed.manager.pause.resume_blocker(managed.obj, managed.related, next(local, None))

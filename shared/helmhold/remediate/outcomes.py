@@ -1,17 +1,25 @@
 """When a Hold is over, judged from the cluster alone."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from helmhold.guard.pure.agreements import pending_agreements
-from helmhold.guard.pure.approvals import covers
-from helmhold.guard.pure.causes import only_abandons
-from helmhold.managers.base import Managed, Related
+from helmhold.holds.agreements import pending_agreements
+from helmhold.holds.answers import only_abandons
+from helmhold.holds.approvals import covers
+from helmhold.holds.intents import Consent
+from helmhold.managers import PRUNERS
+from helmhold.managers.base import Managed
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.case import ASKED_FOR, Case, Operation, Rule
+from helmhold.model.commits import Commit
+from helmhold.model.decision import Answer
 from helmhold.model.history import History
-from helmhold.model.hold import Answer, Hold, Outcome, State
+from helmhold.model.hold import Hold
+from helmhold.model.hold_status import ClaimInUse, Outcome, State
+from helmhold.model.kept import KeptVolume
+from helmhold.model.keys import Related
+from helmhold.model.migration import Twin
 
 # `allow`, `hand-over` and `purge` create a Hold and answer it seconds later, unless they are interrupted.
 _ABANDONED_AFTER = timedelta(minutes=10)
@@ -49,16 +57,29 @@ class HoldFacts:
     also_deleted: Sequence[Json] = ()
     # The UIDs of the objects whose deletion was a prune, and which are back in Git.
     wanted_again: Collection[str] = ()
-    # Whether the caller can take the steps that read the release's live objects.
-    can_inspect: bool = False
+    # Whether an approved deletion is still making its way down through pruners and managers.
+    is_cascading: bool = False
     # How long the volumes of its releases are kept.
     keep: timedelta | None = None
+    page_after: timedelta | None = None
+    commits: tuple[Commit, ...] = ()
     # Whether the records of a release that is being handed over still have a deployer's mark.
     is_still_deployed: bool = False
     # Set for a Hold on a sync, while its manager is there.
     sync: SyncFacts | None = None
     # For a purge: those of its volumes that are still kept.
-    unpurged: Sequence[str] = ()
+    unpurged: Sequence[KeptVolume] = ()
+    # For a replacement: whether any of the objects that are in its way is still there.
+    is_in_the_way: bool = False
+    # What the Hold could call for, and our roles do not allow. None if the caller did not ask.
+    denied: tuple[str, ...] | None = None
+    in_use: tuple[ClaimInUse, ...] = ()
+    twin: Twin | None = None
+    # Whether the twin has got as far as a Helm record, from which a migration learns the new names.
+    twin_has_record: bool = False
+    # Why only a person can say that the twin is to get the data.
+    twin_doubt: str | None = None
+    consent: Consent = field(default_factory=Consent)
 
     @property
     def undeleted(self) -> list[Json]:
@@ -73,6 +94,10 @@ def outcome(hold: Hold, facts: HoldFacts, now: datetime) -> Outcome | None:
     answered = [other.answer for other in (hold, *facts.siblings) if _consented(other, hold)]
     if state == State.DONE and answered == [Answer.HAND_OVER]:
         state, reason = State.HANDED_OVER, _KEPT
+    deletions = hold.spec.deletions
+    if state == State.DONE and not answered and deletions and all(ref.group_kind in PRUNERS for ref in deletions):
+        # It was told to leave its objects, or they have moved to another. Any delete of theirs is judged by itself.
+        state, reason = State.WITHDRAWN, f"{reason}, and what it applied is still guarded"
     return Outcome(state=state, at=now, reason=reason, unapproved=state == State.DONE and not answered)
 
 
@@ -96,7 +121,12 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
     if spec.operation == Operation.PURGE:
         if not facts.unpurged:
             return State.DONE if hold.answer == Answer.APPROVE else State.WITHDRAWN, "the volumes are no longer kept"
+    elif spec.operation == Operation.REPLACE:
+        if not facts.is_in_the_way:
+            return State.DONE if hold.answer == Answer.APPROVE else State.WITHDRAWN, "they are no longer in the way"
     elif spec.deleted:
+        if facts.is_cascading:
+            return None
         pending = [obj for obj in facts.undeleted if dig(obj, "metadata", "uid") not in facts.wanted_again]
         if not facts.undeleted or (
             hold.answer == Answer.APPROVE and not pending and len(facts.undeleted) < len(spec.deletions)
@@ -114,11 +144,20 @@ def _ending(hold: Hold, facts: HoldFacts, now: datetime) -> tuple[State, str] | 
             return None
     if ending := _overtaken(hold, facts, now):
         return ending
+    if spec.operation == Operation.PLANNED and hold.is_only_finishing(now) and not _is_under_way(facts):
+        return State.EXPIRED, "the time for the planned work is up"
     if hold.state(now) == State.EXPIRED:
+        if hold.has_begun or hold.status.had_begun:
+            return State.EXPIRED, "what had begun did not finish in time"
         return State.EXPIRED, "the approval was not used in time"
-    if facts.unprotected and not hold.approves(now) and spec.operation != Operation.PURGE:
+    if facts.unprotected and not hold.approves(now) and spec.operation not in (Operation.PURGE, Operation.REPLACE):
         return State.WITHDRAWN, facts.unprotected
     return None
+
+
+def _is_under_way(facts: HoldFacts) -> bool:
+    is_upgrading = facts.history is not None and facts.history.newest.status.pending
+    return is_upgrading or any(is_terminating(managed.obj) for managed in facts.managers)
 
 
 def _end_of_sync(hold: Hold, sync: SyncFacts) -> tuple[State, str] | None:

@@ -1,11 +1,13 @@
 """Keeps an open Hold's quorums as the policy has them now."""
 
 from helmhold.adapters.holds import Holds
-from helmhold.guard.attempts.purges import purge_quorums
-from helmhold.guard.remediate.hold_facts import history_of, managers_of, protections_of, volumes_to_purge
+from helmhold.holds.subjects import history_of
 from helmhold.model.hold import Hold
-from helmhold.model.quorum import combined
+from helmhold.model.names import UNKNOWN_REQUESTER
 from helmhold.releases.reader import ClusterReader
+from helmhold.releases.shares import merge
+from helmhold.remediate.hold_facts import protection_of, volumes_to_purge
+from helmhold.volumes.purges import purge_protection
 
 
 def with_current_quorums(reader: ClusterReader, holds: Holds, hold: Hold) -> Hold:
@@ -19,8 +21,9 @@ def with_current_quorums(reader: ClusterReader, holds: Holds, hold: Hold) -> Hol
     histories = [history_of(reader, release) for release in hold.spec.local_releases]
     if any(history and history.being_removed for history in histories):
         return hold
-    protections = protections_of(reader, hold, histories, managers_of(reader, hold))
+    requester = None if hold.spec.requester == UNKNOWN_REQUESTER else hold.spec.requester
+    protection = protection_of(reader.asked_by(requester), hold, histories)
     # No gate looks at a purge again, so its volumes' own quorums have to be checked here.
-    of_volumes = purge_quorums(reader, volumes_to_purge(reader, hold))
-    wanted = combined(policy.looked_up_again(cluster, stored), of_volumes, *(each.quorums for each in protections))
+    of_volumes = purge_protection(reader, volumes_to_purge(reader, hold))
+    wanted = merge([protection, of_volumes, *policy.looked_up_again(cluster, stored)]).quorums
     return hold if wanted == stored else holds.set_quorums(hold, wanted)

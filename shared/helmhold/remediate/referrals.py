@@ -9,16 +9,16 @@ from helmhold.adapters.kubernetes import ApiError, Conflict, Forbidden, Kube, Un
 from helmhold.adapters.other_clusters import other_cluster
 from helmhold.adapters.records import Records
 from helmhold.adapters.registration import is_registered, registered_as
-from helmhold.guard.attempts.releases import uninstall_attempt
-from helmhold.guard.pure import referring
-from helmhold.guard.pure.attempt import Action
-from helmhold.guard.pure.rules import case_to_hold, verdict
+from helmhold.gate.attempts.releases import uninstall_attempt
+from helmhold.gate.verdict import Action, case_to_hold, verdict
+from helmhold.holds import referring
 from helmhold.managers.base import Managed
-from helmhold.model.base import utc_now
+from helmhold.managers.roles import DeployingRemotely
 from helmhold.model.case import Release
 from helmhold.model.errors import HelmholdError, Refused
-from helmhold.model.hold import Hold, Outcome, Refusal, State
-from helmhold.model.referral import KubeconfigRef, Referral, ReferredHold
+from helmhold.model.hold import Hold, Refusal
+from helmhold.model.hold_status import Outcome, Referral, ReferredHold, State
+from helmhold.model.keys import KubeconfigRef
 from helmhold.releases.reader import ClusterReader, GuardedCluster, despite_broken_manifests
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def refer(kube: Kube, hold: Hold, managers: Sequence[Managed]) -> None:
     current = {_place(note): note for note, _ in asked}
     if problem:
         current = {_place(note): note for note in earlier} | current
-    elif answer := referring.answer_to_follow(hold, [there for _, there in asked], utc_now()):
+    elif answer := referring.answer_to_follow(hold, [there for _, there in asked], kube.now()):
         # The answer is stored first, or the Hold would seem for a moment to need one of its own.
         hold = holds.decide(hold, answer.decision, answer.agreements)
     for note in (note for note in earlier if _place(note) not in current):
@@ -52,7 +52,7 @@ def _ask_all(
 ) -> tuple[list[tuple[ReferredHold, Hold]], str | None]:
     """It stops at the first cluster that cannot be asked, and says why."""
     asked: list[tuple[ReferredHold, Hold]] = []
-    kubeconfigs = {each.ref: each.manager.kubeconfig(each.obj, each.related) for each in managers}
+    kubeconfigs = {each.ref: _kubeconfig_of(each) for each in managers}
     for release in hold.spec.releases:
         try:
             if hold.answer and release.manager not in kubeconfigs:
@@ -64,10 +64,10 @@ def _ask_all(
             log.info("Hold %s cannot ask in %s: %s", hold.id, release.remote, error)
             return asked, f"{release.remote}: {_cause(error)}"
         if there:
-            is_answered = referring.is_answered(there, utc_now())
+            is_answered = referring.is_answered(there, kube.now())
             note = ReferredHold(cluster=there.spec.cluster, hold=there.id, kubeconfig=ref, is_answered=is_answered)
             asked.append((note, there))
-            if referring.is_neglected(there, utc_now()):
+            if referring.is_neglected(there, kube.now()):
                 return asked, f"{release.remote}: its helmhold has not taken up Hold {there.id}"
     return asked, None
 
@@ -110,7 +110,7 @@ def _open(reader: ClusterReader, hold: Hold, release: Release) -> Hold | None:
 
 def _withdraw(kube: Kube, note: ReferredHold, hold: Hold) -> None:
     """If this fails the question stays open there, where a person can reject it."""
-    now = utc_now()
+    now = kube.now()
     reason = f"Hold {hold.id} in cluster {hold.spec.cluster} no longer asks this, and is {hold.state(now)}"
     try:
         holds = Holds(other_cluster(kube, note.kubeconfig))
@@ -122,3 +122,8 @@ def _withdraw(kube: Kube, note: ReferredHold, hold: Hold) -> None:
                 holds.set_status(there, there.status.model_copy(update={"outcome": ended}))
     except HelmholdError as error:
         log.warning("Hold %s: cannot withdraw Hold %s in cluster %s: %s", hold.id, note.hold, note.cluster, error)
+
+
+def _kubeconfig_of(managed: Managed) -> KubeconfigRef | None:
+    manager = managed.manager
+    return manager.kubeconfig(managed.obj, managed.related) if isinstance(manager, DeployingRemotely) else None

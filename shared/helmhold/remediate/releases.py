@@ -1,22 +1,35 @@
 """What a change to a release's records calls for: a snapshot, a notice, or a Hold."""
 
+import contextlib
 from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
-from helmhold.guard.attempts.releases import UNKNOWN_REQUESTER, uninstall_attempt
-from helmhold.guard.pure.attempt import Action
-from helmhold.guard.pure.rules import verdict
-from helmhold.guard.remediate.subcharts import SubchartWatch, is_recent_upgrade
-from helmhold.model.base import digest
-from helmhold.model.case import Rule
+from helmhold.adapters.kubernetes import Forbidden
+from helmhold.gate.attempts.releases import uninstall_attempt
+from helmhold.gate.verdict import Action, case_to_hold, verdict
+from helmhold.model.base import digest, is_terminating
+from helmhold.model.case import Operation, Rule
+from helmhold.model.decision import Answer
+from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Finding, Notice, Passed, Payload
 from helmhold.model.history import History
-from helmhold.model.hold import Answer, Refusal
+from helmhold.model.hold import Hold, Refusal
+from helmhold.model.kept import KeptVolume
+from helmhold.model.keys import VOLUME, ObjectKey
+from helmhold.model.names import UNKNOWN_REQUESTER
 from helmhold.model.policy import Mode, Protect
 from helmhold.model.record import Status
-from helmhold.recovery.snapshotting import Snapshotter
-from helmhold.releases.pure.state import ReleaseState
+from helmhold.releases.guardians import share_of
 from helmhold.releases.reader import ClusterReader, GuardedCluster, despite_broken_manifests
+from helmhold.releases.reclaiming import claim_named_by
+from helmhold.releases.state import ReleaseState
+from helmhold.remediate.subcharts import SubchartWatch, is_recent_upgrade
+from helmhold.rewind.objections import chosen_point
+from helmhold.rewind.points import Point
+from helmhold.rewind.risk import why_risky
+from helmhold.rewind.storage import RewindPoints
+from helmhold.snapshots.snapshotter import Snapshotter
+from helmhold.volumes.disks import is_bound
 
 
 def settle_release(
@@ -32,7 +45,9 @@ def settle_release(
     status = history.newest.status
     needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history)
     # Having the snapshot does not show that the subchart alert, which takes it, was delivered.
-    is_worth_a_notice = status == Status.FAILED or (status == Status.DEPLOYED and is_recent_upgrade(history))
+    is_worth_a_notice = status == Status.FAILED or (
+        status == Status.DEPLOYED and is_recent_upgrade(history, cluster.kube.now())
+    )
     if not (needs_snapshot or is_worth_a_notice or finding.rule == Rule.RELEASE_ORPHANED):
         return
     state = reader.state(history) if finding.rule else reader.routine_state(history)
@@ -45,14 +60,68 @@ def settle_release(
     if status == Status.FAILED and state.ever_ran:
         held = "will be held" if protection.mode == Mode.ENFORCE else "will not be stopped in observe mode"
         message = f"An upgrade failed. Nothing was uninstalled, and an uninstall that follows {held}."
-        fix = "Fix the cause and upgrade again, or roll back."
+        fix = "Fix the cause and upgrade again, or roll back." + _rewind_offer(cluster, history)
         yield _notice(snapshotter, state, Rule.UPGRADE_FAILED, message, fix)
     yield from subcharts.afterwards(state)
     if needs_snapshot:
         taken = snapshotter.take(history, state.managers)
         # A newer revision may have begun between the two reads, and that one is not known to be good.
         if taken.revision == history.newest.revision:
-            snapshotter.prune(taken, holds)
+            snapshotter.prune(taken, holds, lambda: _rewindable(cluster, history))
+
+
+def _rewind_points(cluster: GuardedCluster, history: History) -> list[Point]:
+    with contextlib.suppress(Forbidden):
+        return [each for each in RewindPoints(cluster.kube).usable() if each.occasion.release == history.ref]
+    return []
+
+
+def _rewindable(cluster: GuardedCluster, history: History) -> set[int]:
+    return {point.occasion.running for point in _rewind_points(cluster, history)}
+
+
+def _rewind_offer(cluster: GuardedCluster, history: History) -> str:
+    """Only a point from before the attempts that have failed since the last good upgrade."""
+    try:
+        points = _rewind_points(cluster, history)
+    except HelmholdError:
+        return ""
+    if not points:
+        return ""
+    point = chosen_point(points, points[-1].occasion.revision, str(history.ref)).occasion
+    reader = ClusterReader(cluster)
+    later = [head for head in history.heads if head.revision > point.revision]
+    if not later or later[0].status != Status.FAILED or why_risky(reader.record(later[0]), reader.record(later[-1])):
+        return ""
+    return (
+        f" If it has harmed the data, this returns the release and its data to {point.when}: "
+        f"helmhold rewind {history.ref.name} -n {point.namespace} --to {point.revision}"
+    )
+
+
+def save_new_binding(cluster: GuardedCluster, holds: Holds, snapshotter: Snapshotter, volume_name: str) -> None:
+    """Most claims are bound after their revision's snapshot. If the cluster is lost, nothing else names their disks."""
+    reader = ClusterReader(cluster)
+    volume = reader.get(ObjectKey.at(VOLUME, volume_name))
+    named = claim_named_by(volume) if volume and not KeptVolume.of(volume) else None
+    if not volume or not named or not (claim := reader.get(ObjectKey.of(named))) or not is_bound(claim, volume):
+        return
+    for guardian in despite_broken_manifests(lambda: share_of(reader, claim)).guardians:
+        ref = guardian.release.ref if guardian.release and guardian.protection.protect != Protect.NEVER else None
+        history = cluster.records.history(ref) if ref and not ref.listed_in else None
+        if not history or history.newest.status != Status.DEPLOYED:
+            continue
+        state = reader.routine_state(history)
+        if is_terminating(reader.namespace(ObjectKey.of(claim).namespace)):
+            return
+        # A Hold takes a fuller snapshot, which must stay the last one before the loss.
+        if not any(_is_under_way(each, history) for each in holds.about([history.ref])):
+            snapshotter.for_notice(state)
+
+
+def _is_under_way(hold: Hold, history: History) -> bool:
+    is_about_it = any(release.ref == history.ref for release in hold.spec.releases)
+    return is_about_it and not hold.closed and hold.spec.operation != Operation.PLANNED
 
 
 def _hold_unseen_mark(reader: ClusterReader, holds: Holds, history: History) -> Iterator[Passed]:
@@ -60,7 +129,7 @@ def _hold_unseen_mark(reader: ClusterReader, holds: Holds, history: History) -> 
     found = verdict(attempt, holds.related_to(attempt.case), reader.now)
     if found.action == Action.HOLD:
         refusal = Refusal(at=reader.now, by=UNKNOWN_REQUESTER, record=history.newest.uid)
-        holds.open(attempt.case, refusal, reader.policy.approval_lasts)
+        holds.open(case_to_hold(attempt), refusal, reader.policy.approval_lasts)
     elif attempt.protection.protect == Protect.NEVER:
         yield Passed(case=attempt.case, reason=found.reason)
 

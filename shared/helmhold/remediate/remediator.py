@@ -4,59 +4,82 @@ import logging
 from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
-from helmhold.guard.answering import relay_answer
-from helmhold.guard.remediate.hold_loop import HoldLoop
-from helmhold.guard.remediate.managers import settle_manager
-from helmhold.guard.remediate.releases import settle_release
-from helmhold.guard.remediate.subcharts import SubchartWatch
+from helmhold.holds.answering import relay_answer
 from helmhold.model.case import Rule
+from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
 from helmhold.model.events import AnswerDeclined, Answered, Event, Finding, HoldReport, Payload
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.policy import Mode
-from helmhold.recovery.pure.retention import Retention
-from helmhold.recovery.snapshots import Snapshots
-from helmhold.recovery.snapshotting import Snapshotter
-from helmhold.recovery.volumes import KeptVolumes
 from helmhold.releases.reader import GuardedCluster
+from helmhold.remediate.hold_loop import HoldLoop
+from helmhold.remediate.intents import settle_intent
+from helmhold.remediate.managers import settle_manager
+from helmhold.remediate.releases import save_new_binding, settle_release
+from helmhold.remediate.subcharts import SubchartWatch
+from helmhold.remediate.undo_clicks import take_undo_click
+from helmhold.remediate.undoer import Undoer
+from helmhold.remediate.waking import wake_waiting_set
+from helmhold.snapshots.own_archive import OwnSnapshots
+from helmhold.snapshots.retention import Retention
+from helmhold.snapshots.secret_archive import SecretArchive
+from helmhold.snapshots.snapshotter import Snapshotter
+from helmhold.volumes.kept import KeptVolumes
 
 log = logging.getLogger(__name__)
 
 
 class Remediator:
-    def __init__(self, cluster: GuardedCluster, snapshots: Snapshots, retention: Retention) -> None:
+    def __init__(self, cluster: GuardedCluster, snapshots: OwnSnapshots, retention: Retention) -> None:
         self._cluster = cluster
         self._holds = Holds(cluster.kube)
         self._snapshotter = Snapshotter(cluster, snapshots, retention)
+        self._secrets = SecretArchive(cluster.name, snapshots, retention)
         self._subcharts = SubchartWatch(cluster, self._snapshotter)
+        self._undoer = Undoer(cluster, snapshots)
 
     def handle(self, event: Event) -> Iterator[Event]:
         """Yields as it goes, so that an alert does not wait for, or fail with, the work after it."""
         match event.payload:
             case Finding() as finding:
-                yield from (Event(self._cluster.name, payload) for payload in self._act_on(finding))
+                yield from map(self._event, self._act_on(finding))
             case Answered() as answered:
-                yield from (Event(self._cluster.name, payload) for payload in self._relay(answered))
+                yield from map(self._event, self._relay(answered))
+
+    def _event(self, payload: Payload) -> Event:
+        return Event(self._cluster.name, payload, time=self._holds.now())
 
     def _relay(self, answered: Answered) -> Iterator[Payload]:
         try:
-            relay_answer(self._holds, answered)
+            if answered.answer == Answer.UNDO:
+                take_undo_click(self._holds, self._undoer, answered)
+            else:
+                relay_answer(self._holds, answered)
         except Refused as refusal:
             yield AnswerDeclined(answered=answered, reason=str(refusal))
-        yield from self._advance(answered.hold)
+        # An undo is left to the event of this write, so that two workers do not take its steps at once.
+        yield from self._advance(answered.hold, undoes=False)
 
     def _act_on(self, finding: Finding) -> Iterator[Payload]:
         if finding.rule == Rule.SUBCHART_TOGGLED and finding.manager:
             yield from self._subcharts.ahead(finding.manager)
             return
+        if finding.parcel:
+            self._secrets.collect(finding.parcel, self._cluster.kube)
+            return
+        if finding.intent:
+            settle_intent(self._cluster, self._holds, finding.intent)
+            return
         if finding.volume:
             if self._cluster.policy.mode == Mode.ENFORCE:
+                wake_waiting_set(self._cluster.kube, finding.volume)
                 KeptVolumes(self._cluster.kube).advance(finding.volume)
+            save_new_binding(self._cluster, self._holds, self._snapshotter, finding.volume)
             return
         if finding.rule:
             log.info("remediate: %s: %s", finding.rule, finding.message)
         if finding.hold:
-            yield from self._advance(finding.hold)
+            yield from self._advance(finding.hold, is_own_event=True)
         if finding.manager:
             yield from settle_manager(self._cluster, self._holds, finding.manager)
         if finding.hold:
@@ -71,6 +94,9 @@ class Remediator:
                 yield from self._advance(hold.id)
         yield from settle_release(self._cluster, self._holds, self._snapshotter, self._subcharts, finding)
 
-    def _advance(self, hold_id: str) -> Iterator[HoldReport]:
-        if hold := HoldLoop(self._cluster, self._holds, self._snapshotter).run(hold_id):
+    def _advance(self, hold_id: str, undoes: bool = True, is_own_event: bool = False) -> Iterator[HoldReport]:
+        hold = HoldLoop(self._cluster, self._holds, self._snapshotter).run(hold_id, is_own_event)
+        if hold and hold.awaits_undoer and undoes:
+            hold = self._undoer.advance(hold)
+        if hold:
             yield HoldReport(hold=hold)

@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from helmhold.adapters.artifacts import Artifacts
 from helmhold.charts import toggles
 from helmhold.charts.chart import Chart
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
-from helmhold.model.base import Json, dig_as, digest, utc_now
+from helmhold.managers.roles import Previewing
+from helmhold.model.base import Json, dig_as, digest
 from helmhold.model.case import Rule
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Notice
@@ -17,9 +18,9 @@ from helmhold.model.history import History
 from helmhold.model.keys import CRD, ObjectKey
 from helmhold.model.policy import Protect
 from helmhold.model.record import RecordHead, record_body
-from helmhold.recovery.snapshotting import Snapshotter
-from helmhold.releases.pure.state import ReleaseState
 from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.releases.state import ReleaseState
+from helmhold.snapshots.snapshotter import Snapshotter
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,8 @@ log = logging.getLogger(__name__)
 _RECENT_FOR = timedelta(hours=1)
 
 
-def is_recent_upgrade(history: History) -> bool:
-    return len(history.heads) > 1 and history.newest.created >= utc_now() - _RECENT_FOR
+def is_recent_upgrade(history: History, now: datetime) -> bool:
+    return len(history.heads) > 1 and history.newest.created >= now - _RECENT_FOR
 
 
 class SubchartWatch:
@@ -53,7 +54,8 @@ class SubchartWatch:
 
     def _ahead(self, key: ObjectKey) -> Iterator[Notice]:
         reader = ClusterReader(self._cluster)
-        if key.group_kind not in MANAGERS or not (obj := reader.get(key)):
+        manager = MANAGERS.get(key.group_kind)
+        if not isinstance(manager, Previewing) or not (obj := reader.get(key)):
             return
         managed = reader.managed(obj)
         if managed.paused or any(risk.certain for risk in managed.risks) or not (source := _chart_source(managed)):
@@ -63,7 +65,7 @@ class SubchartWatch:
             if not history or not history.deployed or not (body := self._body(history.deployed)):
                 continue
             running = reader.records.read(history.deployed)
-            if not (preview := managed.manager.preview_upgrade(obj, reader.get, running, body)):
+            if not (preview := manager.preview_upgrade(obj, reader.get, running, body)):
                 continue
             state = reader.state(history, managed)
             if state.protection(self._cluster.policy, self._cluster.name).protect == Protect.NEVER:
@@ -80,7 +82,11 @@ class SubchartWatch:
     def _afterwards(self, state: ReleaseState) -> Iterator[Notice]:
         newest = state.history.newest
         good = state.history.last_good_before(newest.revision)
-        if not good or not is_recent_upgrade(state.history) or (state.newest.is_install and not state.failed):
+        if (
+            not good
+            or not is_recent_upgrade(state.history, self._cluster.kube.now())
+            or (state.newest.is_install and not state.failed)
+        ):
             return
         old, new = self._cluster.records.remembered(good.uid) or self._cluster.records.read(good), state.newest
         for path, on in toggles.recorded(old, new):
@@ -119,4 +125,5 @@ class SubchartWatch:
 
 
 def _chart_source(managed: Managed) -> Json | None:
-    return managed.manager.chart_source(managed.obj, managed.related)
+    manager = managed.manager
+    return manager.chart_source(managed.obj, managed.related) if isinstance(manager, Previewing) else None

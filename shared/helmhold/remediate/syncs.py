@@ -6,17 +6,18 @@ from collections.abc import Iterator
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
-from helmhold.guard.attempts.releases import UNKNOWN_REQUESTER, attempt_of_risk, risk_attempts
-from helmhold.guard.pure.outcomes import SyncFacts
-from helmhold.guard.pure.rules import verdict
-from helmhold.guard.pure.syncing import JudgedSync, sync_step
+from helmhold.gate.attempts.releases import attempt_of_risk, risk_attempts
+from helmhold.gate.syncing import JudgedSync, sync_step
+from helmhold.gate.verdict import verdict
 from helmhold.managers import APPLIERS
 from helmhold.managers.base import Managed
 from helmhold.model.base import is_terminating
 from helmhold.model.events import Passed
 from helmhold.model.hold import Hold
+from helmhold.model.names import UNKNOWN_REQUESTER
 from helmhold.model.stakes import EVERY, Fate
 from helmhold.releases.reader import ClusterReader
+from helmhold.remediate.outcomes import SyncFacts
 
 log = logging.getLogger(__name__)
 

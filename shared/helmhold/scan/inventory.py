@@ -1,184 +1,154 @@
-"""A whole cluster read in a few lists, with a note of whatever could not be read."""
+"""What data a cluster has, and what the gate would do if it were removed. The gate's own code says so."""
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
 
-from helmhold.adapters.holds import Holds
-from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube, NotServed, Unreachable
-from helmhold.adapters.records import RECORD_SELECTOR, Records
-from helmhold.managers import APPLIERS, HELM_MANAGERS, MANAGERS
-from helmhold.managers.base import Managed, Related
-from helmhold.model.base import Json, lazy
-from helmhold.model.errors import BadInput
-from helmhold.model.history import History, histories
-from helmhold.model.hold import Hold
-from helmhold.model.keys import CRD, NAMESPACE, Kind, ObjectKey, ReleaseRef
-from helmhold.model.policy import Policy
-from helmhold.model.record import RECORD_KINDS, RecordHead, Status, unpack_record
-from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.gate.attempts.causes import Cause
+from helmhold.gate.attempts.deletions import deletion_attempt
+from helmhold.gate.attempts.releases import attempt_with_cause
+from helmhold.gate.verdict import Action, Attempt, is_undoable, verdict
+from helmhold.holds.reversibility import irreversible
+from helmhold.model.base import Json, Model, dig, is_terminating
+from helmhold.model.case import Rule
+from helmhold.model.history import History
+from helmhold.model.keys import CLAIM, POD, VOLUME, Kind, ObjectKey
+from helmhold.model.names import UNKNOWN_REQUESTER
+from helmhold.model.policy import Duration, Mode, Protect, Protection
+from helmhold.model.stakes import DataObject, Fate, worst_first
+from helmhold.model.text import quantity_bytes
+from helmhold.releases import stakes
+from helmhold.releases.data import release_data
+from helmhold.releases.fates import Removal
+from helmhold.releases.guardians import protection_of_claim, share_of
+from helmhold.releases.listings import listed_history
+from helmhold.releases.reader import despite_broken_manifests
+from helmhold.scan.survey import Survey
+from helmhold.volumes.terms import age_of_data, terms_for
 
 
-class _ListedRecords(Records):
-    def __init__(self, kube: Kube) -> None:
-        super().__init__(kube)
-        self.listed: dict[ReleaseRef, History] = {}
+class InventoryRow(Model):
+    """A release with its data, or one claim of no release."""
 
-    def history(self, ref: ReleaseRef, kinds: Sequence[Kind] = RECORD_KINDS) -> History | None:
-        return self.listed.get(ref)
+    cluster: str
+    namespace: str
+    release: str | None
+    data: tuple[DataObject, ...]
+    size_bytes: int
+    protect: Protect
+    mode: Mode
+    # The rule or label that gave `protect`.
+    source: str
+    # Whether the uninstall, or the claim's delete, would wait for a person.
+    held: bool
+    # For how long a volume would outlive its claim.
+    keep_volumes_for: Duration
+    cannot_undo: tuple[str, ...]
 
 
-class Inventory(ClusterReader):
-    def __init__(self, kube: Kube, policy: Policy, namespace: str) -> None:
-        records = _ListedRecords(kube)
-        super().__init__(GuardedCluster(kube.context, kube, records, policy))
-        self.gaps: dict[str, None] = {}
-        self._scope = namespace
-        self._indexes: dict[Kind, dict[ObjectKey, Json] | ApiError] = {}
-        self._by_namespace: dict[Kind, dict[str, list[Json]]] = {}
-        self._narrowed: set[Kind] = set()
-        self._traces: dict[str, Kind] = {}
-        # An unreachable cluster is one failure, not a gap for every kind.
-        kube.request("GET", "/version")
-        self._check_scope()
-        self.histories = [history for history in histories(self._heads()) if history.installed]
-        records.listed = {history.ref: history for history in self.histories}
+def take_inventory(survey: Survey) -> list[InventoryRow]:
+    of_releases = list(_of_releases(survey))
+    taken = {item.key for row, _ in of_releases for item in row.data}
+    rows = [row for row, homes in of_releases if survey.in_scope(row.namespace, *homes)]
+    # Without every release's records, no claim is known to belong to none.
+    for claim in survey.objects_of([CLAIM]) if survey.sees_all_records else ():
+        key = ObjectKey.of(claim)
+        if key not in taken and survey.in_scope(key.namespace) and not _is_passing(claim):
+            with survey.noting_gap(str(key)):
+                rows.append(_of_claim(survey, claim))
+    return rows
 
-    @contextlib.contextmanager
-    def noting_gap(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (ApiError, Unreachable) as error:
-            # One missing permission is one line, however many releases it touches.
-            self.gaps[str(error)] = None
-        except BadInput as error:
-            self.gaps[f"{what}: {error}"] = None
 
-    @lazy
-    def manager_objects(self) -> list[Json]:
-        return self._objects_of(HELM_MANAGERS)
+def _of_releases(survey: Survey) -> Iterator[tuple[InventoryRow, list[str]]]:
+    for history in (*survey.histories, *filter(None, map(listed_history, survey.appliers))):
+        with survey.noting_gap(f"the data of release {history.ref}"):
+            if row := despite_broken_manifests(partial(_of_release, survey, history)):
+                yield row, [history.ref.home, *(ObjectKey.of(obj).namespace for obj in survey.claimants_of(history))]
 
-    @lazy
-    def appliers(self) -> list[Json]:
-        return self._objects_of(APPLIERS)
 
-    def _objects_of(self, kinds: Iterable[Kind]) -> list[Json]:
-        found: list[Json] = []
-        for kind in kinds:
-            with self.noting_gap(kind.kind):
-                found += self._index(kind).values()
-        return found
+def _of_release(survey: Survey, history: History) -> InventoryRow | None:
+    if not (pieces := release_data(survey, survey.record(history.newest))):
+        return None
+    state = survey.state(history)
+    attempt = attempt_with_cause(survey, state, Cause(Rule.UNINSTALL, "", side_effect=False), UNKNOWN_REQUESTER)
+    uninstall = Removal.uninstall(state.newest)
+    # What an uninstall leaves untouched is the release's data all the same.
+    staying = (piece for piece in pieces if not piece.group and not uninstall.fate(piece))
+    left = [
+        stakes.describe(survey, [piece.obj])[0].model_copy(update={"tie": piece.tie, "fate": Fate.CUT_OFF})
+        for piece in staying
+    ]
+    if not (data := worst_first([*attempt.case.stakes.data, *left])):
+        return None
+    protection = attempt.protection
+    keep = protection.keep_volumes_for if protection.is_enforced else timedelta()
+    # A claim that outlives the uninstall can be deleted next.
+    destroyed = tuple(
+        item.model_copy(update={"fate": Fate.DESTROYED}) if item.key.group_kind == CLAIM else item for item in data
+    )
+    at_worst = attempt.case.stakes.model_copy(update={"data": destroyed})
+    lost = [*_lost_with_volumes(data, protection, keep), *irreversible(attempt.case, at_worst, timedelta.max)]
+    if protection.protect == Protect.NEVER:
+        lost.append("its objects and Secrets, because no snapshot is taken")
+    return _row(
+        survey, state.newest.namespace, history.ref.name, data, protection, _is_held(survey, attempt), keep, lost
+    )
 
-    @lazy
-    def sees_all_managers(self) -> bool:
-        """Without that, a release with no manager in sight is not known to have none."""
-        with self.noting_gap("managers"):
-            for kind in HELM_MANAGERS:
-                self._index(kind)
-            return not self._narrowed.intersection(HELM_MANAGERS)
-        return False
 
-    def get(self, key: ObjectKey) -> Json | None:
-        # CRDs and Deployments are too large to list for one or two.
-        if key.kind in (CRD.kind, "Deployment"):
-            return super().get(key)
-        index = self._index(key.group_kind)
-        return index.get(key) or index.get(key.model_copy(update={"namespace": ""}))
+def _of_claim(survey: Survey, claim: Json) -> InventoryRow:
+    data, share = stakes.describe(survey, [claim]), share_of(survey, claim)
+    volume = survey.get(ObjectKey.at(VOLUME, data[0].volume)) if data[0].volume else None
+    age = age_of_data(volume, claim, survey.now) if volume else timedelta()
+    terms = terms_for(share, protection_of_claim(survey, claim), age)
+    attempt = deletion_attempt(survey, claim, UNKNOWN_REQUESTER)
+    protection = attempt.protection if attempt and attempt.protection.is_enforced else terms.protection
+    lost = _lost_with_volumes(data, protection, terms.duration)
+    namespace, is_held = ObjectKey.of(claim).namespace, _is_held(survey, attempt)
+    return _row(survey, namespace, None, data, protection, is_held, terms.duration, lost)
 
-    def all_of(self, kind: Kind, namespace: str = "") -> list[Json]:
-        if kind not in self._by_namespace:
-            index, self._by_namespace[kind] = self._index(kind), defaultdict(list)
-            for key, obj in index.items():
-                self._by_namespace[kind][key.namespace].append(obj)
-        return self._by_namespace[kind][namespace] if namespace else list(self._index(kind).values())
 
-    def existing(self, keys: Sequence[ObjectKey]) -> Related:
-        """What cannot be read is left out, so that the rest of the manager is still examined."""
-        found: dict[ObjectKey, Json] = {}
-        for key in keys:
-            with self.noting_gap(str(key)):
-                found |= super().existing([key])
-        return found
+def _is_passing(claim: Json) -> bool:
+    """It is on its way out, or is a Pod's scratch space."""
+    owners = dig(claim, "metadata", "ownerReferences") or ()
+    return is_terminating(claim) or any(Kind.of(owner) == POD for owner in owners)
 
-    def metadata_of(self, kind: Kind) -> list[Json]:
-        with self.noting_gap(kind.kind):
-            return self.kube.list(kind, self._listable(kind), metadata_only=True)
+
+def _is_held(survey: Survey, attempt: Attempt | None) -> bool:
+    return attempt is not None and verdict(attempt, [], survey.now).action == Action.HOLD and not is_undoable(attempt)
+
+
+def _lost_with_volumes(data: tuple[DataObject, ...], protection: Protection, keep: timedelta) -> list[str]:
+    if keep or all(item.reclaim_policy in (None, "Retain") for item in data):
         return []
+    if protection.protect == Protect.NEVER:
+        return ["the data on the volumes, because protect is never"]
+    why = "observe mode keeps none" if protection.mode == Mode.OBSERVE else "keepVolumesFor is 0s"
+    return [f"the data on the volumes, because {why}"]
 
-    def in_scope(self, *namespaces: str | None) -> bool:
-        return not self._scope or self._scope in namespaces
 
-    def _check_scope(self) -> None:
-        with contextlib.suppress(Forbidden):
-            if self._scope and not self.kube.metadata(ObjectKey.at(NAMESPACE, self._scope)):
-                raise BadInput(f"cluster {self.kube.context} has no namespace {self._scope}")
-
-    def _listable(self, kind: Kind) -> str:
-        """A release's manager, records and objects can be in three namespaces, so even one is read as a whole."""
-        try:
-            if self._scope:
-                self.kube.count(kind)
-        except NotServed:
-            pass
-        except Forbidden:
-            self._narrowed.add(kind)
-            gap = f"no permission to read outside namespace {self._scope}, where parts of its releases can be"
-            self.gaps[gap] = None
-            return self._scope
-        return ""
-
-    def named(self, name: str) -> list[History]:
-        return self._by_name[name]
-
-    def former_manager(self, history: History) -> Kind | None:
-        return self._traces.get(history.newest.uid)
-
-    def is_held(self, managed: Managed) -> bool:
-        return managed.paused_by_us and any(managed.ref in hold.spec.managers for hold in self._open_holds)
-
-    @lazy
-    def _open_holds(self) -> list[Hold]:
-        with self.noting_gap("Holds"):
-            return [hold for hold in Holds(self.kube).matching("") if hold.is_open(self.now)]
-        return []
-
-    @lazy
-    def _by_name(self) -> dict[str, list[History]]:
-        by_name = defaultdict(list)
-        for history in self.histories:
-            by_name[history.ref.name].append(history)
-        return by_name
-
-    def _index(self, kind: Kind) -> dict[ObjectKey, Json]:
-        if kind not in self._indexes:
-            try:
-                self._indexes[kind] = {ObjectKey.of(obj): obj for obj in self.kube.list(kind, self._listable(kind))}
-            except ApiError as error:
-                self._indexes[kind] = error
-        if isinstance(index := self._indexes[kind], ApiError):
-            raise index.with_traceback(None)
-        return index
-
-    def _heads(self) -> list[RecordHead]:
-        """Superseded records are most of them, and say nothing about how a release stands."""
-        heads, selector = [], f"{RECORD_SELECTOR},status!={Status.SUPERSEDED}"
-        for kind in RECORD_KINDS:
-            with self.noting_gap(kind.kind):
-                for page in self.kube.pages(kind, self._listable(kind), selector):
-                    for obj in page["items"]:
-                        if head := RecordHead.of(obj):
-                            heads.append(head)
-                            self._note_trace(head, obj)
-        return heads
-
-    def _note_trace(self, head: RecordHead, obj: Json) -> None:
-        """Only this is kept of a record's body, so that a large cluster takes little memory."""
-        noting = (
-            self.noting_gap(f"release {head.ref}")
-            if self.in_scope(head.key.namespace)
-            else contextlib.suppress(BadInput)
-        )
-        with noting:
-            body = unpack_record(obj)
-            if kind := next((kind for kind, each in MANAGERS.items() if each.left_its_trace(head, body)), None):
-                self._traces[head.uid] = kind
+def _row(
+    survey: Survey,
+    namespace: str,
+    release: str | None,
+    data: tuple[DataObject, ...],
+    protection: Protection,
+    held: bool,
+    keep: timedelta,
+    lost: list[str],
+) -> InventoryRow:
+    # A chart can list both a claim and its volume.
+    bound = {item.volume for item in data}
+    sized = (item for item in data if item.key.group_kind != VOLUME or item.key.name not in bound)
+    return InventoryRow(
+        cluster=survey.kube.context,
+        namespace=namespace,
+        release=release,
+        data=data,
+        size_bytes=round(sum(quantity_bytes(item.size) for item in sized)),
+        protect=protection.protect,
+        mode=protection.mode,
+        source=protection.source,
+        held=held,
+        keep_volumes_for=keep,
+        cannot_undo=tuple(lost),
+    )

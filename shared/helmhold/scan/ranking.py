@@ -2,9 +2,9 @@
 
 from helmhold.managers.base import Weakness
 from helmhold.model.case import Rule
-from helmhold.model.quantities import quantity_bytes
 from helmhold.model.report import ReportFinding, Severity
 from helmhold.model.stakes import DataObject, Harm
+from helmhold.model.text import quantity_bytes
 
 
 class ScanFinding(ReportFinding):

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.kubernetes import ApiError, Kube
+from helmhold.adapters.registration import NotRegistered, is_removed, registered_as
 from helmhold.managers import APPLIERS
 from helmhold.managers.base import Managed, Weakness
 from helmhold.model.base import Json, annotations_of
+from helmhold.model.errors import BadInput
 from helmhold.model.history import History
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, Kind, ObjectKey
 from helmhold.model.names import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
@@ -14,11 +16,14 @@ from helmhold.model.policy import Policy
 from helmhold.model.record import Record
 from helmhold.model.stakes import DataObject
 from helmhold.releases import stakes
+from helmhold.releases.fates import Removal
 from helmhold.releases.prunes import data_lost_by_prunes
-from helmhold.releases.pure.fates import Removal
-from helmhold.scan.inventory import Inventory
-from helmhold.scan.pure import weaknesses
-from helmhold.scan.pure.ranking import ScanFinding, graded
+from helmhold.rewind.coverage import Uncovered, uncovered
+from helmhold.scan import weaknesses
+from helmhold.scan.inventory import InventoryRow, take_inventory
+from helmhold.scan.leftovers import find_leftovers
+from helmhold.scan.ranking import ScanFinding, graded
+from helmhold.scan.survey import Survey
 
 # A finding, and the namespaces of the manager and the records that it is about.
 _Found = tuple[ScanFinding, list[str]]
@@ -30,94 +35,120 @@ class ClusterScan:
     findings: list[ScanFinding]
     # What could not be read. Where there is any, having no findings is no all-clear.
     gaps: list[str]
+    inventory: list[InventoryRow]
+    # The policy that the inventory goes by.
+    policy: Policy
+    # Whether helmhold's webhooks are registered. None if that could not be read.
+    is_installed: bool | None
+    without_snapshots: list[Uncovered]
 
 
-def scan_cluster(kube: Kube, policy: Policy, namespace: str = "") -> ClusterScan:
-    inventory = Inventory(kube, policy, namespace)
+def scan_cluster(kube: Kube, draft: Policy | None, namespace: str) -> ClusterScan:
+    """Without a draft, it goes by the policy that the cluster's gate has."""
+    name, policy, gaps = kube.context, Policy(), []
+    is_installed: bool | None = None
+    try:
+        name, policy = registered_as(kube)
+        is_installed = not is_removed(kube)
+    except NotRegistered:
+        is_installed = False
+    except (ApiError, BadInput) as error:
+        gaps.append(f"the policy of helmhold's gate: {error}")
+    survey = Survey(kube, draft or policy, namespace, name)
     found = [
-        *_of_managers(inventory),
-        *_of_listed_releases(inventory),
-        *_of_releases(inventory),
-        *_of_objects(inventory),
+        *_of_managers(survey),
+        *_of_listed_releases(survey),
+        *_of_releases(survey),
+        *_of_objects(survey),
+        *_of_leftovers(survey),
     ]
-    findings = [finding for finding, homes in found if inventory.in_scope(finding.namespace, *homes)]
-    releases = sum(inventory.in_scope(history.ref.storage_namespace) for history in inventory.histories)
-    listed = (each for obj in inventory.appliers for each in APPLIERS[Kind.of(obj)].installed(obj))
-    releases += sum(inventory.in_scope(each.namespace, each.ref.home) for each in listed if not each.remote)
-    return ClusterScan(releases, findings, list(inventory.gaps))
+    findings = [finding for finding, homes in found if survey.in_scope(finding.namespace, *homes)]
+    releases = sum(survey.in_scope(history.ref.storage_namespace) for history in survey.histories)
+    listed = (each for obj in survey.appliers for each in APPLIERS[Kind.of(obj)].installed(obj))
+    releases += sum(survey.in_scope(each.namespace, each.ref.home) for each in listed if not each.remote)
+    inventory = take_inventory(survey)
+    gaps += survey.gaps
+    # After the gaps, because what only this cannot read makes no report partial.
+    lacking = [each for each in uncovered(survey, survey.histories, name) if survey.in_scope(each.namespace)]
+    return ClusterScan(releases, findings, gaps, inventory, survey.policy, is_installed, lacking)
 
 
-def _of_managers(inventory: Inventory) -> Iterator[_Found]:
-    for obj in (*inventory.manager_objects, *inventory.appliers):
-        with inventory.noting_gap(str(ObjectKey.of(obj))):
-            managed = inventory.managed(obj)
-            for weakness in weaknesses.of_manager(managed, inventory.is_held(managed)):
+def _of_managers(survey: Survey) -> Iterator[_Found]:
+    for obj in (*survey.manager_objects, *survey.appliers):
+        with survey.noting_gap(str(ObjectKey.of(obj))):
+            managed = survey.managed(obj)
+            for weakness in weaknesses.of_manager(managed, survey.is_held(managed)):
                 homes = [managed.ref.namespace, *(each.ref.storage_namespace for each in managed.installed)]
-                yield _of_manager(inventory, managed, weakness), homes
+                yield _of_manager(survey, managed, weakness), homes
 
 
-def _of_manager(inventory: Inventory, managed: Managed, weakness: Weakness) -> ScanFinding:
+def _of_manager(survey: Survey, managed: Managed, weakness: Weakness) -> ScanFinding:
     release = weakness.release or next(iter(managed.installed), None)
-    history = inventory.history(release.ref) if release and not release.remote else None
+    history = survey.history(release.ref) if release and not release.remote else None
     if history:
-        return _of_release(inventory, history, weakness)
+        return _of_release(survey, history, weakness)
     if not release:
-        return graded(weakness, inventory.cluster.name, managed.ref.namespace, managed.ref.name, None)
+        return graded(weakness, survey.kube.context, managed.ref.namespace, managed.ref.name, None)
     namespace = release.namespace or release.ref.storage_namespace
-    return graded(weakness, inventory.cluster.name, namespace, release.ref.name, None)
+    return graded(weakness, survey.kube.context, namespace, release.ref.name, None)
 
 
-def _of_listed_releases(inventory: Inventory) -> Iterator[_Found]:
-    for obj in inventory.appliers:
-        with inventory.noting_gap(str(ObjectKey.of(obj))):
-            managed, applier = inventory.managed(obj), APPLIERS[Kind.of(obj)]
+def _of_listed_releases(survey: Survey) -> Iterator[_Found]:
+    for obj in survey.appliers:
+        with survey.noting_gap(str(ObjectKey.of(obj))):
+            managed, applier = survey.managed(obj), APPLIERS[Kind.of(obj)]
             (release,), homes = managed.installed, [managed.ref.namespace]
             for risk in managed.risks:
-                lost = tuple(item for item in data_lost_by_prunes(inventory, managed, risk.prunes) if item.harm)
+                lost = tuple(item for item in data_lost_by_prunes(survey, managed, risk.prunes) if item.harm)
                 if lost or release.remote:
-                    where = (inventory.cluster.name, release.namespace or "", release.ref.name)
+                    where = (survey.kube.context, release.namespace or "", release.ref.name)
                     yield graded(weaknesses.of_risk(risk), *where, lost or None), homes
             claims = (key for key in applier.listing(obj).objects if key.group_kind == CLAIM and not release.remote)
-            for claim in inventory.existing(list(claims)).values():
-                yield from ((_of_manager(inventory, managed, w), homes) for w in applier.object_weaknesses(obj, claim))
+            for claim in survey.existing(list(claims)).values():
+                yield from ((_of_manager(survey, managed, w), homes) for w in applier.object_weaknesses(obj, claim))
 
 
-def _of_releases(inventory: Inventory) -> Iterator[_Found]:
-    for history in inventory.histories:
-        found = [*weaknesses.of_history(history, inventory.now), *weaknesses.of_protect_label(history.newest.labels)]
-        if inventory.sees_all_managers and history.ref not in inventory.claimants:
-            found += weaknesses.of_unmanaged(history, inventory.former_manager(history))
-        yield from ((_of_release(inventory, history, each), [history.ref.storage_namespace]) for each in found)
+def _of_releases(survey: Survey) -> Iterator[_Found]:
+    for history in survey.histories:
+        found = [*weaknesses.of_history(history, survey.now), *weaknesses.of_protect_label(history.newest.labels)]
+        if survey.sees_all_managers and history.ref not in survey.claimants:
+            found += weaknesses.of_unmanaged(history, survey.former_manager(history))
+        yield from ((_of_release(survey, history, each), [history.ref.storage_namespace]) for each in found)
 
 
-def _of_objects(inventory: Inventory) -> Iterator[_Found]:
-    for namespace in inventory.metadata_of(NAMESPACE):
+def _of_objects(survey: Survey) -> Iterator[_Found]:
+    for namespace in survey.metadata_of(NAMESPACE):
         for weakness in weaknesses.of_namespace(namespace):
-            yield graded(weakness, inventory.cluster.name, ObjectKey.of(namespace).name, None, None), []
-    kinds = {CLAIM, VOLUME, NAMESPACE, CRD, STATEFUL_SET, *inventory.policy.added_kinds}
-    for obj in (obj for kind in sorted(kinds) for obj in inventory.metadata_of(kind)):
+            yield graded(weakness, survey.kube.context, ObjectKey.of(namespace).name, None, None), []
+    kinds = {CLAIM, VOLUME, NAMESPACE, CRD, STATEFUL_SET, *survey.policy.added_kinds}
+    for obj in (obj for kind in sorted(kinds) for obj in survey.metadata_of(kind)):
         if weaknesses.claims_protection(obj):
-            for history, record in _owners(inventory, obj):
+            for history, record in _owners(survey, obj):
                 found = weaknesses.of_protected_object(obj, record)
-                yield from ((_of_release(inventory, history, each), [history.ref.storage_namespace]) for each in found)
+                yield from ((_of_release(survey, history, each), [history.ref.storage_namespace]) for each in found)
 
 
-def _owners(inventory: Inventory, obj: Json) -> Iterator[tuple[History, Record]]:
+def _of_leftovers(survey: Survey) -> Iterator[_Found]:
+    for history, weakness in find_leftovers(survey):
+        # The release's data is not at stake, so it must not rank the finding.
+        finding = _of_release(survey, history, weakness).model_copy(update={"at_stake": ()})
+        yield finding, [history.ref.storage_namespace]
+
+
+def _owners(survey: Survey, obj: Json) -> Iterator[tuple[History, Record]]:
     annotations = annotations_of(obj)
-    for history in inventory.named(annotations.get(HELM_RELEASE_NAME, "")):
-        with inventory.noting_gap(f"release {history.ref}"):
-            record = inventory.records.read(history.newest)
+    for history in survey.named(annotations.get(HELM_RELEASE_NAME, "")):
+        with survey.noting_gap(f"release {history.ref}"):
+            record = survey.records.read(history.newest)
             if record.namespace == annotations.get(HELM_RELEASE_NAMESPACE):
                 yield history, record
 
 
-def _of_release(inventory: Inventory, history: History, weakness: Weakness) -> ScanFinding:
+def _of_release(survey: Survey, history: History, weakness: Weakness) -> ScanFinding:
     namespace = history.ref.home
     at_stake: tuple[DataObject, ...] | None = None
-    with inventory.noting_gap(f"what is at stake in release {history.ref}"):
-        record = (inventory.record if history.ref.listed_in else inventory.records.read)(history.newest)
+    with survey.noting_gap(f"what is at stake in release {history.ref}"):
+        record = (survey.record if history.ref.listed_in else survey.records.read)(history.newest)
         namespace = record.namespace
-        at_stake = tuple(
-            item for item in stakes.data_at_stake(inventory, record, Removal.uninstall(record)) if item.harm
-        )
-    return graded(weakness, inventory.cluster.name, namespace, history.ref.name, at_stake)
+        at_stake = tuple(item for item in stakes.data_at_stake(survey, record, Removal.uninstall(record)) if item.harm)
+    return graded(weakness, survey.kube.context, namespace, history.ref.name, at_stake)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from helmhold.managers.base import Managed, Risk, Weakness
+from helmhold.managers.base import KEEP_IN_CHART, Managed, Risk, Weakness
+from helmhold.managers.roles import Scannable
 from helmhold.model.base import Json, annotations_of, labels_of
 from helmhold.model.case import Rule
 from helmhold.model.history import History
-from helmhold.model.keys import NAMESPACE, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, NAMESPACE, Kind, ObjectKey
 from helmhold.model.names import BYPASS, HELM_RESOURCE_POLICY, PROTECT
 from helmhold.model.policy import LABEL_VALUES, Protect
 from helmhold.model.record import Record, Status
@@ -18,7 +19,6 @@ from helmhold.model.text import rough_duration
 _STUCK_AFTER = timedelta(minutes=10)
 # Each of these keeps an object from another tool. Helm knows none of them.
 _OTHER_TOOLS_SWITCHES = ("kustomize.toolkit.fluxcd.io/prune", "argocd.argoproj.io/sync-options", PROTECT)
-_KEEP_IN_CHART = f"Have the chart render the annotation {HELM_RESOURCE_POLICY}: keep on it, and upgrade."
 
 
 def of_risk(risk: Risk) -> Weakness:
@@ -29,14 +29,15 @@ def of_risk(risk: Risk) -> Weakness:
 def of_manager(managed: Managed, is_held: bool) -> Iterator[Weakness]:
     """A prune is left out, because only the live objects show whether it loses anything."""
     yield from (of_risk(risk) for risk in managed.risks if not risk.prunes)
-    yield from managed.manager.weaknesses(managed.obj, managed.related)
+    if isinstance(managed.manager, Scannable):
+        yield from managed.manager.weaknesses(managed.obj, managed.related)
     yield from of_protect_label(labels_of(managed.obj))
     if managed.paused and not is_held:
         whose = "by helmhold, and no Hold is open for it" if managed.paused_by_us else "and gets no upgrades"
-        lift = managed.manager.lift_command(managed.obj)
+        lift = managed.manager.pause.lift_command(managed.obj)
         first = "Fix the other findings for this release first. Then" if managed.risks else "If that is not meant"
         yield Weakness(
-            Rule.FORGOTTEN_PAUSE, f"{managed.ref} is {managed.manager.paused_word} {whose}.", f"{first}: {lift}"
+            Rule.FORGOTTEN_PAUSE, f"{managed.ref} is {managed.manager.pause.word} {whose}.", f"{first}: {lift}"
         )
 
 
@@ -95,11 +96,11 @@ def of_protected_object(obj: Json, record: Record) -> Iterator[Weakness]:
     home = record.manifest.find(ObjectKey.at(NAMESPACE, key.namespace)) if key.namespace else None
     if not stored.kept and policy:
         message = f"{key} has {HELM_RESOURCE_POLICY} only on the live object. Uninstall reads the stored manifest."
-        yield _ineffective(message, _KEEP_IN_CHART)
+        yield _ineffective(message, KEEP_IN_CHART)
     elif not stored.kept:
-        yield _ineffective(f"{key} has {_foreign_switch(obj)}, which Helm does not know.", _KEEP_IN_CHART)
+        yield _ineffective(f"{key} has {_foreign_switch(obj)}, which Helm does not know.", KEEP_IN_CHART)
     elif policy != "keep":
-        yield _ineffective(f"An upgrade spares {key} only if {HELM_RESOURCE_POLICY} is exactly keep.", _KEEP_IN_CHART)
+        yield _ineffective(f"An upgrade spares {key} only if {HELM_RESOURCE_POLICY} is exactly keep.", KEEP_IN_CHART)
     elif home and not home.kept:
         message = f"{key} is kept, but an uninstall deletes its namespace, which is part of the release."
         yield _ineffective(message, f"Have the chart render {HELM_RESOURCE_POLICY}: keep on the Namespace too.")
@@ -111,7 +112,8 @@ def _ineffective(message: str, fix: str) -> Weakness:
 
 def _foreign_switch(obj: Json) -> str | None:
     found = labels_of(obj) | annotations_of(obj)
-    # On a Namespace our own label does work.
-    switches = _OTHER_TOOLS_SWITCHES[:-1] if Kind.of(obj) == NAMESPACE else _OTHER_TOOLS_SWITCHES
+    # On these two kinds our own label does work.
+    is_our_label = Kind.of(obj) in (NAMESPACE, CLAIM) and PROTECT in labels_of(obj)
+    switches = _OTHER_TOOLS_SWITCHES[:-1] if is_our_label else _OTHER_TOOLS_SWITCHES
     keeping = ("disabled", "Prune=false", "Delete=false", Protect.ALWAYS)
     return next((name for name in switches if any(word in found.get(name, "") for word in keeping)), None)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from flask import Request, Response
 
 from helmhold.adapters import metrics
-from helmhold.guard.gate import Gate
-from helmhold.model.admission import MAX_REVIEW_BYTES, AdmissionRequest, Reply, parse_review
+from helmhold.adapters.gate_paths import AcceptedPaths
+from helmhold.adapters.path_secret import is_for_saving
+from helmhold.gate.admission import MAX_REVIEW_BYTES, AdmissionRequest, Reply, parse_review
+from helmhold.gate.gate import Gate
 from helmhold.model.errors import BadInput, HelmholdError
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,19 @@ class HttpAnswer(NamedTuple):
     mimetype: str = "text/plain"
 
 
+def unverified() -> HttpAnswer:
+    """The body of the request is not read. Nothing is logged either, because anyone could fill the log that way."""
+    metrics.GATE_UNVERIFIED.inc()
+    return HttpAnswer(403, "helmhold answers only the API server, on the secret path of its registered webhooks\n")
+
+
+def refuse_unverified(paths: AcceptedPaths, request: Request) -> Response | None:
+    if paths.accepts(request.path):
+        return None
+    answer = unverified()
+    return Response(answer.body, answer.status, mimetype=answer.mimetype)
+
+
 def answer_admission(gate: Gate, request: Request) -> Response:
     """For the gate as a function, whose platform does the queueing."""
     request.max_content_length = MAX_REVIEW_BYTES
@@ -29,7 +44,8 @@ def answer_admission(gate: Gate, request: Request) -> Response:
         review = parse_review(request.get_data(cache=False))
     except BadInput as error:
         return Response(f"{error}\n", 400, mimetype="text/plain")
-    answer = http_answer(review, lambda: gate.answer(review), time.monotonic())
+    decide = gate.save_secret if is_for_saving(request.path) else gate.answer
+    answer = http_answer(review, lambda: decide(review), time.monotonic())
     return Response(answer.body, answer.status, mimetype=answer.mimetype)
 
 

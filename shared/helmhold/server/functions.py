@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection
 from flask import Request, Response
 
 from helmhold.adapters import metrics
-from helmhold.adapters.queues import Handler
-from helmhold.model.cloudevent import MAX_EVENT_BYTES, decode_event, encode_event
+from helmhold.adapters.bus.cloudevent import MAX_EVENT_BYTES, decode_event, encode_event
+from helmhold.adapters.bus.queues import Handler
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Topic
 from helmhold.settings import Settings

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 from helmhold.adapters.certificates import issue_certificate
 from helmhold.adapters.lease import campaign
 from helmhold.adapters.manifests import GateAddress
-from helmhold.adapters.registration import chart_owner, register
-from helmhold.guard.takeover import refuse_to_take_over
+from helmhold.adapters.registration import chart_owner, is_owned_by, leads_to, register
+from helmhold.installation.takeover import refuse_to_take_over
 from helmhold.model.base import Json
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.snapshot import path_segment
+from helmhold.model.text import path_segment
 from helmhold.releases.reader import GuardedCluster
 from helmhold.server.tls import write_pem
 from helmhold.settings import Settings
@@ -38,6 +38,9 @@ class Placement(Protocol):
     def register(self, cluster: GuardedCluster) -> None:
         """Write the certificate to `pem`, and register webhooks that trust it."""
 
+    def is_ours(self, configuration: Json) -> bool:
+        """Whether a live webhook configuration still belongs to this installation. Ask only after `register`."""
+
     def start(self, lead: Lead, stopping: threading.Event) -> None:
         """Returns at once."""
 
@@ -58,14 +61,18 @@ class Alone:
             )
         self._url, self._exempt = settings.gate_url, settings.exempt_namespaces
         self._host, _ = _host_and_port(self._url, "--gate-url")
-        self.listen_on = _listen_address(settings)
+        self.listen_on = listen_address(settings)
         self.pem = settings.state_dir.expanduser() / f"gate-{path_segment(self._host)}.pem"
 
     def check_is_vacant(self, cluster: GuardedCluster) -> None:
         refuse_to_take_over(cluster.kube, self._address(), cluster.policy.mode, None)
 
     def register(self, cluster: GuardedCluster) -> None:
-        register(cluster.kube, cluster.name, self._address(), cluster.policy)
+        self._registered = self._address()
+        register(cluster.kube, cluster.name, self._registered, cluster.policy)
+
+    def is_ours(self, configuration: Json) -> bool:
+        return leads_to(configuration, self._registered)
 
     def _address(self) -> GateAddress:
         return GateAddress({"url": self._url}, self._certificate(), self._exempt)
@@ -97,7 +104,7 @@ class Replica:
             self._hosts.append(_host_and_port(settings.gate_url, "--gate-url")[0])
             self._location = {"url": settings.gate_url}
         self._owner: Json = {}
-        self.listen_on = _listen_address(settings)
+        self.listen_on = listen_address(settings)
         self.pem = settings.state_dir.expanduser() / "gate.pem"
         self.drain_seconds = replicas.drain_seconds
 
@@ -117,6 +124,9 @@ class Replica:
         address = GateAddress(self._location, self._keyring.bundle, [namespace, *self._settings.exempt_namespaces])
         register(cluster.kube, cluster.name, address, cluster.policy, self._owner)
 
+    def is_ours(self, configuration: Json) -> bool:
+        return is_owned_by(configuration, self._owner)
+
     def start(self, lead: Lead, stopping: threading.Event) -> None:
         lease = replica.lease(self._settings, self._replicas, self._owner)
         threading.Thread(target=campaign, args=(lease, lead, stopping), name="lease", daemon=True).start()
@@ -135,7 +145,7 @@ class Replica:
             stopping.wait(self._replicas.certificate_check_seconds)
 
 
-def _listen_address(settings: Settings) -> tuple[str, int]:
+def listen_address(settings: Settings) -> tuple[str, int]:
     if settings.listen:
         return _host_and_port(f"https://{settings.listen}", "--listen")
     if settings.gate_url:

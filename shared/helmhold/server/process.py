@@ -10,6 +10,7 @@ from helmhold.server.routes import application
 from helmhold.server.tls import listen, serve
 from helmhold.settings import Settings
 from helmhold.wiring import clusters, parts
+from helmhold.wiring.gate_paths import renewed_paths
 from helmhold.wiring.pipeline import Pipeline
 
 
@@ -31,6 +32,7 @@ def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str
         running.start()
         running.gate.cluster.index.start(clusters.kube(settings), cluster.policy, threading.Event())
         placement.start(running.lead, stopping)
-        return application(running.gate, parts.GATE_THREADS, stopping)
+        paths = renewed_paths(settings, placement.is_ours, stopping)
+        return application(running.gate, paths, parts.GATE_THREADS, stopping)
 
     serve(listener, placement.pem, parts.GATE_THREADS, load, placement.drain_seconds)

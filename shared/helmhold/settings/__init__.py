@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from helmhold.model.base import first_problem
 from helmhold.model.errors import BadInput
 from helmhold.model.policy import MAX_POLICY_BYTES, Duration, Mode, Policy, parse_policy
-from helmhold.recovery.pure.retention import Retention
+from helmhold.snapshots.retention import Retention
 
 # In seconds. A wait that is far longer overflows the clock.
 LONGEST_INTERVAL = 10**8
@@ -26,7 +26,7 @@ def _default_state_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "helmhold"
 
 
-class Variables(BaseModel):
+class EnvironmentModel(BaseModel):
     """pydantic-settings does the same, but importing it would be a tenth of what a function adds to its cold start."""
 
     model_config = ConfigDict(extra="forbid", validate_default=True, hide_input_in_errors=True)
@@ -46,7 +46,7 @@ class Variables(BaseModel):
             raise BadInput(f"HELMHOLD_{name.upper()}{first_problem(error).removeprefix(name)}") from None
 
 
-class Settings(Variables):
+class Settings(EnvironmentModel):
     context: str | None = None
     # The cluster's name in alerts, Holds and snapshots. By default, the kubeconfig context.
     cluster: str | None = None
@@ -58,6 +58,9 @@ class Settings(Variables):
     mode: Mode | None = None
     gate_url: str | None = None
     listen: str | None = None
+    # How long the webhooks keep one secret path, and how long the gate still answers on one that was replaced.
+    path_renewal_seconds: float = Field(3600, ge=1, le=LONGEST_INTERVAL)
+    path_overlap_seconds: float = Field(60, ge=1, le=3600)
     take_over: bool = False
     exempt_namespaces: Words = []
     tick_seconds: float = Field(10, gt=0, le=LONGEST_INTERVAL)
@@ -65,6 +68,9 @@ class Settings(Variables):
     keep_snapshots_for: Duration = Retention.age
     pubsub_project: str | None = None
     topic_prefix: str = "helmhold"
+    # It can have a password in it.
+    nats_url: SecretStr | None = None
+    nats_tls: Path | None = None
     pull: bool = False
     outbox_size: int = Field(10_000, ge=1)
     clusters: str | None = None

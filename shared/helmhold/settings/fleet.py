@@ -8,7 +8,7 @@ from pydantic import ConfigDict, StringConstraints, TypeAdapter, ValidationError
 
 from helmhold.model.base import Model, first_problem
 from helmhold.model.errors import BadInput
-from helmhold.model.yamltext import load_yaml, yaml_problem
+from helmhold.model.yamltext import load_yaml_documents, yaml_problem
 
 _MEMBERSHIP = re.compile(r"projects/[a-z0-9-]+/locations/([a-z0-9-]+)/(?:gkeM|m)emberships/[a-z0-9-]+")
 
@@ -38,7 +38,7 @@ class ClusterAccess(Model):
 
 def parse_clusters(text: str) -> dict[str, ClusterAccess]:
     try:
-        return TypeAdapter(dict[str, ClusterAccess]).validate_python(load_yaml(text) or {})
+        return TypeAdapter(dict[str, ClusterAccess]).validate_python(next(iter(load_yaml_documents(text)), {}))
     except yaml.YAMLError as error:
         raise BadInput(f"HELMHOLD_CLUSTERS is not YAML: {yaml_problem(error)}") from None
     except ValidationError as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from helmhold.model.errors import BadInput
-from helmhold.settings import LONGEST_INTERVAL, Variables
+from helmhold.settings import LONGEST_INTERVAL, EnvironmentModel
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _SHARED_NAMESPACES = ("default", "kube-system")
@@ -24,7 +24,7 @@ class ServiceAddress:
         return f"{self.name}.{self.namespace}.svc"
 
 
-class InCluster(Variables):
+class InCluster(EnvironmentModel):
     # The format is NAMESPACE/NAME[:PORT]. The settings below apply only when this one is set.
     service: str | None = None
     lease_seconds: int = Field(15, ge=2, le=LONGEST_INTERVAL)

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from helmhold.settings import Variables, Words
+from helmhold.settings import EnvironmentModel, Words
 from helmhold.settings.slack import Secret, https_url
 
 _ROUTING_KEY_LENGTH = 32
@@ -34,9 +34,18 @@ def _base_urls(urls: list[str]) -> list[str]:
     return urls
 
 
-class PagingSettings(Variables):
+def _link(url: str) -> str:
+    if not _is_base_url(url.partition("?")[0]) or "@" in urlsplit(url).netloc:
+        raise ValueError("expected an address such as https://wiki.example.com/helmhold, with no user or password")
+    return url
+
+
+class PagingSettings(EnvironmentModel):
     pagerduty_routing_key: Annotated[Secret, AfterValidator(_routing_key)] | None = None
     pagerduty_url: Annotated[str, AfterValidator(https_url)] = "https://events.pagerduty.com/v2/enqueue"
     # An address can have a user and a password in it.
     alertmanager_urls: Annotated[Words, AfterValidator(_base_urls)] = Field([], repr=False)
     alertmanager_token: Secret | None = None
+    runbook_url: Annotated[str, AfterValidator(_link)] | None = None
+    # The name of a cluster's context in the kubeconfig of whoever is paged.
+    page_context: str = "{cluster}"

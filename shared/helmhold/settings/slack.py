@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from helmhold.alerts.pure.routes import Route
+from helmhold.alerts.routes import Route
 from helmhold.model.errors import BadInput
 from helmhold.model.policy import Duration
 from helmhold.model.yamltext import load_yaml_documents, yaml_problem
-from helmhold.settings import Variables, Words
+from helmhold.settings import EnvironmentModel, Words
 
 
 def _one_word(secret: SecretStr) -> SecretStr:
@@ -39,7 +39,7 @@ def _http_url(url: SecretStr) -> SecretStr:
 
 def _routes(value: object) -> object:
     try:
-        documents = load_yaml_documents(value, unique_keys=True) if isinstance(value, str) else [value]
+        documents = load_yaml_documents(value) if isinstance(value, str) else [value]
     except yaml.YAMLError as error:
         raise ValueError(f"not YAML: {yaml_problem(error)}") from None
     if len(documents) > 1:
@@ -56,7 +56,7 @@ def _user_id(user: str) -> str:
 Secret = Annotated[SecretStr, AfterValidator(_one_word)]
 
 
-class SlackSettings(Variables):
+class SlackSettings(EnvironmentModel):
     slack_bot_token: Secret | None = None
     slack_app_token: Secret | None = None
     slack_signing_secret: Secret | None = None

@@ -7,17 +7,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from helmhold.adapters.kubernetes import ApiError
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of, dig, digest
-from helmhold.model.contents import Contents
-from helmhold.model.keys import CLAIM, CRD, NAMESPACE, SECRET, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
-from helmhold.model.names import HELM_RELEASE_NAME
+from helmhold.model.keys import (
+    CLAIM,
+    CRD,
+    JOB,
+    NAMESPACE,
+    SECRET,
+    STATEFUL_SET,
+    VOLUME,
+    VOLUME_SNAPSHOT,
+    VOLUME_SNAPSHOT_CONTENT,
+    Kind,
+    ObjectKey,
+    ReleaseRef,
+)
+from helmhold.model.names import HELM_RELEASE_NAME, REWIND_POINT
 from helmhold.model.record import RecordHead
 from helmhold.model.stakes import EVERY, DataObject, Fate, Tie
+from helmhold.releases.contents import Contents
 from helmhold.releases.data import defined_kind, owners_of_claim, release_data
-from helmhold.releases.pure.fates import Removal
+from helmhold.releases.fates import Removal
 from helmhold.releases.reader import ClusterReader
 
 # Kubernetes and controllers make these again by themselves, or they only describe what is running.
-_TRANSIENT = {"Pod", "Job", "Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"}
+# An Intent that `undo` wrote again would be a new yes, in the name of whoever ran it.
+_TRANSIENT = {"Pod", "Job", "Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics", "Intent"}
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
@@ -27,8 +41,8 @@ class Capture:
     ) -> None:
         """`at_stake` is what a Hold lists. It brings in what is too much for the snapshot of every revision."""
         self._reader = reader
-        self._ref = ref
         self._objects: dict[ObjectKey, Json] = {}
+        self._observed: dict[ObjectKey, Json] = {}
         self._unsaved: set[str] = set()
         self._save(ObjectKey.at(NAMESPACE, name) for name in {contents.namespace, ref.home})
         self._save(each.key for each in contents.manifest.of_kinds({SECRET}))
@@ -43,9 +57,16 @@ class Capture:
         for item in at_stake:
             if item.release in (None, ref) and item.fate == Fate.DESTROYED:
                 self._save_lost(item.key)
+        self._save(item.key for item in at_stake if item.lost and item.key.group_kind == SECRET)
         self._save_operators_secrets(contents)
         claims = [obj for key, obj in self._objects.items() if key.group_kind == CLAIM]
         self._save(ObjectKey.at(VOLUME, dig(claim, "spec", "volumeName") or "") for claim in claims)
+        listed = (*contents.manifest.of_kinds({JOB, VOLUME_SNAPSHOT}), *contents.manifest.custom_resources())
+        self._observe(each.key for each in listed if _status_matters(each.key.group_kind))
+
+    @property
+    def observed(self) -> list[Json]:
+        return list(self._observed.values())
 
     @property
     def objects(self) -> list[Json]:
@@ -62,11 +83,7 @@ class Capture:
     @property
     def state(self) -> str:
         """The same for two captures of unchanged objects. It ends up in a file's name, so no content goes into it."""
-        found = (obj["metadata"] for obj in self._objects.values())
-        return digest(
-            sorted((each["uid"], str(each.get("generation") or each["resourceVersion"])) for each in found),
-            self.unsaved,
-        )
+        return digest(sorted(map(_state_of, (self._observed | self._objects).values())), self.unsaved)
 
     def save_namespace(self, name: str) -> None:
         """Whatever else is in a namespace that is to be deleted, unless a controller or another release makes it."""
@@ -77,6 +94,20 @@ class Capture:
             if kind.kind not in _TRANSIENT and kind not in (CLAIM, *MANAGERS):
                 with self._noting_unreadable(kind):
                     self._add(filter(self._stands_alone, self._reader.all_of(kind, name)))
+        self._observe(())
+
+    def _observe(self, keys: Iterable[ObjectKey]) -> None:
+        """One that may not be read is no gap: `undo` makes it from the manifest, or says that it has left it out."""
+        self._note(key for key in keys if key not in self._objects)
+        snapshots = (obj for key, obj in (self._observed | self._objects).items() if key.group_kind == VOLUME_SNAPSHOT)
+        names = [dig(obj, "status", "boundVolumeSnapshotContentName") for obj in snapshots]
+        self._note(ObjectKey.at(VOLUME_SNAPSHOT_CONTENT, name) for name in names if name)
+
+    def _note(self, keys: Iterable[ObjectKey]) -> None:
+        for key in keys:
+            with contextlib.suppress(ApiError):
+                if (obj := self._reader.get(key)) and obj.get("status"):
+                    self._observed[ObjectKey.of(obj)] = obj
 
     def _save_listed(self, contents: Contents) -> None:
         """There is no manifest to make them from. One that may not be read is no gap, because a sync makes it again."""
@@ -90,6 +121,7 @@ class Capture:
         is_made_for_us = (key.kind, key.name) in _IN_EVERY_NAMESPACE or obj.get(
             "type"
         ) == "kubernetes.io/service-account-token"
+        is_made_for_us |= REWIND_POINT in annotations_of(obj)
         return not (has_owner or is_made_for_us or RecordHead.of(obj) or HELM_RELEASE_NAME in annotations_of(obj))
 
     def _save_lost(self, key: ObjectKey) -> None:
@@ -129,6 +161,17 @@ class Capture:
             yield
         except ApiError:
             self._unsaved.add(kind.kind)
+
+
+def _status_matters(kind: Kind) -> bool:
+    return kind in (JOB, VOLUME_SNAPSHOT) or (kind.is_custom and kind not in MANAGERS)
+
+
+def _state_of(obj: Json) -> tuple[str, str, list[str]]:
+    """A busy operator rewrites its status all the time. What `undo` needs, such as an id, comes as a new field."""
+    metadata, status = obj["metadata"], obj.get("status")
+    fields = sorted(status) if isinstance(status, dict) and _status_matters(Kind.of(obj)) else []
+    return metadata["uid"], str(metadata.get("generation") or metadata["resourceVersion"]), fields
 
 
 def _names_in(secret: Json) -> set[str]:

@@ -10,10 +10,21 @@ from pyrage.x25519 import Identity, Recipient
 from helmhold.adapters.store import Store, StoreError
 from helmhold.model.base import Model
 from helmhold.model.errors import BadInput
-from helmhold.model.snapshot import path_segment
+from helmhold.model.text import path_segment
 
 # A disk that is all but full still takes a few bytes.
 _SIZE = 256 * 2**10
+
+
+class Needs(Model):
+    """What was found of the snapshots that the kept volumes and the open Holds depend on."""
+
+    checked: int = 0
+    unchecked: int = 0
+    decrypted: bool = False
+    # What would make an `undo` fail, and what would only leave it less to bring back.
+    faults: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
 
 class Trial(Model):
@@ -24,6 +35,7 @@ class Trial(Model):
     path: str = ""
     checksum: str = ""
     decrypted: bool = False
+    needs: Needs | None = None
 
 
 def write_trial(store: Store, cluster: str, recipients: Sequence[Recipient]) -> Trial:

@@ -9,12 +9,14 @@ from helmhold.model.base import labels_of
 from helmhold.model.errors import BadInput
 from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
 from helmhold.model.record import decode_record
-from helmhold.model.snapshot import Snapshot
-from helmhold.recovery.confirmed import delete_confirmed
-from helmhold.recovery.pure.keeping import is_released
-from helmhold.recovery.pure.restoring import RestorePlan, as_new, plan_restore
-from helmhold.recovery.volumes import KeptVolumes
-from helmhold.releases.pure.volumes import claim_named_by, reclaim_policy
+from helmhold.releases.reclaiming import claim_named_by, reclaim_policy
+from helmhold.snapshots.snapshot import Snapshot
+from helmhold.volumes.disks import is_released
+from helmhold.volumes.kept import KeptVolumes
+from helmhold.writing.bodies import namespace_named
+from helmhold.writing.plan import Plan
+from helmhold.writing.records import RestorePlan, plan_restore, record_goals, writing_records
+from helmhold.writing.steps import Create
 
 _LOST_WITH = {
     CLAIM: "the data that was on it",
@@ -28,7 +30,6 @@ _LOST_WITH = {
 @dataclass(frozen=True)
 class Restoration:
     plan: RestorePlan
-    missing_namespace: str | None
     # In the manifest but not in the cluster. The next `helm upgrade` creates them.
     missing_objects: list[str]
     unrecoverable: list[str]
@@ -39,7 +40,6 @@ class Restoration:
 def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
     if snapshot.release.listed_in:
         raise BadInput(f"{snapshot.release} has no Helm history to restore; `helmhold undo` brings its objects back")
-    storage = snapshot.release.storage_namespace
     plan = plan_restore(snapshot.records, Records(kube).raw(snapshot.release))
     newest = decode_record(max(snapshot.records, key=lambda record: int(labels_of(record)["version"])))
     missing: list[ObjectKey] = []
@@ -64,7 +64,6 @@ def prepare_restore(kube: Kube, snapshot: Snapshot) -> Restoration:
     ]
     return Restoration(
         plan,
-        None if kube.get(ObjectKey.at(NAMESPACE, storage)) else storage,
         [f"{key.kind} {key.name}" for key in missing],
         unrecoverable,
         [key.name for key in undoable],
@@ -81,13 +80,8 @@ def _claims_with_a_volume(kube: Kube, snapshot: Snapshot) -> list[ObjectKey]:
     return list(dict.fromkeys((*kept, *(ObjectKey.of(claim) for claim in retained if claim))))
 
 
-def carry_out_restore(kube: Kube, restoration: Restoration) -> None:
-    plan = restoration.plan
-    if restoration.missing_namespace:
-        kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": restoration.missing_namespace}})
-    for record in plan.remove:
-        delete_confirmed(kube, ObjectKey.of(record), record["metadata"]["uid"], record["metadata"]["resourceVersion"])
-    for record in plan.create:
-        kube.create(as_new(record))
-    for record in plan.rewrite:
-        kube.replace(record)
+def plan_of_restore(kube: Kube, snapshot: Snapshot) -> Plan:
+    live, home = Records(kube).raw(snapshot.release), ObjectKey.at(NAMESPACE, snapshot.release.storage_namespace)
+    history = plan_restore(snapshot.records, live)
+    namespace = [] if kube.get(home) else [Create(f"create namespace {home.name}", namespace_named(home.name))]
+    return Plan([*namespace, *writing_records(history, live)], record_goals(history))

@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 
-from helmhold.guard.pure.purging import purge_case
 from helmhold.model.base import labels_of
 from helmhold.model.case import Case
 from helmhold.model.kept import KeptVolume
-from helmhold.model.quorum import Quorum, combined
+from helmhold.model.policy import NO_RELEASE, Protection
 from helmhold.releases.reader import ClusterReader
+from helmhold.releases.shares import merge
+from helmhold.volumes.purge_case import purge_case
 
 
 def purge_request(reader: ClusterReader, volumes: Sequence[KeptVolume], user: str) -> Case:
-    return purge_case(reader.cluster.name, volumes, purge_quorums(reader, volumes), user)
+    return purge_case(reader.cluster.name, volumes, purge_protection(reader, volumes).quorums, user)
 
 
-def purge_quorums(reader: ClusterReader, volumes: Sequence[KeptVolume]) -> tuple[Quorum, ...]:
+def purge_protection(reader: ClusterReader, volumes: Sequence[KeptVolume]) -> Protection:
     """A volume that was kept before its rule existed has no quorums of its own, and goes by its namespace."""
     policy, cluster = reader.policy, reader.cluster.name
-    quorums = [policy.looked_up_again(cluster, kept.quorums) for kept in volumes]
-    namespaces = {kept.release_namespace or kept.claim.namespace for kept in volumes if not kept.quorums}
+    protections = [each for kept in volumes for each in policy.looked_up_again(cluster, kept.quorums)]
     if policy.has_quorums(cluster):
-        quorums += [
-            policy.protection(cluster, each, [labels_of(reader.namespace(each))]).quorums for each in namespaces
-        ]
-    return combined(*quorums)
+        for kept in (each for each in volumes if not each.quorums):
+            home, release = kept.release_namespace or kept.claim.namespace, kept.release
+            labels = [labels_of(reader.namespace(home))]
+            protections += policy.protections(cluster, home, labels, release.name if release else NO_RELEASE)
+    return merge(protections)

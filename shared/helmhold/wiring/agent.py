@@ -1,10 +1,13 @@
-"""The in-cluster half of a fleet: the gate and forward, and in pull mode remediate too."""
+"""The in-cluster half of a fleet on Pub/Sub: the gate and forward, and in pull mode remediate too."""
 
 import threading
 from collections.abc import Callable
 
-from helmhold.adapters.queues import WorkQueue
-from helmhold.guard.forward import Forwarder
+from helmhold.adapters.bus import Bus
+from helmhold.adapters.bus.pubsub import PubSubBus
+from helmhold.adapters.bus.queues import WorkQueue
+from helmhold.adapters.cluster_key import ClusterKey
+from helmhold.events.forward import Forwarder
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, Topic
 from helmhold.settings import Settings
@@ -20,8 +23,9 @@ class Agent(Pipeline):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         if settings.pull:
-            self.gate.try_snapshot = trial_of_running_process(settings, self.gate.cluster.name)
-        self._publisher = publisher(settings)
+            self.gate.try_snapshot = trial_of_running_process(settings, self.gate.cluster.kube, self.gate.cluster.name)
+            self.gate.saver = parts.secret_saver(settings, self.gate.cluster)
+        self._bus: Bus = PubSubBus(topic_names(settings), publisher(settings), self.gate.cluster.name)
         self._outbox = WorkQueue("publish", self._send, self.publish, _PUBLISHERS, settings.outbox_size, patient=True)
 
     @classmethod
@@ -42,23 +46,21 @@ class Agent(Pipeline):
         tick = self.settings.tick_seconds
         Forwarder(cluster.name, cluster.kube, self.publish, tick, self._outbox, cluster.policy).start(stop)
         if not self.settings.pull:
+            # This makes the cluster's key, which a central remediate with narrowed roles can only read.
+            threading.Thread(target=ClusterKey(cluster.kube).recipients, name="cluster-key", daemon=True).start()
             return
-        # This is imported late, so that an agent that does not pull never loads gRPC into memory.
-        from helmhold.adapters.pubsub import pull
-
         remediator = parts.remediator(self.settings)
 
         def remediate(event: Event) -> None:
             for produced in remediator.handle(event):
-                self._publisher.send([produced])
+                self._bus.send([produced])
 
         for topic in (Topic.FINDINGS, Topic.DECISIONS):
-            arguments = (topic_names(self.settings), topic, cluster.name, remediate, stop)
-            threading.Thread(target=pull, args=arguments, name=f"pull-{topic}", daemon=True).start()
+            self._bus.read(topic, remediate, stop)
 
     def publish(self, event: Event) -> None:
         self._outbox.put(event)
 
     def _send(self, event: Event) -> list[Event]:
-        self._publisher.send([event])
+        self._bus.send([event])
         return []

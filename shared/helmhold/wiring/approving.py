@@ -1,25 +1,28 @@
 """Builds the approve stage. Its function imports this module, which therefore loads no Kubernetes client or store."""
 
 import logging
+from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 
 from slack_sdk.signature import SignatureVerifier
 
-from helmhold.adapters.slack import Slack, respond
 from helmhold.alerts.approve import Approver, PublishAll
+from helmhold.alerts.slack_client import Slack, respond
+from helmhold.model.base import utc_now
 from helmhold.settings.slack import SlackSettings
 
 log = logging.getLogger(__name__)
 
 
-def approver(config: SlackSettings, publish: PublishAll) -> Approver:
+def approver(config: SlackSettings, publish: PublishAll, clock: Callable[[], datetime] = utc_now) -> Approver:
     team, read_group = config.required("slack_team", "to the id of the workspace that may answer"), None
     if group := config.slack_approver_group:
         slack = Slack(config.required("slack_bot_token", "to read the group of approvers"), config.slack_api_url)
         read_group = partial(slack.members, group)
     elif not config.slack_approvers:
         log.warning("nobody can answer from Slack: set HELMHOLD_SLACK_APPROVERS or HELMHOLD_SLACK_APPROVER_GROUP")
-    return Approver(team, config.slack_approvers, read_group, publish, partial(respond, config.slack_api_url))
+    return Approver(team, config.slack_approvers, read_group, publish, partial(respond, config.slack_api_url), clock)
 
 
 def verifier(config: SlackSettings) -> SignatureVerifier:

@@ -6,37 +6,25 @@ import time
 from collections.abc import Callable
 
 from helmhold.adapters import metrics
-from helmhold.adapters.queues import WorkQueue
-from helmhold.guard.forward import Forwarder
-from helmhold.guard.pure.classify import classify
+from helmhold.adapters.bus.queues import WorkQueue
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Tick, Topic
 from helmhold.settings import Settings
 from helmhold.wiring import alerts, parts
+from helmhold.wiring.in_process import InProcess
 from helmhold.wiring.notices import Notices
-from helmhold.wiring.pipeline import Pipeline
-from helmhold.wiring.trials import trial_of_running_process
 
 log = logging.getLogger(__name__)
 
-_REMEDIATE_WORKERS = 4
 
-
-class Embedded(Pipeline):
+class Embedded(InProcess):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        remediator = parts.remediator(settings)
-        self.gate.try_snapshot = trial_of_running_process(settings, self.gate.cluster.name)
-        remediate = WorkQueue("remediate", remediator.handle, self.publish, _REMEDIATE_WORKERS)
-        # An answer from Slack is retried until it succeeds, because no resync could bring a lost click back.
-        decide = WorkQueue("decide", remediator.handle, self.publish, workers=1, patient=True)
-        self._notices = Notices(settings)
-        notify = WorkQueue("notify", self._notify, self.publish, workers=1)
+        self._notices = Notices(settings, self.gate.cluster.kube.now)
         # Most notices and audit entries are reported once, so they wait here for a pager or a store that is down.
         self._overdue = WorkQueue(
             "notify-again", self._notify_again, self.publish, workers=1, patient=True, ordered=False
         )
-        self._queues = {Topic.FINDINGS: remediate, Topic.DECISIONS: decide, Topic.NOTICES: notify}
 
     @classmethod
     def prepare(cls, settings: Settings, say: Callable[[str], None]) -> str:
@@ -46,23 +34,17 @@ class Embedded(Pipeline):
         return f"Snapshots go to {settings.store_location}"
 
     def start(self) -> None:
-        for queue in (*self._queues.values(), self._overdue):
-            queue.start()
+        super().start()
+        self._bus.read(Topic.DECISIONS, self._remediate, threading.Event())
+        self._bus.read(Topic.NOTICES, self._notify, threading.Event())
+        self._overdue.start()
 
     def lead(self, stop: threading.Event) -> None:
-        cluster = parts.guarded_cluster(self.settings)
-        tick, backlog = self.settings.tick_seconds, self._queues[Topic.FINDINGS]
-        Forwarder(cluster.name, cluster.kube, self.publish, tick, backlog, cluster.policy).start(stop)
-        alerts.listen_for_answers(self.settings, self.publish, stop)
+        super().lead(stop)
+        alerts.listen_for_answers(self.settings, self._bus.send, stop, self.gate.cluster.kube.now)
 
-    def publish(self, event: Event) -> None:
-        payload = event.payload
-        log.debug("event %s about %s goes to %s", payload.type, payload.subject, payload.topic)
-        if payload.topic == Topic.EVENTS:
-            for finding in classify(event):
-                self.publish(finding)
-        else:
-            self._queues[payload.topic].put(event)
+    def _publish_notice(self, event: Event) -> None:
+        self._bus.send([event])
 
     def _notify(self, event: Event) -> list[Event]:
         """A failed event moves to another queue, because retrying it here would delay the release's next alert."""

@@ -5,15 +5,17 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from helmhold.adapters.bus.queues import Handler
+from helmhold.adapters.cluster_key import ClusterKey
 from helmhold.adapters.kubeconfig import Connection, connect
 from helmhold.adapters.kubernetes import Forbidden, Kube, Unreachable
-from helmhold.adapters.queues import Handler
-from helmhold.guard.remediate import Remediator
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event
-from helmhold.recovery.snapshots import Snapshots
+from helmhold.remediate.remediator import Remediator
 from helmhold.settings import Settings
 from helmhold.settings.fleet import ClusterAccess, parse_clusters
+from helmhold.snapshots.archive import Snapshots
+from helmhold.snapshots.own_archive import OwnSnapshots
 from helmhold.wiring import parts
 
 # A cluster that hangs can tie up this many of the function's threads at first, and one after that.
@@ -86,7 +88,8 @@ class _Member:
         if not self._remediator or time.monotonic() > self._policy_until:
             kube = self._kube = self._kube or Kube(self._connect(), _READ_SECONDS, _THREADS_PER_CLUSTER)
             cluster = replace(parts.registered_cluster(kube), name=self._name)
-            self._remediator = Remediator(cluster, self._snapshots, self._retention)
+            own = OwnSnapshots(self._snapshots.store, self._snapshots.recipients(), ClusterKey(kube))
+            self._remediator = Remediator(cluster, own, self._retention)
             self._policy_until = time.monotonic() + _POLICY_SECONDS
         return self._remediator
 

@@ -4,16 +4,24 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from helmhold.adapters.path_secret import redacted
 from helmhold.model.text import printable
 from helmhold.settings import Settings
 
 
-class _PlainFormatter(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
+    """Flask, for one, logs the path of a request that raised."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redacted(super().format(record))
+
+
+class _PlainFormatter(_RedactingFormatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
 
 
-class _JsonFormatter(logging.Formatter):
+class _JsonFormatter(_RedactingFormatter):
     """Writes JSON with the field names that Cloud Logging reads."""
 
     def format(self, record: logging.LogRecord) -> str:

@@ -1,5 +1,6 @@
 """The adapters and stages, each built from settings."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,20 +9,25 @@ from pyrage.x25519 import Identity, Recipient
 from helmhold.adapters import metrics
 from helmhold.adapters.agekeys import create_key_file, parse_recipients, read_identities
 from helmhold.adapters.auditlog import AuditLog
+from helmhold.adapters.bus.queues import Publish
+from helmhold.adapters.cluster_key import ClusterKey
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubeconfig import connect
-from helmhold.adapters.kubernetes import Kube
-from helmhold.adapters.queues import Publish
+from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.records import Records
-from helmhold.adapters.registration import is_registered, registered_as
+from helmhold.adapters.registration import NotRegistered, registered_as
 from helmhold.adapters.store import Store
-from helmhold.guard.gate import Gate
-from helmhold.guard.remediate import Remediator
+from helmhold.gate.gate import Gate
+from helmhold.gate.saving import SecretSaver
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.recovery.snapshots import Snapshots
 from helmhold.releases.reader import GuardedCluster
+from helmhold.remediate.remediator import Remediator
 from helmhold.settings import Settings
+from helmhold.snapshots.archive import Snapshots
+from helmhold.snapshots.own_archive import OwnSnapshots
+from helmhold.snapshots.secret_archive import SecretArchive
 from helmhold.wiring.clusters import kube
+from helmhold.wiring.nats import state_store
 
 # In each of the gate's two lanes. They mostly wait on the API server, and on reads that they share.
 GATE_THREADS = 64
@@ -44,13 +50,14 @@ def registered_cluster(client: Kube) -> GuardedCluster:
     return GuardedCluster(name, client, Records(client), policy)
 
 
-def cluster_as_registered(settings: Settings) -> GuardedCluster:
+def cluster_as_registered(settings: Settings, client: Kube | None = None) -> GuardedCluster:
     """With the name and policy that its gate has or, once helmhold has been removed, with those of the settings."""
-    client = kube(settings)
-    if not is_registered(client, "crd"):
-        return guarded_cluster(settings, client)
-    found = registered_cluster(client)
-    return replace(found, name=settings.cluster or found.name)
+    client = client or kube(settings)
+    # Restoring a history takes no right to read helmhold's own registration.
+    with contextlib.suppress(Forbidden, NotRegistered):
+        found = registered_cluster(client)
+        return replace(found, name=settings.cluster or found.name)
+    return guarded_cluster(settings, client)
 
 
 def cluster_name(client: Kube) -> str:
@@ -69,11 +76,19 @@ def gate(settings: Settings, publish: Publish) -> Gate:
 
 
 def remediator(settings: Settings) -> Remediator:
-    return Remediator(guarded_cluster(settings), snapshot_writer(settings), settings.retention)
+    cluster = guarded_cluster(settings)
+    return Remediator(cluster, own_snapshots(settings, cluster.kube), settings.retention)
+
+
+def secret_saver(settings: Settings, cluster: GuardedCluster) -> SecretSaver:
+    # The key is read with a client of its own, because the gate's is for requests that somebody waits for.
+    return SecretSaver(
+        cluster, SecretArchive(cluster.name, own_snapshots(settings, kube(settings)), settings.retention)
+    )
 
 
 def audit_log(settings: Settings) -> AuditLog:
-    return AuditLog(Store(settings.store_location))
+    return AuditLog(state_store(settings))
 
 
 def snapshot_reader(settings: Settings) -> Snapshots:
@@ -82,6 +97,10 @@ def snapshot_reader(settings: Settings) -> Snapshots:
 
 def snapshot_writer(settings: Settings) -> Snapshots:
     return Snapshots(Store(settings.store_location, create=True), recipients(settings))
+
+
+def own_snapshots(settings: Settings, client: Kube) -> OwnSnapshots:
+    return OwnSnapshots(Store(settings.store_location, create=True), recipients(settings), ClusterKey(client))
 
 
 def identities(settings: Settings) -> list[Identity]:

@@ -1,8 +1,8 @@
 """Pub/Sub, from settings. The functions import this, so it loads nothing that they do not need."""
 
-from helmhold.adapters.publisher import Publisher
+from helmhold.adapters.bus.publisher import Publisher
+from helmhold.adapters.bus.topics import TopicNames
 from helmhold.model.errors import BadInput
-from helmhold.model.topics import TopicNames
 from helmhold.settings import Settings
 
 
@@ -12,5 +12,5 @@ def topic_names(settings: Settings) -> TopicNames:
     return TopicNames(settings.pubsub_project, settings.topic_prefix)
 
 
-def publisher(settings: Settings, timeout: float = 10) -> Publisher:
-    return Publisher(topic_names(settings), timeout)
+def publisher(settings: Settings) -> Publisher:
+    return Publisher(topic_names(settings), timeout=10)

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from helmhold.managers.base import object_ref
 from helmhold.model.base import Json, labels_of
 from helmhold.model.history import history_in
+from helmhold.model.keys import ObjectKey
+from helmhold.model.patches import merge_patch_between
 from helmhold.model.record import (
     Status,
     UnreadableRecord,
@@ -12,6 +15,9 @@ from helmhold.model.record import (
     record_body,
     with_status,
 )
+from helmhold.writing.bodies import as_new
+from helmhold.writing.goals import Goal, HasStatus
+from helmhold.writing.steps import Change, Create, Remove, Step
 
 _DESCRIPTION = "Restored by helmhold"
 
@@ -23,10 +29,6 @@ class RestorePlan:
     rewrite: Sequence[Json] = ()
     # Another release's records, which are in the way.
     remove: Sequence[Json] = ()
-
-    @property
-    def changes_nothing(self) -> bool:
-        return not (self.create or self.rewrite or self.remove)
 
 
 def plan_restore(saved: Sequence[Json], live: Sequence[Json]) -> RestorePlan:
@@ -90,8 +92,23 @@ def _status(record: Json) -> Status:
     return Status(labels_of(record).get("status", ""))
 
 
-def as_new(obj: Json) -> Json:
-    """Without what the API server assigned."""
-    kept = ("name", "namespace", "labels", "annotations")
-    metadata = {field: value for field, value in obj["metadata"].items() if field in kept}
-    return {field: value for field, value in obj.items() if field != "status"} | {"metadata": metadata}
+def writing_records(plan: RestorePlan, live: Sequence[Json]) -> list[Step]:
+    """Another release's records go oldest first, so that what an interruption leaves is still that release."""
+    present = _by_revision(live)
+    steps: list[Step] = [
+        Remove(f"delete {_named(old)}", object_ref(old), old["metadata"]["resourceVersion"], displaces=old)
+        for old in _by_revision(plan.remove).values()
+    ]
+    steps += [Create(f"create {_named(record)}", as_new(record)) for record in plan.create]
+    for revision, record in _by_revision(plan.rewrite).items():
+        patch = merge_patch_between(present[revision], record)
+        steps.append(Change(f"repair {_named(record)}", present[revision], patch))
+    return steps
+
+
+def record_goals(plan: RestorePlan) -> list[Goal]:
+    return [HasStatus(ObjectKey.of(record), _status(record)) for record in (*plan.create, *plan.rewrite)]
+
+
+def _named(record: Json) -> str:
+    return f"revision {labels_of(record)['version']} ({_status(record)})"

@@ -6,14 +6,15 @@ from datetime import timedelta
 
 from helmhold.model.base import utc_now
 from helmhold.model.case import ObjectRef, Operation, Rule
+from helmhold.model.decision import Decision
 from helmhold.model.events import Event, HoldReport, Tick
-from helmhold.model.hold import Decision, Outcome, Pause
+from helmhold.model.hold_status import Outcome, Pause
 from helmhold.settings import load_settings
 from helmhold.wiring import alerts
 from tests.support import builders
 
 FLUX = "system:serviceaccount:flux-system:kustomize-controller"
-SECURED = {"pause": Pause.NOT_NEEDED, "snapshot": "snapshot-1"}
+SECURED = {"pause": Pause.NOT_NEEDED, "snapshot": "snapshot-1", "page_after_seconds": 0}
 
 
 class Desk:
@@ -37,7 +38,7 @@ class Desk:
 
     def report(self, *holds):
         for hold in holds:
-            assert self.notifier.handle(Event(hold.spec.cluster, HoldReport(hold=hold))) == []
+            assert self.notifier.handle(Event(hold.spec.cluster, HoldReport(hold=hold), time=self.now)) == []
 
     def tick(self, *clusters):
         for cluster in clusters:

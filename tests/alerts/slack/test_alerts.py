@@ -6,8 +6,10 @@ from datetime import timedelta
 import pytest
 
 from helmhold.model.case import ManagerNotes, Rule
+from helmhold.model.decision import Answer
 from helmhold.model.events import Event, HoldReport, Notice, Passed
-from helmhold.model.hold import Answer, Pause, Refusal
+from helmhold.model.hold import Refusal
+from helmhold.model.hold_status import Pause
 from tests.alerts.slack.desk import answered, ended, retargeted, rewritten, waiting
 from tests.support import builders
 from tests.support.slack import CHANNEL
@@ -32,6 +34,17 @@ def test_the_alert_reads_in_the_order_that_matters_at_night(desk, slack):
     assert "Volume data is not backed up" in message.text
 
 
+def test_the_use_of_an_intent_is_one_message_that_offers_no_yes(desk, slack):
+    hold = answered(waiting(), Answer.APPROVE, via="intent")
+    hold = rewritten(hold, decision=hold.spec.decision.model_copy(update={"reason": "Intent shop/retire: Replaced"}))
+    desk.report(hold)
+    desk.wait(minutes=1)
+    desk.report(ended(hold))
+    (message,) = slack.messages
+    assert "Intent shop/retire: Replaced" in message.text
+    assert "Uninstall the release" not in json.dumps(message.blocks)
+
+
 @situations(
     ("hold", "labels"),
     {
@@ -48,7 +61,7 @@ def test_the_alert_reads_in_the_order_that_matters_at_night(desk, slack):
         ),
         "no snapshot": (waiting(status={"pause": Pause.NOT_NEEDED, "snapshot_error": "full"}), ["Keep everything"]),
         "rejected": (answered(waiting(), Answer.REJECT), ["Uninstall the release"]),
-        "over": (ended(answered(waiting(), Answer.APPROVE)), []),
+        "over": (ended(answered(waiting(), Answer.APPROVE)), ["Undo"]),
     },
 )
 def test_only_the_buttons_that_apply_are_shown(desk, slack, hold, labels):
@@ -72,7 +85,7 @@ def test_the_message_follows_the_hold_to_its_outcome(desk, slack):
     desk.report(ended(approved))
     (message,) = slack.messages
     assert "Done: the release is uninstalled" in message.text
-    assert message.buttons == []
+    assert [(button["action_id"], "confirm" in button) for button in message.buttons] == [("undo", True)]
 
 
 def test_a_loss_is_never_called_nothing(desk, slack):

@@ -10,10 +10,10 @@ import pytest
 from flask import Request
 from prometheus_client.parser import text_string_to_metric_families
 
-from helmhold.adapters.slack import is_slacks
 from helmhold.alerts import approve
+from helmhold.alerts.slack_client import is_slacks
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.hold import Answer
 from helmhold.server.clicks import answer_click
 from helmhold.server.functions import operations_answer
 from helmhold.settings.slack import load_slack_settings

@@ -4,8 +4,8 @@ import pytest
 
 from helmhold.adapters.store import Store
 from helmhold.alerts.notify.locks import take_lock
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.hold import Answer
 from helmhold.sandbox.processes import free_port
 from tests.alerts.slack.desk import answered, ended, fleet, store_down, waiting
 from tests.support.slack import BOT_TOKEN

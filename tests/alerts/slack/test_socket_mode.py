@@ -15,7 +15,7 @@ def test_the_socket_outlasts_a_bad_start_and_a_refresh(desk, slack):
     desk.report(waiting())
     published, stop = [], threading.Event()
     slack.fail(500)
-    alerts.listen_for_answers(load_settings(), published.append, stop)
+    alerts.listen_for_answers(load_settings(), published.extend, stop)
     try:
         slack.refresh_socket()
         slack.send(slack.click(slack.messages[0], "Keep", team="T0OTHER"))
@@ -25,8 +25,9 @@ def test_the_socket_outlasts_a_bad_start_and_a_refresh(desk, slack):
         stop.set()
 
 
-def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack, pagerduty, alertmanager):
-    rig.start(env=slack.socket_env | pagerduty.env | alertmanager.env)
+def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack, pagerduty, alertmanager, tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text("pageAfter: 0s")
+    rig.start("--policy", policy, env=slack.socket_env | pagerduty.env | alertmanager.env)
     app = rig.app()
     title = f"{app.namespace}/db: uninstall"
     app.install()
@@ -58,7 +59,8 @@ def test_an_uninstall_is_held_alerted_clicked_and_completed(rig, slack, pagerdut
 
     app.uninstall()
     done = slack.await_message(title, "Done: the release is uninstalled", winner)
-    assert (slack.find(title), done.ts, done.buttons) == ([done], first.ts, [])
+    assert (slack.find(title), done.ts) == ([done], first.ts)
+    assert [button["action_id"] for button in done.buttons] == ["undo"]
     assert len(slack.replies) == 4
     assert not app.alerts()
     assert not any(slack.socket_env[f"HELMHOLD_SLACK_{kind}_TOKEN"] in rig.output() for kind in ("BOT", "APP"))

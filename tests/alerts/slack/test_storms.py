@@ -8,8 +8,8 @@ import pytest
 
 from helmhold.adapters.store import Store
 from helmhold.model.base import digest
+from helmhold.model.decision import Answer
 from helmhold.model.events import AnswerDeclined, Event, HoldReport
-from helmhold.model.hold import Answer
 from tests.alerts.slack.desk import answered, ended, fleet, pruned, retargeted, rewritten, waiting
 from tests.support import builders
 from tests.support.slack import APPROVER

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from helmhold.alerts.pure.updates import reminders_due
+from helmhold.alerts.updates import reminders_due
+from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.model.events import Event, Tick
-from helmhold.model.hold import Answer
 from tests.alerts.slack.desk import answered, ended, fleet, waiting
 from tests.support.rig import invoke
 
@@ -114,7 +114,7 @@ def test_the_pager_hears_each_state_once_and_in_order(desk, slack):
     assert said == [("waiting", True, 0), ("waiting", True, 1), ("rejected", False, 0)]
     first = slack.pages[0]
     assert (first["specversion"], first["type"], first["subject"]) == ("1.0", "dev.helmhold.alert.v1", "prod shop/db")
-    assert f"helmhold reject {hold.id}" in first["data"]["commands"]
+    assert f"helmhold reject {hold.id} --context prod" in first["data"]["commands"]
     assert len({page["data"]["key"] for page in slack.pages}) == 1
     assert len({page["id"] for page in slack.pages}) == 3
 

@@ -2,3 +2,4 @@ port: 5432
 fullnameOverride: ""
 uploads: true
 looksUpPassword: true
+deleteHook: true

@@ -14,11 +14,11 @@ import requests
 from google.auth.exceptions import GoogleAuthError
 from requests.adapters import HTTPAdapter
 
+from helmhold.adapters.bus.cloudevent import CONTENT_TYPE, encode_event
+from helmhold.adapters.bus.topics import TopicNames
 from helmhold.model.base import Json
-from helmhold.model.cloudevent import CONTENT_TYPE, encode_event
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event
-from helmhold.model.topics import TopicNames
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/pubsub"]
 _AT_ONCE = 32

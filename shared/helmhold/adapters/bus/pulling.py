@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from google.cloud.pubsub_v1 import SubscriberClient
@@ -10,12 +9,10 @@ from google.cloud.pubsub_v1.subscriber.message import Message
 from google.cloud.pubsub_v1.subscriber.scheduler import ThreadScheduler
 from google.cloud.pubsub_v1.types import FlowControl
 
-from helmhold.adapters.publisher import Publisher, PubSubError
+from helmhold.adapters.bus import Deliver
+from helmhold.adapters.bus.topics import TopicNames
 from helmhold.model.errors import BadInput, HelmholdError
-from helmhold.model.events import Event, Topic
-from helmhold.model.topics import TopicNames
-
-__all__ = ["PubSubError", "Publisher", "pull"]
+from helmhold.model.events import Topic
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +22,7 @@ _RECONNECT_SECONDS = 5
 _FLOW = FlowControl(max_messages=100, max_duration_per_lease_extension=10)
 
 
-def pull(
-    names: TopicNames, topic: Topic, cluster: str, deliver: Callable[[Event], None], stop: threading.Event
-) -> None:
+def pull(names: TopicNames, topic: Topic, cluster: str, deliver: Deliver, stop: threading.Event) -> None:
     """Deliver a subscription's events until `stop` is set."""
     subscription = names.subscription(topic, cluster)
 

@@ -55,10 +55,17 @@ class WorkQueue:
         self._order = itertools.count()
         self._changed = threading.Condition()
 
-    def start(self) -> None:
+    def start(self, stop: threading.Event | None = None) -> None:
+        """Once `stop` is set, events wait for the next start."""
         metrics.QUEUED.labels(self._name).set_function(lambda: self._size)
         for number in range(self._workers):
-            threading.Thread(target=self._work, name=f"{self._name}-{number}", daemon=True).start()
+            arguments = (stop or threading.Event(),)
+            threading.Thread(target=self._work, args=arguments, name=f"{self._name}-{number}", daemon=True).start()
+
+    def note_losses(self) -> None:
+        """A later queue has dropped events that followed from those of this one."""
+        with self._changed:
+            self._has_losses = True
 
     def take_losses(self) -> bool:
         """Returns True once after events were dropped, as soon as there is room for the caller to send them again."""
@@ -73,7 +80,7 @@ class WorkQueue:
             time.sleep(0.02)
 
     def put(self, event: Event) -> None:
-        key = event.ordering_key if self._ordered else _with_its_repeats(event)
+        key = event.ordering_key if self._ordered else with_its_repeats(event)
         with self._changed:
             queue = self._queues.get(key)
             # A duplicate is dropped, unless its twin is first in the queue: that one may already be running, and have
@@ -107,11 +114,15 @@ class WorkQueue:
         heapq.heappush(self._due, (_AT_ONCE if urgent else time.monotonic() + delay, next(self._order), key, failures))
         self._changed.notify()
 
-    def _work(self) -> None:
+    def _work(self, stop: threading.Event) -> None:
         while True:
             with self._changed:
                 while not self._due or self._due[0][0] > time.monotonic():
                     self._changed.wait(self._due[0][0] - time.monotonic() if self._due else None)
+                if stop.is_set():
+                    # The wake-up may have been meant for the worker of a later start.
+                    self._changed.notify()
+                    return
                 _, _, key, failures = heapq.heappop(self._due)
                 queue = self._queues[key]
                 event = queue[0]
@@ -144,6 +155,6 @@ class WorkQueue:
         return True
 
 
-def _with_its_repeats(event: Event) -> str:
+def with_its_repeats(event: Event) -> str:
     """A key that an event shares with its repeats. It includes the hour, because each hour gets its own audit entry."""
     return digest(event.cluster, event.payload.to_json(), hour_of(event.time))

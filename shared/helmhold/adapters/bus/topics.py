@@ -1,6 +1,6 @@
 """A fleet's topics: four for each cluster, each with one subscription of the same name.
 
-A Pub/Sub message does not say who published it, so a cluster's identity is its topic.
+A message does not say who published it, so a cluster's identity is its topic.
 """
 
 import base64
@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
+from helmhold.adapters.bus.cloudevent import decode_event
 from helmhold.model.base import Model, first_problem
-from helmhold.model.cloudevent import decode_event
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, HoldChanged, HoldReport, Passed, Payload, Topic
 
@@ -34,10 +34,7 @@ class TopicNames:
         if not (match := re.fullmatch(pattern, subscription)):
             raise BadInput(f"{subscription[:200]!r} is not one of helmhold's subscriptions")
         topic, cluster = match.groups()
-        event = decode_event(data)
-        if event.payload.topic != topic:
-            raise BadInput(f"{event.payload.type} does not belong on the {topic} topic of {cluster}")
-        return replace(event, cluster=cluster, payload=_of_cluster(event.payload, cluster))
+        return event_on(Topic(topic), cluster, data)
 
     def event_from_push(self, body: bytes) -> Event:
         try:
@@ -50,9 +47,21 @@ class TopicNames:
         return self.event_from(push.subscription, data)
 
     def _name(self, topic: Topic, cluster: str) -> str:
-        if not CLUSTER_NAME.fullmatch(cluster):
-            raise BadInput(f"{cluster!r} cannot name a cluster in a fleet: use lower-case letters, digits and dashes")
-        return f"{self.prefix}-{topic}-{cluster}"
+        return f"{self.prefix}-{topic}-{fleet_name(cluster)}"
+
+
+def fleet_name(cluster: str) -> str:
+    if not CLUSTER_NAME.fullmatch(cluster):
+        raise BadInput(f"{cluster!r} cannot name a cluster in a fleet: use lower-case letters, digits and dashes")
+    return cluster
+
+
+def event_on(topic: Topic, cluster: str, data: bytes) -> Event:
+    """The event in a message on this cluster's topic, whichever cluster it claims to be from."""
+    event = decode_event(data)
+    if event.payload.topic != topic:
+        raise BadInput(f"{event.payload.type} does not belong on the {topic} topic of {cluster}")
+    return replace(event, cluster=cluster, payload=_of_cluster(event.payload, cluster))
 
 
 class _Message(Model):

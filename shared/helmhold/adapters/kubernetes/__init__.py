@@ -1,7 +1,7 @@
 """A small client for the API server that speaks raw JSON.
 
 The generated models are slow to build and drop the fields that they do not know, which would
-damage a snapshot. The library still provides authentication and the connection pool.
+damage a snapshot.
 """
 
 from helmhold.adapters.kubernetes.client import Kube, Resource

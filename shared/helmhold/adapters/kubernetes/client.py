@@ -19,6 +19,7 @@ from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.names import FIELD_MANAGER
 
 _METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+_DISCOVERY = JSON + ";as=APIGroupDiscoveryList;g=apidiscovery.k8s.io;v=v2"
 _PAGE_SIZE = 500
 
 
@@ -27,6 +28,7 @@ class Resource:
     api_version: str
     plural: str
     namespaced: bool
+    categories: tuple[str, ...] = ()
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = "/apis/" if "/" in self.api_version else "/api/"
@@ -44,6 +46,10 @@ _BUILT_IN = {
     keys.DEPLOYMENT: Resource("apps/v1", "deployments", True),
     keys.CRD: Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", False),
 }
+
+
+def _discovered(api_version: str, entry: Json) -> Resource:
+    return Resource(api_version, entry["name"], entry["namespaced"], tuple(entry.get("categories") or ()))
 
 
 class Kube(Transport):
@@ -141,12 +147,26 @@ class Kube(Transport):
         key = ObjectKey.of(obj)
         return self._call("PUT", key.group_kind, key.namespace, key.name, subresource, body=obj)
 
-    def patch(self, key: ObjectKey, merge: Json, if_version: str | None = None, subresource: str = "") -> Json:
+    def patch(
+        self,
+        key: ObjectKey,
+        merge: Json,
+        if_version: str | None = None,
+        subresource: str = "",
+        field_manager: str = FIELD_MANAGER,
+    ) -> Json:
         if if_version:
             merge = merge | {"metadata": merge.get("metadata", {}) | {"resourceVersion": if_version}}
-        content_type = "application/merge-patch+json"
+        content_type, query = "application/merge-patch+json", {"fieldManager": field_manager}
         return self._call(
-            "PATCH", key.group_kind, key.namespace, key.name, subresource, body=merge, content_type=content_type
+            "PATCH",
+            key.group_kind,
+            key.namespace,
+            key.name,
+            subresource,
+            query=query,
+            body=merge,
+            content_type=content_type,
         )
 
     def apply(self, obj: Json, field_manager: str = FIELD_MANAGER) -> Json:
@@ -179,6 +199,11 @@ class Kube(Transport):
 
     def namespaced_kinds(self) -> tuple[Sequence[Kind], Sequence[str]]:
         """Every kind that a namespace can contain, and the API groups that did not say which they have."""
+        kinds, failed = self.listable_kinds()
+        return [kind for kind in kinds if self.is_namespaced(kind)], failed
+
+    def listable_kinds(self) -> tuple[Sequence[Kind], Sequence[str]]:
+        """The same, with the cluster-scoped kinds."""
         groups = [each["preferredVersion"]["groupVersion"] for each in self.request("GET", "/apis")["groups"]]
         kinds, failed = [], []
         for version in ("v1", *groups):
@@ -188,10 +213,24 @@ class Kube(Transport):
                 failed.append(version)
                 continue
             for each in resources:
-                if each["namespaced"] and "/" not in each["name"] and {"list", "create"} <= set(each["verbs"]):
+                if "/" not in each["name"] and {"list", "create"} <= set(each["verbs"]):
                     kinds.append(Kind(version.rpartition("/")[0], each["kind"]))
-                    self._resources.setdefault(kinds[-1], Resource(version, each["name"], True))
+                    self._resources.setdefault(kinds[-1], _discovered(version, each))
         return kinds, failed
+
+    def served_kinds(self) -> dict[Kind, Resource]:
+        """Every kind outside the core group, from one request."""
+        served: dict[Kind, Resource] = {}
+        for group in self.request("GET", "/apis", accept=_DISCOVERY)["items"]:
+            name = group["metadata"]["name"]
+            # Versions come in order of preference.
+            for version in group.get("versions") or ():
+                for each in version.get("resources") or ():
+                    api_version, categories = f"{name}/{version['version']}", tuple(each.get("categories") or ())
+                    found = Resource(api_version, each["resource"], each["scope"] == "Namespaced", categories)
+                    served.setdefault(Kind(name, dig(each, "responseKind", "kind") or ""), found)
+        self._resources.update({kind: each for kind, each in served.items() if kind.is_custom})
+        return served
 
     def is_namespaced(self, kind: Kind) -> bool:
         """A kind whose CRD is not installed yet counts as namespaced, as most are."""
@@ -205,6 +244,16 @@ class Kube(Transport):
         review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
         answer = self.create(review | {"metadata": {}, "spec": {"resourceAttributes": attributes}})
         return bool(answer["status"]["allowed"])
+
+    def would_let(self, user: Json, verb: str, key: ObjectKey) -> bool:
+        """`user` is as an admission request has it. A key with no name stands for every object of its kind."""
+        attributes = {"verb": verb, "group": key.group, "resource": self.resource(key.group_kind).plural}
+        spec = {"user": user["username"]} | {
+            field: user[field] for field in ("groups", "uid", "extra") if field in user
+        }
+        spec["resourceAttributes"] = attributes | {"namespace": key.namespace, "name": key.name}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}, "spec": spec}
+        return bool(self.create(review)["status"]["allowed"])
 
     def whoami(self) -> str:
         review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
@@ -236,7 +285,7 @@ class Kube(Transport):
         for version in [entry["groupVersion"] for entry in group.get("versions", ())] if kind.group else ["v1"]:
             for found in self.request("GET", f"/apis/{version}" if kind.group else "/api/v1")["resources"]:
                 if found["kind"] == kind.kind and "/" not in found["name"]:
-                    return Resource(version, found["name"], found["namespaced"])
+                    return _discovered(version, found)
         raise NotServed(404, f"cluster {self.context} has no {kind.kind} resource in {kind.group or 'the core group'}")
 
     def _typed(self, kind: Kind, obj: Json) -> Json:

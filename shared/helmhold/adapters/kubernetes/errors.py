@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from helmhold.adapters.path_secret import redacted
 from helmhold.model.base import dig
 from helmhold.model.errors import HelmholdError
-from helmhold.model.hold import HOLD
+from helmhold.model.keys import HOLD
 
 
 class Unreachable(HelmholdError):
@@ -42,7 +43,7 @@ class Conflict(ApiError):
 
 
 def api_error(code: int, status: Any) -> ApiError:
-    message = str(dig(status, "message") or f"HTTP {code}").strip()
+    message = redacted(str(dig(status, "message") or f"HTTP {code}").strip())
     match code:
         case 401:
             return Forbidden(code, f"the cluster does not accept our credentials: {message}")

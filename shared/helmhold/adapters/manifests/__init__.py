@@ -6,14 +6,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
-from helmhold.managers import APPLIERS, MANAGERS
+from helmhold.managers import APPLIERS, MANAGERS, PRUNERS
+from helmhold.model import gitops, outside
 from helmhold.model.base import Json
 from helmhold.model.keys import Kind
-from helmhold.model.names import BYPASS, GROUP
+from helmhold.model.names import BINDERS, BYPASS, CLEANERS, GROUP, SERVICE_ACCOUNT
 from helmhold.model.policy import Mode, Policy
 from helmhold.model.yamltext import load_yaml_documents
 
 GATE_TIMEOUT_SECONDS = 10
+# An Intent that went past it could name anybody as its writer. So it has no bypass, and always fails closed.
+INTENT_WEBHOOK = "intents.helmhold.dev"
 
 _MANAGER_OPERATIONS = {"managers.helmhold.dev": "UPDATE", "manager-deletes.helmhold.dev": "DELETE"}
 _BYPASS_POLICY = ("ValidatingAdmissionPolicy", "helmhold-bypass")
@@ -25,7 +28,7 @@ _NOT_BYPASSED = {
 
 @dataclass(frozen=True)
 class GateAddress:
-    # A webhook's clientConfig without its CA: {"url": ...} or {"service": ...}.
+    # A webhook's clientConfig without its CA and its secret path: {"url": ...} or {"service": ...}.
     location: Json
     ca_bundle: bytes
     # Namespaces that the gate is never asked about.
@@ -45,7 +48,7 @@ def admission_policies(has_quorums: bool) -> list[Json]:
     return policies
 
 
-def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collection[Kind] = ()) -> list[Json]:
+def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collection[Kind]) -> list[Json]:
     namespaces = [{"key": BYPASS, "operator": "NotIn", "values": ["true"]}]
     if address.exempt_namespaces:
         exempt = list(address.exempt_namespaces)
@@ -58,26 +61,35 @@ def webhook_configurations(address: GateAddress, mode: Mode, added_kinds: Collec
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": GATE_TIMEOUT_SECONDS,
+        }
+        if webhook["name"].endswith(INTENT_WEBHOOK):
+            continue
+        webhook |= {
             "namespaceSelector": {"matchExpressions": namespaces},
             "matchConditions": [*webhook.get("matchConditions", ()), _NOT_BYPASSED],
         }
         for condition in webhook["matchConditions"]:
             condition["expression"] = condition["expression"].replace("DATA_KINDS", data_kinds)
+            condition["expression"] = condition["expression"].replace("CLEANERS", json.dumps(CLEANERS))
+            condition["expression"] = condition["expression"].replace("BINDERS", json.dumps(BINDERS))
             if condition["name"] == "data-or-applied-by-helm":
                 condition["expression"] = _or_marked(_or_of_kinds(condition["expression"], added_kinds), data_kinds)
+            condition["expression"] = condition["expression"].replace("OUTSIDE_DATA", _outside_data())
             if condition["name"] == "spec-or-our-pause-changes":
                 condition["expression"] = _or_asked_for(condition["expression"])
         if mode == Mode.OBSERVE:
             webhook["failurePolicy"] = "Ignore"
         if operation := _MANAGER_OPERATIONS.get(webhook["name"]):
+            plurals = {kind: manager.plural for kind, manager in MANAGERS.items()}
+            plurals |= {kind: pruner.plural for kind, pruner in PRUNERS.items() if operation == "DELETE"}
             webhook["rules"] = [
                 {
                     "apiGroups": [kind.group],
                     "apiVersions": ["*"],
-                    "resources": [m.plural],
+                    "resources": [plural],
                     "operations": [operation],
                 }
-                for kind, m in MANAGERS.items()
+                for kind, plural in plurals.items()
             ]
     return configurations
 
@@ -88,13 +100,44 @@ def _or_asked_for(expression: str) -> str:
 
 
 def _or_marked(expression: str, data_kinds: str) -> str:
-    """A manager that applies objects itself puts its own mark on them. The gate hears only of the data among those."""
-    marks = json.dumps([applier.mark_annotation for applier in APPLIERS.values()])
-    is_marked = f"{marks}.exists(mark, oldObject.metadata.?annotations[?mark].hasValue())"
+    """Of what a GitOps controller has applied or deletes, the gate hears only of the databases and the addresses.
+
+    It also hears of the Secrets and workloads that the controller of an applier deletes.
+    """
+    has_mark = "oldObject.metadata.?annotations[?mark].hasValue() || oldObject.metadata.?labels[?mark].hasValue()"
+    is_controller = _matches("request.userInfo.username", gitops.ACCOUNTS)
+    is_from_git = f"{json.dumps(gitops.MARKS)}.exists(mark, {has_mark}) || {is_controller}"
     is_database = f"(request.kind.group != '' && (request.kind.group + '/' + request.kind.kind) in {data_kinds})"
     takes_claims = "oldObject.?spec.?persistentVolumeClaimRetentionPolicy.?whenDeleted.orValue('') == 'Delete'"
     is_data = f"{is_database} || (request.resource.resource == 'statefulsets' && {takes_claims})"
-    return f"({expression}) || ({is_marked} && ({is_data}))"
+    has_address = "request.resource.resource == 'services' && oldObject.?status.?loadBalancer.?ingress.hasValue()"
+    is_by_hand = f"!request.userInfo.username.startsWith('{SERVICE_ACCOUNT}')"
+    accounts = json.dumps([applier.controller_suffix for applier in APPLIERS.values()])
+    # Older versions mark with a label that every chart sets, so these go by who deletes them.
+    is_pruned = (
+        f"{accounts}.exists(suffix, request.userInfo.username.endsWith(suffix)) && "
+        "!oldObject.metadata.?annotations.orValue({}).exists(name, name.endsWith('/hook')) && "
+        "request.resource.resource in ['secrets', 'statefulsets', 'deployments']"
+    )
+    return f"({expression}) || (({is_data} || ({has_address} && {is_by_hand})) && ({is_from_git})) || ({is_pruned})"
+
+
+def _outside_data() -> str:
+    """It names no CRD, so it also covers those that are installed later."""
+    name = "(request.kind.group + '/' + request.kind.kind)"
+    is_named = _matches(name, "|".join(each.pattern for each in outside.FAMILIES if each.pattern))
+    has_field = (
+        "has(oldObject.spec) && type(oldObject.spec) == map && "
+        f"{json.dumps(outside.CROSSPLANE_FIELDS)}.exists(field, field in oldObject.spec)"
+    )
+    is_finalizer = _matches("each", outside.OPERATORS_FINALIZER)
+    has_finalizer = f"oldObject.metadata.?finalizers.orValue([]).exists(each, {is_finalizer})"
+    is_member = f"{is_named} || ({has_field}) || {has_finalizer}"
+    return f"(request.kind.group.contains('.') && ({is_member}) && !{_matches(name, outside.SETTINGS)})"
+
+
+def _matches(text: str, pattern: str) -> str:
+    return f"{text}.matches({json.dumps(f'^({pattern})$')})"
 
 
 def _or_of_kinds(expression: str, kinds: Collection[Kind]) -> str:

@@ -36,7 +36,7 @@ spec:
               properties:
                 cluster: {type: string, description: The cluster's name in alerts and snapshots.}
                 rule: {type: string, description: "Why it is held, such as uninstall or namespace-deleted."}
-                operation: {type: string, description: "uninstall, upgrade, delete, update, planned, hand-over or purge."}
+                operation: {type: string, description: "uninstall, upgrade, delete, update, planned, hand-over, purge, replace or undo."}
                 message: {type: string, description: What the operation would do.}
                 requester: {type: string, description: The Kubernetes user who first attempted it.}
                 fingerprint: {type: string, description: A hash that every retry of the operation shares.}
@@ -44,9 +44,39 @@ spec:
                 fix: {type: string, description: How to get what was probably meant without the loss.}
                 managerSpec: {type: string, description: "A hash of the manager's spec, where an edit to it ends the Hold."}
                 referredBy: {type: string, description: "CLUSTER/ID of the Hold that asked this, beside the release's manager."}
+                referredCommits: &commits
+                  description: What Flux or Argo CD was applying when the change was held.
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      revision: {type: string, description: "The commit, or the version of a source that is not Git."}
+                      source: {type: string, description: "The repository, without credentials."}
+                      recordedBy:
+                        description: The object that says so.
+                        type: object
+                        properties:
+                          group: {type: string, description: Its API group.}
+                          kind: {type: string, description: Its kind.}
+                          namespace: {type: string, description: Its namespace.}
+                          name: {type: string, description: Its name.}
                 automatic: {type: boolean, description: "Under protect: undo, helmhold approves it after the snapshot."}
                 approvalSeconds: {type: integer, description: How long an approval lasts unless it names its own end.}
                 round: {type: integer, default: 1, description: Goes up when a new attempt reopens the Hold.}
+                undo:
+                  description: What helmhold is asked to bring back.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  required: [name]
+                  properties:
+                    name: {type: string, description: "A release, claim or kept volume or, with no namespace, a Hold."}
+                    namespace: {type: string, description: The namespace of the release or claim.}
+                    snapshot: {type: string, description: The id of the snapshot to use.}
+                    replace: {type: boolean, description: Go on although something newer is in the way.}
+                    dryRun: {type: boolean, description: Only make the plan.}
+                    rewind: {type: boolean, description: Return the release and its data to a rewind point.}
+                    revision: {type: integer, description: The revision of that point. By default it is the last.}
                 release: &release
                   description: A release as it stood when the Hold was opened.
                   type: object
@@ -99,6 +129,10 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                   properties:
+                    cascade:
+                      description: The objects that Flux Kustomizations go on to delete, which the same answer covers.
+                      type: array
+                      items: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: *reference}
                     data:
                       description: The objects that hold data, worst first.
                       type: array
@@ -118,6 +152,8 @@ spec:
                           scaledTo: {type: integer, description: The replicas that a StatefulSet is scaled down to.}
                           uid: {type: string, description: The object's UID.}
                           fate: {type: string, description: "destroyed, or cut-off if it stays but loses its workload."}
+                          lost: {type: string, description: "What an upgrade takes from it: address, mount or key."}
+                          changes: {type: array, items: {type: string}, description: How the upgrade takes that.}
                           tie:
                             description: Why it is the release's data. One of listed, templated, owned, served, mounted and left.
                             type: string
@@ -179,6 +215,8 @@ spec:
                       automatic: {type: boolean, default: false, description: "The rule has protect: undo."}
                       namespace: {type: string, description: The namespace that selected the rule.}
                       labels: {type: object, additionalProperties: {type: string}, description: The labels that did.}
+                      release: {type: string, description: "The release that did, or empty for none."}
+                      requester: {type: string, description: The user whose request did.}
                 decision: &decision
                   description: The answer. It counts only in the round that it names.
                   type: object
@@ -188,7 +226,7 @@ spec:
                     answer: {type: string, enum: [approve, reject, resume, hand-over, migrate], description: What was decided.}
                     by: {type: string, minLength: 1, description: Who decided. It must be the caller's own user name.}
                     at: {type: string, format: date-time, description: When it was decided.}
-                    via: {type: string, default: kubectl, description: "Where it was given: cli, slack, kubectl or policy."}
+                    via: {type: string, default: kubectl, description: "Where it was given: cli, slack, kubectl, intent or policy."}
                     reason: {type: string, maxLength: 2000, description: "Why, for the audit log."}
                     round: {type: integer, default: 1, description: The round that it answers.}
                     until: {type: string, format: date-time, description: When an approval ends.}
@@ -222,7 +260,19 @@ spec:
                 snapshotOf: {type: string, description: A hash of the records that the snapshots were taken of.}
                 unsaved: {type: array, items: {type: string}, description: The kinds that the snapshots could not read.}
                 refreshed: {type: boolean, description: The snapshots were taken again after the approval.}
+                verifiedFor:
+                  description: Identifies the yes after which the snapshots were verified in the store, or is no-answer.
+                  type: string
+                clockLead:
+                  description: How many seconds ahead of the API server's clock an answer was dated. It ends that much sooner.
+                  type: object
+                  properties:
+                    answer: {type: string, description: Identifies the answer.}
+                    seconds: {type: integer, description: How far ahead it was.}
                 keepSeconds: {type: integer, description: How long volumes are kept after their claims are deleted.}
+                copiesVolumes: {type: boolean, description: "A chart's own volume gets a kept copy, through which its disk is freed."}
+                pageAfterSeconds: {type: integer, description: How long a controller's change waits before it pages.}
+                commits: *commits
                 snapshotError: {type: string, description: Why there is no snapshot.}
                 inspectedAt:
                   description: The last look for objects that a refused uninstall took anyway.
@@ -231,9 +281,59 @@ spec:
                 repairs: {type: array, items: {type: string}, description: What helmhold put back or stopped.}
                 gone: {type: array, items: {type: string}, description: What the last check found missing.}
                 unchecked: {type: array, items: {type: string}, description: The kinds that it was not allowed to read.}
+                denied: {type: array, items: {type: string}, description: "What its roles do not allow: migrate or delete."}
+                intent:
+                  description: Why an Intent that names the release has not answered.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    text: {type: string, description: "What it does not cover, or what it waits for."}
+                    isComing: {type: boolean, description: "It answers as soon as it can, so nobody is asked."}
+                inUse:
+                  description: The claims at stake that a Pod would keep, or keeps, Terminating.
+                  type: array
+                  items:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      claim: {type: string, description: Its namespace and name.}
+                      pods: {type: array, items: {type: string}, description: Empty if they could not be listed.}
+                      wipes: {type: string, description: The volume that is wiped when the last Pod stops.}
+                deletion:
+                  description: Set once what the Hold is about has begun to go.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    terminating: {type: array, items: {type: string}, description: The objects that are being deleted.}
+                    unstoppable: {type: boolean, description: Nothing is left that an answer could keep.}
                 hadBegun: {type: boolean, description: An approved uninstall was stopped part of the way.}
+                twin:
+                  description: The new manager that seems to be the deleted one under another name, and its release.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    manager:
+                      description: The new manager.
+                      type: object
+                      properties:
+                        group: {type: string, description: Its API group.}
+                        kind: {type: string, description: Its kind.}
+                        namespace: {type: string, description: Its namespace.}
+                        name: {type: string, description: Its name.}
+                        uid: {type: string, description: Its UID.}
+                    to:
+                      description: The release that it installs.
+                      type: object
+                      properties:
+                        name: {type: string, description: The release's name.}
+                        namespace: {type: string, description: Where its objects are.}
+                        storageNamespace: {type: string, description: Where Helm's records of it are.}
                 migration:
                   description: The plan of a migration, and how far it has come.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                undo:
+                  description: The plan of an undo, which has names and no values, and how far it has come.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 referral:

@@ -36,7 +36,7 @@ spec:
         (oldObject != null && has(oldObject.status) && has(oldObject.status.snapshot) &&
           oldObject.status.?round.orValue(1) == object.spec.round) ||
         (object.spec.decision.withoutSnapshot && has(object.spec.decision.reason) && object.spec.decision.reason != '')
-      message: there is no verified snapshot yet; overriding that takes withoutSnapshot and a reason
+      message: there is no verified snapshot yet, so wait for one and answer again; going ahead without takes withoutSnapshot and a reason
       reason: Forbidden
     - expression: >-
         (!variables.answered || object.spec.decision.round == object.spec.round) &&
@@ -54,6 +54,20 @@ spec:
         oldObject == null || object.spec.?joined == oldObject.spec.?joined ||
         !has(object.spec.decision) || object.spec.decision.round != object.spec.round
       message: no delete can join a Hold that has been answered
+      reason: Forbidden
+    - expression: >-
+        !variables.answered || oldObject == null || !oldObject.?status.?deletion.?unstoppable.orValue(false) ||
+        oldObject.status.?round.orValue(1) != object.spec.round
+      message: Kubernetes has begun this delete, and it cannot be called back
+      reason: Forbidden
+    # The role helmhold-approver may create this one Hold, which must not be a way to approve anything else.
+    - expression: >-
+        object.metadata.name != 'undo-request' || (
+          object.spec.operation == 'undo' && has(object.spec.undo) &&
+          !has(object.spec.decision) && !has(object.spec.agreements) && !has(object.spec.joined) &&
+          !has(object.spec.release) && !has(object.spec.deleted) && size(object.spec.?otherReleases.orValue([])) == 0 &&
+          (oldObject != null || object.spec.requester == request.userInfo.username))
+      message: the Hold undo-request only asks for an undo, in your own user name, and takes no answer
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -93,9 +107,13 @@ spec:
         !((request.kind.kind + '/' + oldObject.metadata.?namespace.orValue('') + '/' + oldObject.metadata.name)
           in params.spec.stakes.?ungated.orValue([])) ||
         (has(params.spec.decision) && params.spec.decision.answer == 'approve' &&
-          params.spec.decision.round == params.spec.round)
+          params.spec.decision.round == params.spec.round &&
+          (params.spec.decision.?withoutSnapshot.orValue(false) || params.spec.decision.?via.orValue('') == 'policy' ||
+            params.?status.?verifiedFor.orValue('') != 'no-answer'))
       messageExpression: >-
-        'helmhold: this belongs to a release whose uninstall is held. Next: helmhold show ' + params.metadata.name
+        'helmhold: this belongs to a release whose uninstall ' +
+        (params.spec.?automatic.orValue(false) && params.?status.?state.orValue('') in ['', 'securing']
+          ? 'waits for its snapshot' : 'is held') + '. Next: helmhold show ' + params.metadata.name
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -130,7 +148,7 @@ spec:
       messageExpression: >-
         'helmhold leaves the manager of release ' + params.spec.?release.?namespace.orValue('') + '/' +
         params.spec.?release.?name.orValue('') + ' paused (Hold ' + params.metadata.name +
-        '). Lifting the pause can uninstall the release. helmhold teardown lists every pause and how to lift it'
+        '). Lifting the pause can uninstall the release, so fix the cause first. Then: helmhold unpause KIND/NAME -n NS'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -203,8 +221,8 @@ spec:
   validations:
     - expression: >-
         (variables.newAgreements + (variables.answered ? [object.spec.decision] : []).filter(given,
-          size(variables.quorums) > 0 || given.via == 'policy' || has(given.groups) || has(given.cluster))
-        ).all(given, given.via in ['slack', 'policy'] || has(given.cluster)
+          size(variables.quorums) > 0 || given.via in ['policy', 'intent'] || has(given.groups) || has(given.cluster))
+        ).all(given, given.via in ['slack', 'policy', 'intent'] || has(given.cluster)
           ? variables.relays
           : given.by == request.userInfo.username &&
             given.?groups.orValue([]).all(group, group in request.userInfo.groups))
@@ -262,7 +280,7 @@ spec:
     - expression: >-
         object != null || !variables.wasGuarded ||
         oldObject.metadata.?annotations[?'helmhold.dev/bypass'].orValue('') == 'true' ||
-        (oldObject.spec.operation in ['planned', 'hand-over', 'purge'] && !has(oldObject.spec.decision))
+        (oldObject.spec.operation in ['planned', 'hand-over', 'purge', 'replace', 'undo'] && !has(oldObject.spec.decision))
       messageExpression: >-
         'a Hold that has quorums cannot be deleted. To say no, run: helmhold reject ' + oldObject.metadata.name
       reason: Forbidden
@@ -351,7 +369,7 @@ spec:
     - expression: authorizer.group('helmhold.dev').resource('holds').check('bypass').allowed()
       message: >-
         helmhold: this cluster's policy names approvers, so setting helmhold.dev/bypass takes the verb `bypass`
-        on holds.helmhold.dev
+        on holds.helmhold.dev. To remove something, try it without the bypass and have its Hold approved
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -360,4 +378,31 @@ metadata:
   name: helmhold-bypass
 spec:
   policyName: helmhold-bypass
+  validationActions: [Deny]
+---
+# A migration's plan is in its Hold, and the old passwords go when the Hold does. A finalizer would keep the Hold too,
+# but would hang the removal of helmhold. Kubernetes asks no policy when it deletes the objects of a deleted CRD.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: helmhold-migrations
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [helmhold.dev], apiVersions: ["*"], resources: [holds], operations: [DELETE]}
+  validations:
+    # The bypass does not count here. Such a delete would free nothing, and would strand the release halfway.
+    - expression: dyn(oldObject).?status.?migration.?phase.orValue('idle') == 'idle'
+      messageExpression: >-
+        'a Hold cannot be deleted while its release is being migrated. To call that off, run: helmhold reject ' +
+        oldObject.metadata.name
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: helmhold-migrations
+spec:
+  policyName: helmhold-migrations
   validationActions: [Deny]

@@ -13,12 +13,12 @@ from typing import Protocol
 
 from cachetools import LRUCache
 
-from helmhold.adapters.store import Store, StoreError
+from helmhold.adapters.store import StateStore, StoreError
 from helmhold.alerts.notify import state
 from helmhold.alerts.notify.attempts import attempt_all
 from helmhold.alerts.notify.locks import Lock, take_lock
-from helmhold.alerts.pure.pages import Group, Page
-from helmhold.alerts.pure.updates import AlertUpdate
+from helmhold.alerts.pages import Group, Page
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.base import Model, digest
 
 log = logging.getLogger(__name__)
@@ -53,14 +53,16 @@ class _Seen(Model):
         return update.rank < self.rank or (update.rank == self.rank and not (self.due and self.due <= now))
 
 
-class Sync:
-    def __init__(self, store: Store, poster: Display, clock: state.Clock, inbox: str = state.INBOX) -> None:
+class Folding:
+    def __init__(self, store: StateStore, poster: Display, clock: state.Clock, inbox: str = state.INBOX) -> None:
         self._inbox = inbox
         self._store = store
         self._poster = poster
         self._clock = clock
         # An alert's rank only ever rises, so a stale entry in this cache costs an extra read and loses no update.
         self._seen: LRUCache[str, _Seen] = LRUCache(20_000)
+        # Until when a group's lock is ours, or rests after our turn. In a storm, this saves asking the store.
+        self._busy_until: LRUCache[str, datetime | None] = LRUCache(1000)
         self._guard = threading.Lock()
 
     def knows(self, update: AlertUpdate) -> bool:
@@ -70,7 +72,10 @@ class Sync:
         group = self._group_of(update)
         if self._is_worth_telling(_seen_path(group, update.key), update):
             state.write(self._store, f"{state.shard(self._inbox, group)}.{digest(update.key, update.rank)}", update)
-            self._flush_group(group, eager=False)
+            with self._guard:
+                busy_until = self._busy_until.get(group)
+            if not busy_until or busy_until <= self._clock():
+                self._flush_group(group, eager=False)
 
     def flush(self, eager: bool) -> None:
         """Show the updates that wait in any inbox. `eager` skips the delay between the edits of a big group."""
@@ -99,10 +104,18 @@ class Sync:
             with take_lock(self._store, name, self._clock, eager and not count) as lock:
                 if not lock:
                     return
-                self._empty_inbox(name, lock)
+                self._note_busy(name, lock.until)
+                try:
+                    self._empty_inbox(name, lock)
+                finally:
+                    self._note_busy(name, self._clock() + lock.rest if lock.rest else None)
             # A process that found the lock taken has left its update in the inbox, and relies on us to show it.
             if not state.paths_of(self._store, self._inbox, name):
                 return
+
+    def _note_busy(self, name: str, until: datetime | None) -> None:
+        with self._guard:
+            self._busy_until[name] = until
 
     def _empty_inbox(self, name: str, lock: Lock) -> None:
         """The inbox is cleared last, so that after any failure the lock's next holder repeats the work."""
@@ -147,7 +160,7 @@ class Sync:
 class Folded:
     """An outlet that folds alerts into pages, and goes on doing so in memory while the store is down."""
 
-    def __init__(self, sync: Sync, spare_sync: Sync) -> None:
+    def __init__(self, sync: Folding, spare_sync: Folding) -> None:
         self._sync, self._spare_sync = sync, spare_sync
         # These are the alerts that were given to the spare, shown or not. If the display is down too, they still wait
         # in the spare's inbox.

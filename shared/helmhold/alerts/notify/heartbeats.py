@@ -11,14 +11,14 @@ from functools import partial
 
 from pydantic import AwareDatetime
 
-from helmhold.adapters.store import Store
+from helmhold.adapters.store import StateStore
 from helmhold.alerts.notify import state
 from helmhold.alerts.notify.attempts import attempt_all
-from helmhold.alerts.pure.silence import Mark, Sign, is_overdue, review, silence_update
-from helmhold.alerts.pure.updates import AlertUpdate
+from helmhold.alerts.silence import Mark, Sign, is_overdue, review, silence_update
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.base import Model, digest
 from helmhold.model.errors import BadInput
-from helmhold.model.fleet import ClusterStatus
+from helmhold.model.events import ClusterStatus
 
 _MARK = re.compile(r".*/([0-9a-f]+)\.(\d{1,13})\.(heard|silent|retired)")
 
@@ -33,7 +33,8 @@ class ClusterReport(Model):
 
 
 class Heartbeats:
-    def __init__(self, store: Store, silent_after: timedelta) -> None:
+    def __init__(self, store: StateStore, silent_after: timedelta) -> None:
+        self.location = store.location
         self._store = store
         self._silent_after = silent_after
         self._mark_every = (silent_after or timedelta(minutes=10)) / 5

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from helmhold.adapters.store import Store
+from helmhold.adapters.store import StateStore
 from helmhold.alerts.notify import state
 from helmhold.model.base import Model
 from helmhold.model.errors import HelmholdError
@@ -39,7 +39,7 @@ class Lock:
 
 
 @contextlib.contextmanager
-def take_lock(store: Store, name: str, clock: state.Clock, eager: bool = False) -> Iterator[Lock | None]:
+def take_lock(store: StateStore, name: str, clock: state.Clock, eager: bool = False) -> Iterator[Lock | None]:
     """Yields None if another process has the lock or, unless `eager`, if the last holder's `rest` has not passed."""
     until = clock() + _LEASE
     if not (path := _claim(store, name, clock(), until, eager)):
@@ -52,7 +52,7 @@ def take_lock(store: Store, name: str, clock: state.Clock, eager: bool = False) 
         state.write(store, path, _Claim(until=clock() + lock.rest, resting=True))
 
 
-def _claim(store: Store, name: str, now: datetime, until: datetime, eager: bool) -> str | None:
+def _claim(store: StateStore, name: str, now: datetime, until: datetime, eager: bool) -> str | None:
     number = 0
     if earlier := _locks(store, name):
         last = state.read(store, earlier[-1], _Claim)
@@ -68,5 +68,5 @@ def _claim(store: Store, name: str, now: datetime, until: datetime, eager: bool)
     return path
 
 
-def _locks(store: Store, name: str) -> list[str]:
+def _locks(store: StateStore, name: str) -> list[str]:
     return [path for path in state.paths_of(store, state.LOCKS, name) if path.rpartition(".")[2].isdecimal()]

@@ -1,5 +1,6 @@
 """Avoids repeats where a message cannot be edited later: on the console, at the webhook, and in a reply to a click."""
 
+import contextlib
 import logging
 import threading
 from collections.abc import Callable
@@ -7,10 +8,13 @@ from datetime import timedelta
 
 from cachetools import LRUCache
 
-from helmhold.adapters.store import Store, StoreError
+from helmhold.adapters.store import StateStore, StoreError
 from helmhold.alerts.notify import state
-from helmhold.alerts.pure.updates import AlertUpdate, reminders_due
-from helmhold.model.base import Model, digest
+from helmhold.alerts.notify.locks import take_lock
+from helmhold.alerts.paging import with_urgency
+from helmhold.alerts.updates import AlertUpdate, reminders_due
+from helmhold.model.base import Model, digest, utc_now
+from helmhold.model.errors import HelmholdError
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +29,10 @@ class Said(Model):
 
 
 class Once:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: StateStore, contended: bool = False) -> None:
+        """`contended` says that another process may be handed an event about the same thing at the same moment."""
         self._store = store
+        self._contended = contended
         # This remembers what could not be written to the store, or an outage would repeat the alert at every tick.
         self._unrecorded: LRUCache[str, Said] = LRUCache(20_000)
         # This answers while the store cannot be read, so that alerts from before the outage are not repeated.
@@ -38,10 +44,18 @@ class Once:
     def say(self, key: str, saying: Said, send: Callable[[], None], is_follow_up: bool = False) -> None:
         """A crash between sending and recording repeats an alert, which is better than losing one."""
         path = f"{state.SAID}/{key}"
-        with self._key_locks[hash(key) % len(self._key_locks)]:
+
+        def is_news() -> bool:
             said = self._recall(path)
-            if said.covers(saying) if said else is_follow_up:
+            return not said.covers(saying) if said else not is_follow_up
+
+        with self._key_locks[hash(key) % len(self._key_locks)], contextlib.ExitStack() as turn:
+            if not is_news():
                 return
+            if self._contended:
+                self._take_turn(key, turn)
+                if not is_news():
+                    return
             send()
             with self._guard:
                 self._last_said[path] = saying
@@ -53,6 +67,12 @@ class Once:
                 log.warning("%s", error)
                 with self._guard:
                     self._unrecorded[path] = saying
+
+    def _take_turn(self, key: str, turn: contextlib.ExitStack) -> None:
+        # With no store there is no lock either, and a repeat is better than silence.
+        with contextlib.suppress(StoreError):
+            if not turn.enter_context(take_lock(self._store, key, utc_now)):
+                raise HelmholdError("another process is announcing the same thing")
 
     def _recall(self, path: str) -> Said | None:
         with self._guard:
@@ -72,13 +92,14 @@ class Feed:
     def __init__(
         self,
         name: str,
-        store: Store,
+        store: StateStore,
         send: Callable[[AlertUpdate, int], None],
         clock: state.Clock,
         remind_after: timedelta = timedelta(),
+        contended: bool = False,
     ) -> None:
         self._name = name
-        self._once = Once(store)
+        self._once = Once(store, contended)
         self._send = send
         self._clock = clock
         self._remind_after = remind_after
@@ -94,3 +115,10 @@ class Feed:
 
     def flush(self, eager: bool) -> None:
         """Does nothing, because a feed sends every update at once."""
+
+
+class PagingFeed(Feed):
+    """It also sends a message when a Hold has waited long enough to page."""
+
+    def tell(self, update: AlertUpdate) -> None:
+        super().tell(with_urgency(update))

@@ -10,13 +10,21 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from helmhold.adapters.pagers import PagerEndpoint, PagerError
-from helmhold.adapters.store import Store
+from helmhold.adapters.store import StateStore
 from helmhold.alerts.notify import state
 from helmhold.alerts.notify.attempts import attempt_all
-from helmhold.alerts.notify.folding import Folded, Sync
-from helmhold.alerts.pure.pages import Page, Posted
-from helmhold.alerts.pure.paging import alertmanager_alert, awaits_answer, for_pagers, incident_key, pagerduty_payload
-from helmhold.alerts.pure.updates import AlertUpdate
+from helmhold.alerts.notify.folding import Folded, Folding
+from helmhold.alerts.page_text import PageText
+from helmhold.alerts.pages import Page, Posted
+from helmhold.alerts.paging import (
+    alertmanager_alert,
+    awaits_answer,
+    for_pagers,
+    incident_key,
+    pagerduty_links,
+    pagerduty_payload,
+)
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.base import Json, digest
 
 log = logging.getLogger(__name__)
@@ -79,6 +87,7 @@ class PagerDuty(Pager):
         event: Json = {"routing_key": self._routing_key, "dedup_key": key, "event_action": "resolve"}
         if paging := [row for row in rows if row.needs_person]:
             event |= {"event_action": "trigger", "client": "helmhold", "payload": pagerduty_payload(paging)}
+            event |= pagerduty_links(paging)
         self._endpoint.post(key, event)
 
 
@@ -106,7 +115,7 @@ class Alertmanager(Pager):
         self._endpoint.post(key, [alertmanager_alert(row, page.started, self._clock()) for row in rows])
 
 
-class _PagerSync(Sync):
+class _PagerSync(Folding):
     def tell(self, update: AlertUpdate) -> None:
         try:
             super().tell(update)
@@ -116,17 +125,20 @@ class _PagerSync(Sync):
 
 
 class PagerOutlet(Folded):
-    def __init__(self, pager: PagerDuty | Alertmanager, store: Store, spare: Store, clock: state.Clock) -> None:
+    def __init__(
+        self, pager: PagerDuty | Alertmanager, text: PageText, store: StateStore, spare: StateStore, clock: state.Clock
+    ) -> None:
+        self._text = text
         inbox = f"{state.PAGERS}/{pager.name}"
         super().__init__(_PagerSync(store, pager, clock, inbox), _PagerSync(spare, pager, clock, inbox))
 
     def tell(self, update: AlertUpdate) -> None:
-        attempt_all(partial(self._tell, each) for each in for_pagers(update))
+        attempt_all(partial(self._tell, each) for each in for_pagers(self._text.completed(update)))
 
     def _tell(self, update: AlertUpdate) -> None:
         error = self._tell_with_spare(update)
         # Only the store may know of the incident that this update resolves, so its event has to be tried again.
-        if error and not update.needs_person:
+        if error and not (update.needs_person or update.is_quiet):
             raise error
         if error:
             log.warning("%s", error)

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from helmhold.adapters.slack import Slack, SlackRefused
-from helmhold.alerts.pure.pages import Page, Posted
-from helmhold.alerts.pure.routes import Route, channel_for
-from helmhold.alerts.pure.slack_messages import page_message, reminder_message, smaller
-from helmhold.alerts.pure.updates import AlertUpdate
+from helmhold.alerts.message import Message
+from helmhold.alerts.pages import Page, Posted
+from helmhold.alerts.routes import Route, channel_for
+from helmhold.alerts.slack_client import Slack, SlackRefused
+from helmhold.alerts.slack_messages import page_message, reminder_message, smaller
+from helmhold.alerts.updates import AlertUpdate
 from helmhold.model.base import digest
-from helmhold.model.message import Message
 
 log = logging.getLogger(__name__)
 

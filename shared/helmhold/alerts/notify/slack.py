@@ -2,24 +2,26 @@
 
 from functools import partial
 
-from helmhold.adapters.slack import Slack
-from helmhold.adapters.store import Store
+from helmhold.adapters.store import StateStore
+from helmhold.alerts.clicks import declined_reply
 from helmhold.alerts.notify import state
-from helmhold.alerts.notify.folding import Folded, Sync
+from helmhold.alerts.notify.folding import Folded, Folding
 from helmhold.alerts.notify.once import Once, Said
 from helmhold.alerts.notify.poster import Poster
-from helmhold.alerts.pure.clicks import declined_reply
-from helmhold.alerts.pure.slack_blocks import plain_message
+from helmhold.alerts.slack_blocks import plain_message
+from helmhold.alerts.slack_client import Slack
 from helmhold.model.base import digest
 from helmhold.model.events import AnswerDeclined
 
 
 class SlackOutlet(Folded):
-    def __init__(self, slack: Slack, poster: Poster, store: Store, spare: Store, clock: state.Clock) -> None:
+    def __init__(
+        self, slack: Slack, poster: Poster, store: StateStore, spare: StateStore, clock: state.Clock, contended: bool
+    ) -> None:
         """`spare` is an in-memory store. While the real one is down, each process groups and edits its alerts there."""
-        super().__init__(Sync(store, poster, clock), Sync(spare, poster, clock))
+        super().__init__(Folding(store, poster, clock), Folding(spare, poster, clock))
         self._slack = slack
-        self._replies = Once(store)
+        self._replies = Once(store, contended)
 
     def decline(self, cluster: str, declined: AnswerDeclined) -> None:
         """Tell the person who clicked that their answer changed nothing, once however many Holds the click named."""

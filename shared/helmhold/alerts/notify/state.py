@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from helmhold.adapters.store import Store
+from helmhold.adapters.store import StateStore
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _KEEP = timedelta(days=45)
 _PARALLEL = 16
 
 
-def read(store: Store, path: str, model: type[M]) -> M | None:
+def read(store: StateStore, path: str, model: type[M]) -> M | None:
     """A damaged file counts as missing. That can repeat an alert, whereas an error would block it."""
     content = store.get(path)
     try:
@@ -38,7 +38,7 @@ def read(store: Store, path: str, model: type[M]) -> M | None:
         return None
 
 
-def write(store: Store, path: str, value: BaseModel) -> None:
+def write(store: StateStore, path: str, value: BaseModel) -> None:
     store.put(path, value.model_dump_json().encode())
 
 
@@ -47,7 +47,7 @@ def shard(folder: str, name: str) -> str:
     return f"{folder}/{name[:2]}/{name}"
 
 
-def paths_of(store: Store, folder: str, name: str) -> list[str]:
+def paths_of(store: StateStore, folder: str, name: str) -> list[str]:
     stem = shard(folder, name)
     return [path for path in store.paths(stem.rpartition("/")[0]) if path.startswith(f"{stem}.")]
 
@@ -60,6 +60,6 @@ def for_each(call: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(pool.map(call, items))
 
 
-def prune(store: Store, now: datetime) -> None:
+def prune(store: StateStore, now: datetime) -> None:
     for folder in (SAID, SEEN, INBOX, GROUPS, LOCKS, PAGERS):
         for_each(store.delete, store.written_before(folder, now - _KEEP))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from helmhold.check.model.placed import Placed
 from helmhold.model.base import Json
 
 
@@ -21,6 +22,16 @@ class AppliedFolder:
     namespace: str | None
 
 
+class NestedManagers(Protocol):
+    """The managers that a chart in the repository makes. None stands for a chart that cannot be rendered."""
+
+    def folders_used_by(self, obj: Json) -> list[str]: ...
+
+    def of_folder(self, folder: str) -> list[Json] | None: ...
+
+    def of_application(self, app: Placed) -> list[Json] | None: ...
+
+
 class Applying(Protocol):
     """How a manager applies manifests from a repository, as an Argo CD Application does."""
 
@@ -28,6 +39,9 @@ class Applying(Protocol):
 
     def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:
         """Why an object that leaves its manifests stays in the cluster. `after` is None if the manager goes too."""
+
+    def forces(self, obj: Json) -> bool:
+        """Whether it deletes this object and makes it anew, when the cluster refuses to update it."""
 
     def why_later(self, obj: Json) -> str | None:
         """Why it prunes only when a person tells it to."""

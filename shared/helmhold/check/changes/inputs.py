@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmhold.managers.changes.outcomes import Outcome, changed_at, unknown
-from helmhold.managers.changes.sides import Comparison, Side
+from helmhold.check.changes.outcomes import Impact, changed_at, unchecked
+from helmhold.check.changes.sides import Comparison, Side
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Placed
+from helmhold.check.model.shapes import SECRET_MAKERS
+from helmhold.check.model.variables import plain_data, variable_names
 from helmhold.model.base import Json
-from helmhold.model.forecast import Verdict
 from helmhold.model.keys import SECRET, ObjectKey
-from helmhold.model.placed import Placed
-from helmhold.model.shapes import SECRET_MAKERS
-from helmhold.model.variables import plain_data, variable_names
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def find_input(key: ObjectKey, near: Placed, side: Side) -> Input:
 
 def input_outcomes(
     keys: Iterable[tuple[ObjectKey, str | None]], old: Placed, new: Placed, change: Comparison
-) -> list[Outcome]:
+) -> list[Impact]:
     """For each object, with the entry of it that is used, that differs between the sides."""
     outcomes = []
     for key, entry in keys:
@@ -49,14 +49,14 @@ def input_outcomes(
         both = [each.placed for each in (now, was) if each.placed]
         at = changed_at(both[-1], both[0], ("data",), ("stringData",), ("spec",))
         if was.is_readable and now.is_readable:
-            outcome = Outcome(Verdict.UPGRADE, f"The values in {key} change.", at)
+            outcome = Impact(Outlook.UPGRADE, f"The values in {key} change.", at)
         elif all(each.is_readable or not each.placed for each in (was, now)):
-            outcome = Outcome(
-                Verdict.UPGRADE, f"{key}, which has values, is {'added' if now.placed else 'removed'}.", at
+            outcome = Impact(
+                Outlook.UPGRADE, f"{key}, which has values, is {'added' if now.placed else 'removed'}.", at
             )
         else:
             message = f"{new.key} takes values from {key}, which is encrypted or made in the cluster, and may change."
-            outcome = unknown(message, "Review the change in the clear, or check decrypted copies.", at)
+            outcome = unchecked(message, "Review the change in the clear, or check decrypted copies.", at)
         outcomes.append(replace(outcome, paths=frozenset(path for placed in both for path in placed.trail)))
     return outcomes
 

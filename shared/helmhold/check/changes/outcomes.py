@@ -4,12 +4,33 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import UNSET_NAMESPACE, Location, Placed
+from helmhold.check.model.variables import unresolved, variable_names
 from helmhold.model.base import dig
-from helmhold.model.forecast import UNKNOWN_RULE, Verdict
-from helmhold.model.placed import UNSET_NAMESPACE, Location, Placed
-from helmhold.model.report import Severity
+from helmhold.model.intent import IntentAction
+from helmhold.model.keys import ObjectKey
+from helmhold.model.report import UNKNOWN_RULE, Severity
 from helmhold.model.text import listed
-from helmhold.model.variables import unresolved, variable_names
+
+
+@dataclass(frozen=True)
+class Loses:
+    """What an Intent has to allow."""
+
+    action: IntentAction
+    # As Kind/name.
+    objects: tuple[str, ...] = ()
+    # Whether only the chart knows their names.
+    is_guess: bool = False
+
+
+REMOVAL = Loses(IntentAction.REMOVE)
+MOVE = Loses(IntentAction.MIGRATE)
+
+
+def dropping(keys: Iterable[ObjectKey]) -> Loses:
+    return Loses(IntentAction.DROP, tuple(f"{key.kind}/{key.name}" for key in keys))
 
 
 @dataclass(frozen=True)
@@ -21,11 +42,12 @@ class Concern:
     message: str
     fix: str
     at: Location
+    loses: Loses | None = None
 
 
 @dataclass(frozen=True)
-class Outcome:
-    verdict: Verdict
+class Impact:
+    verdict: Outlook
     reason: str
     at: Location
     concerns: tuple[Concern, ...] = ()
@@ -37,8 +59,15 @@ class Outcome:
     # Set for a manager with no chart that nothing happens to. It is listed only if it loses a claim.
     is_quiet: bool = False
 
-    def also(self, *concerns: Concern) -> "Outcome":
+    @property
+    def fails(self) -> bool:
+        return any(each.severity == Severity.CRITICAL for each in self.concerns)
+
+    def also(self, *concerns: Concern) -> "Impact":
         return replace(self, concerns=(*self.concerns, *concerns))
+
+    def as_warning(self) -> "Impact":
+        return replace(self, concerns=tuple(replace(each, severity=Severity.WARNING) for each in self.concerns))
 
 
 @dataclass(frozen=True)
@@ -46,41 +75,51 @@ class Judged:
     manager: Placed
     namespace: str
     release: str
-    outcome: Outcome
+    outcome: Impact
 
 
-def unchanged(placed: Placed) -> Outcome:
-    return Outcome(Verdict.NO_CHANGE, "Nothing that Helm is given changes.", placed.at())
+def unchanged(placed: Placed) -> Impact:
+    return Impact(Outlook.NO_CHANGE, "Nothing that Helm is given changes.", placed.at())
 
 
-def installs(placed: Placed) -> Outcome:
-    return Outcome(Verdict.INSTALL, f"{placed.key} is new.", placed.at())
+def installs(placed: Placed) -> Impact:
+    return Impact(Outlook.INSTALL, f"{placed.key} is new.", placed.at())
 
 
-def loss(verdict: Verdict, rule: str, message: str, fix: str, at: Location) -> Outcome:
-    return Outcome(verdict, message, at, (Concern(rule, Severity.CRITICAL, message, fix, at),))
+def loss(verdict: Outlook, rule: str, message: str, fix: str, at: Location, loses: Loses | None = REMOVAL) -> Impact:
+    return Impact(verdict, message, at, (Concern(rule, Severity.CRITICAL, message, fix, at, loses),))
 
 
-def unknown(message: str, fix: str, at: Location) -> Outcome:
-    return warned(Verdict.UNKNOWN, UNKNOWN_RULE, message, fix, at)
+def unknown(message: str, fix: str, at: Location, loses: Loses | None = None) -> Impact:
+    """The change points to a loss, and only something that we cannot see could rule it out. This fails the check."""
+    return loss(Outlook.UNKNOWN, UNKNOWN_RULE, message, fix, at, loses)
 
 
-def warned(verdict: Verdict, rule: str, message: str, fix: str, at: Location) -> Outcome:
-    return Outcome(verdict, message, at, (Concern(rule, Severity.WARNING, message, fix, at),))
+def unchecked(message: str, fix: str, at: Location) -> Impact:
+    """We cannot see all that the change does, and nothing in it points to a loss."""
+    return warned(Outlook.UNKNOWN, UNKNOWN_RULE, message, fix, at)
 
 
-def gravest(outcomes: Iterable[Outcome | None]) -> Outcome:
+def warned(verdict: Outlook, rule: str, message: str, fix: str, at: Location) -> Impact:
+    return Impact(verdict, message, at, (Concern(rule, Severity.WARNING, message, fix, at),))
+
+
+def gravest(outcomes: Iterable[Impact | None]) -> Impact:
     """Combine outcomes into the first with the worst verdict, and keep their concerns.
 
     If a loss is certain, the unknowns are left out.
     """
     found = [outcome for outcome in outcomes if outcome]
-    worst = min(found, key=lambda outcome: list(Verdict).index(outcome.verdict))
-    if worst.verdict in (Verdict.UNINSTALL, Verdict.REINSTALL):
-        return worst
-    # Several unknowns usually have one cause, so only the first is reported.
-    others = (concern for outcome in found for concern in outcome.concerns if concern.rule != UNKNOWN_RULE)
-    concerns = dict.fromkeys((*worst.concerns, *others))
+    worst = min(found, key=lambda outcome: (list(Outlook).index(outcome.verdict), not outcome.fails))
+    if worst.verdict in (Outlook.UNINSTALL, Outlook.REINSTALL):
+        # A move keeps only the data that the release still has afterwards.
+        drops = (each for outcome in found for each in outcome.concerns if each.loses and each.loses.objects)
+        return worst.also(*drops) if any(each.loses == MOVE for each in worst.concerns) else worst
+    # Several unknowns usually have one cause, so only the gravest is reported, and those that name what may be lost.
+    every = [each for outcome in found for each in outcome.concerns]
+    vague = [each for each in every if each.rule == UNKNOWN_RULE and not each.loses]
+    grave = [each for each in vague if each.severity == Severity.CRITICAL]
+    concerns = dict.fromkeys((*worst.concerns, *grave[:1], *(each for each in every if each not in vague)))
     return replace(worst, concerns=tuple(concerns), paths=frozenset().union(*(outcome.paths for outcome in found)))
 
 

@@ -1,17 +1,17 @@
 """What follows, for any manager, when it leaves the manifests, moves within them, or loses its namespace."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from helmhold.managers.changes.outcomes import Outcome, described, doubts, loss, unknown, warned
-from helmhold.managers.changes.sides import Comparison, Pair
-from helmhold.model.base import annotations_of, labels_of
+from helmhold.check.changes.outcomes import REMOVAL, Impact, described, doubts, loss, unchecked, unknown, warned
+from helmhold.check.changes.sides import Comparison, Pair, Side, together
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Placed, appliers_of
+from helmhold.check.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY, WORKLOADS, stands_for_data
+from helmhold.check.model.variables import unresolved
+from helmhold.model.base import annotations_of, dig_as, labels_of
 from helmhold.model.case import Rule
-from helmhold.model.forecast import Verdict
-from helmhold.model.keys import CLAIM, NAMESPACE, Kind, ObjectKey
-from helmhold.model.placed import Placed
-from helmhold.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY
-from helmhold.model.variables import unresolved
+from helmhold.model.keys import CRD, NAMESPACE, Kind, ObjectKey
 
 RENDER = "Check the output of `kustomize build` or `flux build` instead."
 
@@ -22,7 +22,6 @@ _PRUNE = "kustomize.toolkit.fluxcd.io/prune"
 _SPARING = {
     (_PRUNE, "disabled"),
     ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
-    ("kustomize.toolkit.fluxcd.io/ssa", "ignore"),
     ("objectset.rio.cattle.io/prune", "false"),
 }
 
@@ -50,17 +49,17 @@ def why_not_pruned(old: Placed, change: Comparison) -> str | None:
     return f"{applier.key} is suspended" if applier.spec.get("suspend") is True else why_not_pruned(applier, change)
 
 
-def not_deleted(old: Placed, change: Comparison) -> Outcome | None:
+def not_deleted(old: Placed, change: Comparison) -> Impact | None:
     """The outcome for a manager that is missing after the change, if that need not mean that it is deleted."""
     if old.trail & change.gone_dark:
         return unknown(f"{old.key} came from a file that can no longer be read.", RENDER, old.at())
     if why := _why_not_built(old, change):
-        message = f"{old.key} is no longer built, but {why}. Flux prunes nothing while a build fails."
-        return unknown(message, "Correct the path, or remove what names it, and check again.", old.at())
+        message = f"{old.key} is no longer built, but {why}. Nothing is pruned while a build fails."
+        return unchecked(message, "Correct the path, or remove what names it, and check again.", old.at())
     if why := why_not_pruned(old, change):
         message = f"{old.key} leaves the manifests and stays in the cluster, because {why}."
         fix = "Nothing is lost. Deleting it from the cluster later uninstalls the release."
-        return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
+        return warned(Outlook.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
     heir = change.added_like(old)
     if heir and (guess := heir.guess or old.guess) and _as_written(heir) == _as_written(old):
         return unknown(f"{old.key} seems to become {heir.key}, but its build has {guess.why}.", guess.cure, heir.at())
@@ -91,40 +90,53 @@ def _same_place_other_variables(old: Placed, change: Comparison) -> list[Placed]
 def _why_not_built(old: Placed, change: Comparison) -> str | None:
     if broken := old.trail & change.broken:
         return f"{min(broken)} lists a path that is not here"
-    for applier in _appliers(old):
-        if (current := change.successor(applier)) and (current.key, current.path) in change.folderless:
+    for applier in appliers_of(old):
+        if not (current := change.successor(applier)):
+            continue
+        lacks_more = _missing_folders(current, change.after, change) > _missing_folders(applier, change.before, change)
+        if lacks_more or (current.key, current.path) in change.folderless:
             return f"{current.key} applies a folder that is not here"
     return None
 
 
-def _appliers(placed: Placed) -> Iterator[Placed]:
-    """The Kustomizations that apply the object, directly or through others, with the nearest first."""
-    while placed.applier:
-        yield (placed := placed.applier)
+def _missing_folders(applier: Placed, side: Side, change: Comparison) -> int:
+    applying, tree = change.applying.get(applier.key.group_kind), side.tree
+    return sum(not tree.folder_named(each.path) for each in applying.folders(applier.obj)) if applying and tree else 0
 
 
-def moved(pair: Pair, change: Comparison) -> Outcome | None:
+def moved(pair: Pair, change: Comparison) -> Impact | None:
     """Check whether a manager that is on both sides is deleted in passing, which would uninstall its release."""
     old, new = pair.old, pair.new
     assert old and new
     if doubted := doubts(old.key.path, new.key.path, old, new):
         message = f"Whether {new.key.kind} {new.key.name} is still the same object depends on {described(doubted)}."
         return unknown(message, RENDER, new.at("metadata", "namespace"))
-    if pair.crossed and not why_not_pruned(old, change):
-        message = (
-            f"{new.key} moves from {old.scope} to {new.scope or new.path}. It is deleted if that is not "
-            "applied to the same cluster, or if the old place is pruned first."
-        )
-        return unknown(message, _label_first(new), new.at())
-    return _handed_over(old, new, change) or _redirected(old, new, change) or _guessed(old, new)
+    return (
+        _crossed(old, new, change)
+        or _handed_over(old, new, change)
+        or _redirected(old, new, change)
+        or _guessed(old, new)
+    )
 
 
-def _guessed(old: Placed, new: Placed) -> Outcome | None:
+def _crossed(old: Placed, new: Placed, change: Comparison) -> Impact | None:
+    if old not in change.crossed or why_not_pruned(old, change):
+        return None
+    message = (
+        f"{new.key} moves from {old.scope or old.path} to {new.scope or new.path}. It is deleted if that is not "
+        "applied to the same cluster, or if the old place is pruned first."
+    )
+    is_holder = new.key.group_kind in (NAMESPACE, CRD)
+    return unknown(message, _label_first(new), new.at(), None if is_holder else REMOVAL)
+
+
+def _guessed(old: Placed, new: Placed) -> Impact | None:
     """Detect a change to what goes into a build that we could not follow."""
     guess = new.guess or old.guess
     if not guess or (old.guess and new.guess and old.guess.inputs == new.guess.inputs):
         return None
-    return unknown(f"The build of {new.key} changes, and has {guess.why}.", guess.cure, new.at())
+    doubt = unchecked if old.guess and new.guess and old.guess.gist == new.guess.gist else unknown
+    return doubt(f"The build of {new.key} changes, and has {guess.why}.", guess.cure, new.at())
 
 
 def _label_first(placed: Placed) -> str:
@@ -142,9 +154,9 @@ def sparing(placed: Placed) -> str:
     return f"first merge the {mark} on the {placed.key.kind}"
 
 
-def _redirected(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _redirected(old: Placed, new: Placed, change: Comparison) -> Impact | None:
     """Detect that a Kustomization above the manager now reads from another source, or applies to another cluster."""
-    for was, now in zip(_appliers(old), _appliers(new), strict=False):
+    for was, now in zip(appliers_of(old), appliers_of(new), strict=False):
         if (was.spec.get("kubeConfig") or None) != (now.spec.get("kubeConfig") or None):
             message = f"{now.key} gets another spec.kubeConfig, so {new.key} may be applied to another cluster."
             fix = "If it is another cluster, uninstall the old release yourself."
@@ -182,13 +194,13 @@ def _fetched(source: Placed) -> list[object]:
     return [address, *(source.spec.get(field) or None for field in _SELECTS_FILES)]
 
 
-def _handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _handed_over(old: Placed, new: Placed, change: Comparison) -> Impact | None:
     """Detect that a manager, or its Namespace, moves from a Kustomization that prunes it to another one."""
     was, now = old.applier, new.applier
     if not was or not now or change.successor(was) is now or was.key == now.key or why_not_pruned(old, change):
         return None
     at = now.at("metadata", "name")
-    effect = "deletes its data" if new.key.group_kind == CLAIM else "uninstalls the release"
+    effect = "deletes its data" if _is_plain(new) else "uninstalls the release"
     if change.successor(was) or doubts(was.key.path, now.key.path, was, now):
         message = f"{new.key} moves from {was.key} to {now.key}. If the first one prunes first, that {effect}."
         return unknown(message, _label_first(new), at)
@@ -198,27 +210,49 @@ def _handed_over(old: Placed, new: Placed, change: Comparison) -> Outcome | None
     )
     is_flux = was.key.group_kind == FLUX_KUSTOMIZATION
     fix = f"First merge spec.prune: false on {was.key}." if is_flux else _label_first(old)
-    return loss(Verdict.REINSTALL, Rule.MANAGER_DELETED, message, fix, at)
+    # Whoever rearranges Kustomizations means to keep the release, so we offer no Intent that removes it.
+    return loss(Outlook.REINSTALL, Rule.MANAGER_DELETED, message, fix, at, None)
 
 
-def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> Outcome | None:
+def _is_plain(placed: Placed) -> bool:
+    return stands_for_data(placed.key.group_kind) or placed.key.group_kind in WORKLOADS
+
+
+def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> Impact | None:
+    return _goes_with(old, (ObjectKey.at(NAMESPACE, name) for name in names), Rule.NAMESPACE_DELETED, change)
+
+
+def crd_deleted(old: Placed, change: Comparison) -> Impact | None:
+    """The API server deletes a CRD's objects first, so their controller does all that it does for any delete."""
+    kinds = {placed.key.group_kind for placed in (old, *appliers_of(old))}
+    keys = (crd.key for crd in change.uprooted_crds if kind_defined_by(crd) in kinds)
+    return _goes_with(old, keys, Rule.CRD_DELETED, change)
+
+
+def kind_defined_by(crd: Placed) -> Kind:
+    plural, _, group = crd.key.name.partition(".")
+    return Kind(group, dig_as(str, crd.spec, "names", "kind") or plural)
+
+
+def _goes_with(old: Placed, keys: Iterable[ObjectKey], rule: Rule, change: Comparison) -> Impact | None:
+    """Detect that one of the objects which take `old` with them is pruned."""
     race = None
-    for name in dict.fromkeys(names) if not change.cluster else ():
-        key = ObjectKey.at(NAMESPACE, name)
-        namespace = change.before.find(key, old)
-        if not namespace:
+    for key in dict.fromkeys(keys) if not change.cluster else ():
+        holder = change.before.find(key, old)
+        if not holder or not together(holder, old):
             continue
-        if kept := change.successor(namespace):
-            if not race and (race := _handed_over(namespace, kept, change)):
-                race = replace(race, paths=frozenset(namespace.trail | kept.trail))
+        if kept := change.successor(holder):
+            if not race and (race := _crossed(holder, kept, change) or _handed_over(holder, kept, change)):
+                race = replace(race, paths=frozenset(holder.trail | kept.trail))
             continue
-        if why_not_pruned(namespace, change) or _why_not_built(namespace, change):
+        if why_not_pruned(holder, change) or _why_not_built(holder, change):
             continue
         # Another file may declare it too.
-        if change.after.find(key, change.successor(old) or old) or namespace.trail & change.gone_dark:
+        other = change.after.find(key, change.successor(old) or old)
+        if (other and together(other, old)) or holder.trail & change.gone_dark:
             continue
-        message = f"Namespace {name} is deleted, and takes the release of {old.key} with it."
-        fix = f"Keep the Namespace, or {sparing(namespace)}."
-        outcome = loss(Verdict.UNINSTALL, Rule.NAMESPACE_DELETED, message, fix, namespace.at())
-        return replace(outcome, paths=frozenset(namespace.trail))
+        taken = f"{old.key} and its data" if _is_plain(old) else f"the release of {old.key}"
+        message = f"{key.kind} {key.name} is deleted, and takes {taken} with it."
+        outcome = loss(Outlook.UNINSTALL, rule, message, f"Keep the {key.kind}, or {sparing(holder)}.", holder.at())
+        return replace(outcome, paths=frozenset(holder.trail))
     return race

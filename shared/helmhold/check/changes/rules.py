@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from helmhold.managers.changes.applying import Applying
-from helmhold.managers.changes.outcomes import Judged
-from helmhold.managers.changes.rendering import Rendering
-from helmhold.managers.changes.sides import Comparison, Pair, Side
+from helmhold.check.changes.applying import Applying
+from helmhold.check.changes.outcomes import Judged
+from helmhold.check.changes.rendering import Rendering
+from helmhold.check.changes.sides import Comparison, Pair, Side
+from helmhold.check.model.placed import Placed
+from helmhold.check.model.tree import Tree
 from helmhold.model.base import Json
 from helmhold.model.keys import Kind
-from helmhold.model.placed import Placed
-from helmhold.model.tree import Tree
 
 Judge = Callable[[Pair, Comparison], Iterator[Judged]]
 
@@ -23,6 +23,8 @@ class Expansion:
     objects: Sequence[Json] = ()
     # If there may be others, this is all that they depend on.
     unknown_inputs: object = None
+    # None of those others goes while each of these is still there.
+    marks: Collection[str] = ()
 
 
 class ChartUse(Protocol):
@@ -50,6 +52,6 @@ class ChangeRules:
     # Given the kinds in the manifests, the kinds to list in a live cluster. Listing others would need more permissions.
     kinds_to_list: Callable[[Collection[Kind]], Sequence[Kind]]
     cluster_scoped: tuple[Kind, ...] = ()
-    charts: ChartUse | None = None
+    charts: Mapping[Kind, ChartUse] = field(default_factory=dict)
     applying: Mapping[Kind, Applying] = field(default_factory=dict)
     expanders: Mapping[Kind, Callable[[Json, Tree], Expansion]] = field(default_factory=dict)

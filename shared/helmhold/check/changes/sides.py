@@ -1,19 +1,30 @@
 """The manifests before and after a change, and the matching of each object with its counterpart on the other side."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from helmhold.charts.chart import Chart
+from helmhold.check.changes.applying import Applying
+from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.check.model.tree import Tree, nearness, parent
+from helmhold.check.model.variables import unresolved
 from helmhold.managers.base import Installed
-from helmhold.managers.changes.applying import Applying
 from helmhold.model.base import Json, lazy
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
-from helmhold.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.model.keys import CRD, Kind, ObjectKey, ReleaseRef
 from helmhold.model.record import Status
-from helmhold.model.tree import Tree, nearness
-from helmhold.model.variables import unresolved
+
+_CLUSTERS = re.compile(r"clusters?|envs?|environments?|stages|sites|regions|overlays", re.IGNORECASE)
+_CLUSTER = re.compile(
+    r"(?<![a-z])(?:cluster|prod|production|prd|preprod|live|stage|staging|stg|dev|development|test|testing|qa|uat"
+    r"|sandbox|edge|east|west|north|south|eu|us)(?![a-z])",
+    re.IGNORECASE,
+)
+_RETIRED = re.compile(
+    r"(?:^|/)_*(?:archived?|attic|backups?|deprecated|disabled|old|retired|trash|unused)(?:/|$)", re.I
+)
 
 
 class Cluster(Protocol):
@@ -63,13 +74,15 @@ class Side:
         self.scopes = {placed.scope for placed in objects}
         self._by_key: dict[ObjectKey, list[Placed]] = defaultdict(list)
         self._with_no_namespace: dict[tuple[Kind, str], list[Placed]] = defaultdict(list)
+        self._by_kind: dict[Kind, list[Placed]] = defaultdict(list)
         for placed in objects:
+            self._by_kind[placed.key.group_kind].append(placed)
             self._by_key[placed.key].append(placed)
             if placed.key.namespace == UNSET_NAMESPACE:
                 self._with_no_namespace[placed.key.group_kind, placed.key.name].append(placed)
 
     def of_kinds(self, *kinds: Kind) -> list[Placed]:
-        return [placed for placed in self.objects if placed.key.group_kind in kinds]
+        return [placed for kind in kinds for placed in self._by_kind.get(kind, ())]
 
     def find(self, key: ObjectKey, near: Placed) -> Placed | None:
         """The object that `near` refers to. A repository can have an object of that name for each cluster."""
@@ -105,6 +118,8 @@ class Comparison:
     folderless: set[tuple[ObjectKey, str]] = field(default_factory=set)
     # The kinds other than Flux's Kustomization that apply manifests.
     applying: Mapping[Kind, Applying] = field(default_factory=dict)
+    # The kinds that the policy counts as data.
+    added_kinds: Collection[Kind] = ()
 
     @property
     def cluster(self) -> Cluster | None:
@@ -127,6 +142,20 @@ class Comparison:
     @lazy
     def added(self) -> list[Placed]:
         return [pair.new for pair in self.pairs if pair.new and not pair.old]
+
+    @lazy
+    def crossed(self) -> set[Placed]:
+        return {pair.old for pair in self.pairs if pair.old and pair.crossed}
+
+    @lazy
+    def uprooted_crds(self) -> list[Placed]:
+        """The CRDs that leave the manifests, or that something else applies from now on."""
+
+        def applier(placed: Placed | None) -> object:
+            return placed and (placed.applier.key if placed.applier else "")
+
+        crds = self.before.of_kinds(CRD)
+        return [crd for crd in crds if crd in self.crossed or applier(crd) != applier(self.successor(crd))]
 
     def added_with(self, trait: Callable[[Placed], Hashable], value: Hashable) -> list[Placed]:
         """The new objects with this value of a trait. Each trait is indexed once, so pass the same function again."""
@@ -187,11 +216,36 @@ def paired(before: Side, after: Side) -> list[Pair]:
             candidates = waiting.get(identity(new), [])
             if match := _likest(new, (old for old in candidates if allowed(old, new))):
                 candidates.remove(match)
-                found.append(Pair(match, new, crossed))
+                found.append(Pair(match, new, crossed or _changes_cluster(match, new, before)))
         taken = {placed for pair in found for placed in (pair.old, pair.new)}
         olds, news = [p for p in olds if p not in taken], [p for p in news if p not in taken]
         pairs += found
     return [*pairs, *(Pair(old, None) for old in olds), *(Pair(None, new) for new in news)]
+
+
+def together(first: Placed, second: Placed) -> bool:
+    """Whether the two may be applied to the same cluster."""
+    if not (first.applier and second.applier):
+        return not _in_two_clusters(first.scope or parent(first.path), second.scope or parent(second.path))
+    return first.scope == second.scope or not (first.scope and second.scope)
+
+
+def _changes_cluster(old: Placed, new: Placed, before: Side) -> bool:
+    was, now = (placed.scope or parent(placed.path) for placed in (old, new))
+    if was == now:
+        return False
+    is_retired = not new.applier and bool(_RETIRED.search(now)) and not _RETIRED.search(was)
+    return is_retired or _in_two_clusters(was, now) or bool(old.applier and new.applier and new.scope in before.scopes)
+
+
+def _in_two_clusters(first: str, second: str) -> bool:
+    """Where no file says what is applied together, the names of the folders are all that we have."""
+    above = ""
+    for names in zip(first.split("/"), second.split("/"), strict=False):
+        if names[0] != names[1]:
+            return bool(_CLUSTERS.fullmatch(above)) or all(map(_CLUSTER.search, names))
+        above = names[0]
+    return False
 
 
 def _likest(new: Placed, olds: Iterable[Placed]) -> Placed | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from helmhold.charts.chart import MAX_ARCHIVE_BYTES, MAX_FILE_BYTES, Budget, Chart, read_chart_archive, read_chart_files
 from helmhold.model.errors import BadInput
+from helmhold.model.text import file_text
 
 _ALWAYS_IGNORED = ("templates/.?*", ".git/")
 
@@ -52,7 +53,7 @@ def _files(root: Path, rules: Sequence[str], budget: Budget) -> Iterator[tuple[s
 
 
 def _ignore_rules(path: Path) -> list[str]:
-    lines = _head(path, MAX_FILE_BYTES).decode("utf-8-sig", "replace").splitlines() if path.is_file() else []
+    lines = file_text(_head(path, MAX_FILE_BYTES)).splitlines() if path.is_file() else []
     return [*_ALWAYS_IGNORED, *(rule for line in lines if (rule := line.strip()) and not rule.startswith("#"))]
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from helmhold.adapters.charts import load_chart
 from helmhold.charts.chart import Budget, read_chart_archive, read_chart_files
-from helmhold.check.pure.kinds import CHART_USES
-from helmhold.managers.changes.sides import ChartFinder, SeenChart, Side
+from helmhold.check.changes.sides import ChartFinder, SeenChart, Side
+from helmhold.check.inputs.chart_files import load_chart
+from helmhold.check.managers.kinds import CHART_USES
+from helmhold.check.model.placed import Placed
+from helmhold.check.model.tree import Tree, joined, parent
 from helmhold.model.errors import BadInput
-from helmhold.model.placed import Placed
-from helmhold.model.tree import Tree, joined, parent
 
 _FOR_RELEASE = re.compile(r"((?:[\w.-]+/)?[\w.-]+)=(.+)", re.DOTALL)
 

@@ -5,8 +5,8 @@ import stat
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from helmhold.check.model.tree import MAX_FILE_BYTES, Tree, is_within, joined, parent
 from helmhold.model.errors import BadInput
-from helmhold.model.tree import MAX_FILE_BYTES, Tree, is_within, joined, parent
 
 
 class DiskTree(Tree):

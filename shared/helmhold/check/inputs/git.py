@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from helmhold.adapters.trees.disk import DiskTree
+from helmhold.check.inputs.disk import DiskTree
+from helmhold.check.model.tree import MAX_FILE_BYTES, Tree, joined, parent
 from helmhold.model.errors import BadInput
-from helmhold.model.tree import MAX_FILE_BYTES, Tree, joined, parent
 
 _MAX_LINKS = 40
 
@@ -92,10 +92,10 @@ class Repository:
                     sizes[path] = int(size) if size.isdecimal() else 0
             yield ListedTree(sizes, links, lambda path: _blob(reader, ids[path], path), ref)
 
-    def working_tree(self) -> Tree:
-        """What `git add -A` would commit."""
+    def working_tree(self, only_tracked: bool = False) -> Tree:
+        """What `git add -A` would commit or, with `only_tracked`, `git add -u`."""
         sizes, links = {}, {}
-        listing = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listing = self._git("ls-files", "-z", "--cached", *(() if only_tracked else ("--others", "--exclude-standard")))
         for path in map(os.fsdecode, listing.split(b"\0")[:-1]):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                 found = (self.top / path).lstat()

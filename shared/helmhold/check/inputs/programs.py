@@ -22,7 +22,7 @@ class TooSlow(ProgramFailed):
     pass
 
 
-def run_on_copy(command: Sequence[str], files: Mapping[str, bytes], folder: str = ".", online: bool = False) -> str:
+def run_on_copy(command: Sequence[str], files: Mapping[str, bytes], folder: str, online: bool) -> str:
     """Write the files to a temporary folder, run the command in `folder` there, and return what it prints.
 
     Only if it is `online` does it get this process's environment, with Git on the path and the user's credentials.

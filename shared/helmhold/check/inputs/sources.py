@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from helmhold.adapters.trees import DiskTree, Repository
+from helmhold.check.inputs.disk import DiskTree
+from helmhold.check.inputs.git import Repository
+from helmhold.check.model.tree import MAX_FILE_BYTES, Tree
 from helmhold.model.errors import BadInput
-from helmhold.model.tree import MAX_FILE_BYTES, Tree
 
 STDIN = "-"
 
@@ -55,7 +56,7 @@ def _roots(paths: Sequence[Path]) -> set[str]:
 
 @contextlib.contextmanager
 def from_git(
-    ref: str, paths: Sequence[str], tell: Callable[[str], None] = lambda _: None
+    ref: str, paths: Sequence[str], tell: Callable[[str], None], only_tracked: bool = False
 ) -> Iterator[tuple[Source, Source, list[str]]]:
     """A commit, the working tree, and the paths as the repository names them."""
     repository = Repository(Path.cwd())
@@ -67,7 +68,7 @@ def from_git(
         tell(f"Comparing with {base[:12]}, the merge base of {ref} and HEAD.")
         ref = base
     with repository.commit(ref) as before:
-        after, within = repository.working_tree(), []
+        after, within = repository.working_tree(only_tracked), []
         for path in paths:
             whole = Path(os.path.realpath(Path(path).parent)) / Path(path).name
             inside = Path(os.path.relpath(whole, repository.top)).as_posix()

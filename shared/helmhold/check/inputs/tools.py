@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from helmhold.adapters.programs import ProgramFailed, TooSlow, run_on_copy
 from helmhold.charts.chart import Chart
-from helmhold.check.pure.builds import ToolFailed
-from helmhold.check.pure.rendered import Renderer
-from helmhold.check.pure.staging import Stage
+from helmhold.check.inputs.programs import ProgramFailed, TooSlow, run_on_copy
+from helmhold.check.judging.rendered import Renderer
+from helmhold.check.kustomize.builds import ToolFailed
+from helmhold.check.kustomize.staging import StagedBuild
 from helmhold.model.base import Json, digest
 from helmhold.model.errors import BadInput
 
@@ -43,11 +43,11 @@ class _Program:
 
 
 class RealKustomize(_Program):
-    def __init__(self, command: Sequence[str], fetches: bool = False) -> None:
+    def __init__(self, command: Sequence[str], fetches: bool) -> None:
         super().__init__("kustomize", command, fetches)
         self.fetches = fetches
 
-    def build(self, stage: Stage) -> str:
+    def build(self, stage: StagedBuild) -> str:
         # Flux lifts the restriction too. Plugins, functions and Helm stay off, as they are by default.
         return self._run(("--load-restrictor=LoadRestrictionsNone", "."), stage.contents, stage.folder)
 

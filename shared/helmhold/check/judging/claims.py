@@ -1,4 +1,4 @@
-"""Claims that the manifests declare beside a release, and that a change deletes."""
+"""Whose loss it is when a change deletes data that the manifests declare beside the releases."""
 
 import contextlib
 import re
@@ -8,55 +8,49 @@ from dataclasses import replace
 from typing import Any
 
 from helmhold.charts.values import REST, Unknown
-from helmhold.check.pure.builds import ToolFailed
-from helmhold.check.pure.kinds import CHART_USES, MANAGER_KINDS
-from helmhold.check.pure.rendered import Renderer
-from helmhold.managers.changes import removal
-from helmhold.managers.changes.outcomes import Concern, Outcome, unknown, warned
-from helmhold.managers.changes.rendering import Rendering
-from helmhold.managers.changes.sides import Comparison, Pair
-from helmhold.model.base import annotations_of, labels_of
-from helmhold.model.case import Rule
-from helmhold.model.forecast import Verdict
+from helmhold.check.changes.outcomes import Impact
+from helmhold.check.changes.rendering import Rendering
+from helmhold.check.changes.sides import Comparison, together
+from helmhold.check.changes.switches import RELEASE_NAME
+from helmhold.check.judging.plain import keeps_its_bytes, lost
+from helmhold.check.judging.rendered import Renderer
+from helmhold.check.kustomize.builds import ToolFailed
+from helmhold.check.managers.kinds import CHART_USES, MANAGER_KINDS
+from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.check.model.variables import unresolved
+from helmhold.model.base import labels_of
 from helmhold.model.keys import CLAIM, NAMESPACE, ObjectKey
 from helmhold.model.names import PROTECT
-from helmhold.model.placed import UNSET_NAMESPACE, Placed
-from helmhold.model.report import Severity
-from helmhold.model.variables import unresolved
-from helmhold.releases.pure.ties import ClaimTies
+from helmhold.model.policy import Protect
+from helmhold.releases.ties import ClaimTies
 
 _CLAIM_KEY = re.compile(r"claim|pvc", re.IGNORECASE)
 _STORAGE_KEY = re.compile(r"claim|pvc|existingVolume", re.IGNORECASE)
 # k3s and Sveltos take values as text.
 _CLAIM_IN_TEXT = re.compile(r"""(?:claim|pvc)\w{0,20}["']?[ \t]*[:=][ \t]*["']?([\w.-]+)""", re.IGNORECASE)
-_RELEASE_NAME = re.compile(r"\{\{-?\s*\$?\.Release\.Name\s*-?\}\}")
-_IMMUTABLE = ("storageClassName", "accessModes", "volumeMode", "volumeName", "selector", "dataSource", "dataSourceRef")
-_FORCE = "kustomize.toolkit.fluxcd.io/force"
 
 
-class LostClaims:
+class LostData:
     def __init__(self, change: Comparison, renderer: Renderer) -> None:
         self._change, self._renderer = change, renderer
-        self._by_namespace: dict[str, dict[Placed, Outcome]] = defaultdict(dict)
+        self._lost = {pair.old: outcome for pair in change.pairs if pair.old and (outcome := lost(pair, change))}
+        self._by_namespace: dict[str, dict[Placed, Impact]] = defaultdict(dict)
         self._by_applier: dict[Placed | None, list[Placed]] = defaultdict(list)
         self._reported: set[Placed] = set()
-        for pair in change.pairs:
-            if not pair.old or pair.old.key.group_kind != CLAIM:
-                continue
-            if outcome := _lost(pair, change) or _lost_with_namespace(pair.old, change):
-                paths = pair.old.trail | (pair.new.trail if pair.new else set()) | outcome.paths
-                self._by_namespace[pair.old.key.namespace][pair.old] = replace(outcome, paths=frozenset(paths))
-                self._by_applier[pair.old.applier].append(pair.old)
+        for placed, outcome in self._lost.items():
+            self._by_applier[placed.applier].append(placed)
+            if placed.key.group_kind == CLAIM:
+                self._by_namespace[placed.key.namespace][placed] = outcome
 
-    def of_release(self, manager: Placed, namespace: str, name: str) -> Iterator[Outcome]:
-        """For each lost claim that the release mounts, or that its manager applies itself."""
+    def of_release(self, manager: Placed, namespace: str, name: str) -> Iterator[Impact]:
+        """For each lost claim that the release mounts, and whatever its manager applies itself."""
         if manager.key.group_kind not in MANAGER_KINDS:
             return
-        for claim in self._by_applier.get(manager, ()):
-            self._reported.add(claim)
-            yield self._by_namespace[claim.key.namespace][claim]
+        for placed in self._by_applier.get(manager, ()):
+            self._reported.add(placed)
+            yield self._lost[placed]
         near = self._by_namespace.get(namespace, {}) | self._by_namespace.get(UNSET_NAMESPACE, {})
-        if not (near := {claim: outcome for claim, outcome in near.items() if _together(claim, manager)}):
+        if not (near := {claim: outcome for claim, outcome in near.items() if together(claim, manager)}):
             return
         use = CHART_USES.get(manager.key.group_kind)
         rendering = use.rendering(manager, self._change.before, self._change) if use else None
@@ -69,16 +63,22 @@ class LostClaims:
                 self._reported.add(claim)
                 yield _worded(outcome, f" The release of {manager.key} mounts it.")
             elif claim.key.name in hinted or _may_mount(claim, manager, name, named, is_rendered=ties is not None):
-                message = f"{outcome.reason} Cannot tell whether the release of {manager.key} mounts it."
-                yield replace(unknown(message, "Check which Pods use the claim.", outcome.at), paths=outcome.paths)
+                self._reported.add(claim)
+                yield _worded(outcome, f" The release of {manager.key} may mount it.")
 
-    def protected(self) -> Iterator[tuple[Placed, Outcome]]:
-        """The lost claims of no release that are protected all the same. Ask after the releases."""
-        for claim, outcome in (each for claims in self._by_namespace.values() for each in claims.items()):
-            namespace = self._change.before.find(ObjectKey.at(NAMESPACE, claim.key.namespace), claim)
-            labels = (labels_of(placed.obj).get(PROTECT) for placed in (claim, namespace) if placed)
-            if claim not in self._reported and "always" in labels:
-                yield claim, outcome
+    def of_no_release(self) -> Iterator[tuple[Placed, Impact]]:
+        """Ask after the releases."""
+        for placed, outcome in self._lost.items():
+            if placed in self._reported:
+                continue
+            namespace = self._change.before.find(ObjectKey.at(NAMESPACE, placed.key.namespace), placed)
+            labels = (labels_of(namespace.obj) if namespace else {}) | labels_of(placed.obj)
+            if labels.get(PROTECT) == Protect.NEVER:
+                yield placed, outcome.as_warning()
+            elif keeps_its_bytes(placed, self._change) and labels.get(PROTECT) != Protect.ALWAYS:
+                yield placed, _worded(outcome, " The volume is retained, so its bytes stay.").as_warning()
+            else:
+                yield placed, outcome
 
     def _ties(self, rendering: Rendering | None) -> ClaimTies | None:
         with contextlib.suppress(ToolFailed):
@@ -86,70 +86,9 @@ class LostClaims:
         return None
 
 
-def _lost(pair: Pair, change: Comparison) -> Outcome | None:
-    old, new = pair.old, pair.new
-    assert old
-    if not new:
-        fix = f"Put it back, or {removal.sparing(old)}."
-        if not (outcome := removal.not_deleted(old, change)):
-            return _deleted(f"{old.key} leaves the manifests, so it is pruned with its data.", fix, old)
-        if outcome.verdict == Verdict.UNKNOWN:
-            return outcome
-        if later := _why_pruned_later(old, change):
-            message = f"{old.key} leaves the manifests. It goes with its data at a sync that prunes, because {later}."
-            return warned(Verdict.NO_CHANGE, Rule.DATA_DELETED, message, fix, old.at())
-        return None
-    if field := _recreated_for(old, new):
-        message = f"spec.{field} of {new.key} cannot be changed, so Flux, which is told to force it, deletes the claim."
-        return _deleted(
-            message, "Revert the change, and copy the data to a claim with another name.", new, "spec", field
-        )
-    if not (outcome := removal.moved(pair, change)):
-        return None
-    if outcome.verdict == Verdict.UNKNOWN:
-        return outcome
-    return replace(_deleted(outcome.reason, outcome.concerns[0].fix, new.applier or new), at=outcome.at)
-
-
-def _lost_with_namespace(claim: Placed, change: Comparison) -> Outcome | None:
-    gone = removal.namespace_deleted(claim, [claim.key.namespace], change)
-    if not gone or gone.verdict != Verdict.UNINSTALL:
-        return None
-    message = f"Namespace {claim.key.namespace} is deleted, and takes {claim.key} and its data with it."
-    return replace(_deleted(message, gone.concerns[0].fix, claim), paths=gone.paths)
-
-
-def _why_pruned_later(old: Placed, change: Comparison) -> str | None:
-    if not (old.applier and (applying := change.applying.get(old.applier.key.group_kind))):
-        return None
-    current = change.successor(old.applier)
-    is_due = current and not applying.why_kept(old.obj, old.applier.obj, current.obj)
-    return applying.why_later(current.obj) if current and is_due else None
-
-
-def _deleted(message: str, fix: str, placed: Placed, *path: str) -> Outcome:
-    at = placed.at(*path)
-    return Outcome(Verdict.NO_CHANGE, message, at, (Concern(Rule.DATA_DELETED, Severity.CRITICAL, message, fix, at),))
-
-
-def _worded(outcome: Outcome, more: str) -> Outcome:
+def _worded(outcome: Impact, more: str) -> Impact:
     concerns = tuple(replace(each, message=each.message + more) for each in outcome.concerns)
     return replace(outcome, reason=outcome.reason + more, concerns=concerns)
-
-
-def _recreated_for(old: Placed, new: Placed) -> str | None:
-    is_marked = str((labels_of(new.obj) | annotations_of(new.obj)).get(_FORCE)).lower() == "enabled"
-    if not (is_marked or (new.applier and new.applier.spec.get("force") is True)):
-        return None
-    # A field that one side leaves out may have a default that equals the other side's value.
-    changed = (name for name in _IMMUTABLE if None is not old.spec.get(name) != new.spec.get(name) is not None)
-    return next(changed, None)
-
-
-def _together(claim: Placed, manager: Placed) -> bool:
-    return (
-        claim.scope == manager.scope or not (claim.scope and manager.scope) or not (claim.applier and manager.applier)
-    )
 
 
 def _may_mount(claim: Placed, manager: Placed, release: str, named: list[str | None], is_rendered: bool) -> bool:
@@ -183,7 +122,7 @@ def _claims_named(value: Any, release: str, key: object = "") -> Iterator[str | 
     elif key is REST:
         yield None
     elif _CLAIM_KEY.search(str(key)) and isinstance(value, str | Unknown):
-        name = _RELEASE_NAME.sub(lambda _: release, value) if isinstance(value, str) else None
+        name = RELEASE_NAME.sub(lambda _: release, value) if isinstance(value, str) else None
         yield name
         yield from [None] if name and unresolved(name) else ()
     elif isinstance(value, str):

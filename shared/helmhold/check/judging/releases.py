@@ -1,84 +1,123 @@
 """Says what a change to manifests does to each release."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 
-from helmhold.check.pure.claims import LostClaims
-from helmhold.check.pure.files import Unread
-from helmhold.check.pure.kinds import JUDGES
-from helmhold.check.pure.rendered import Renderer, with_data
-from helmhold.managers.changes.outcomes import Judged, Outcome, gravest
-from helmhold.managers.changes.removal import RENDER
-from helmhold.managers.changes.sides import Comparison
-from helmhold.model.forecast import BUILD_FAILS_RULE, UNKNOWN_RULE, CheckFinding, Forecast, ReleaseForecast, Verdict
-from helmhold.model.placed import UNSET_NAMESPACE, Placed
-from helmhold.model.report import Severity
-from helmhold.model.tree import is_within, parent
+from helmhold.check.changes.outcomes import Impact, Judged, gravest
+from helmhold.check.changes.removal import RENDER, crd_deleted
+from helmhold.check.changes.sides import Comparison
+from helmhold.check.judging.claims import LostData
+from helmhold.check.judging.intents import Stake, answered
+from helmhold.check.judging.rendered import Renderer, with_data
+from helmhold.check.managers.kinds import JUDGES
+from helmhold.check.manifests.files import Unread
+from helmhold.check.model.forecast import (
+    BUILD_FAILS_RULE,
+    NO_RELEASES_RULE,
+    CheckFinding,
+    Forecast,
+    Outlook,
+    ReleaseForecast,
+)
+from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.check.model.tree import is_within, parent
+from helmhold.model.report import UNKNOWN_RULE, Severity
+from helmhold.model.text import listed
 
 
 def forecast(
     change: Comparison,
-    unread: Iterable[Unread] = (),
-    within: Collection[str] = (),
-    renderer: Renderer | None = None,
-    dropped: Mapping[Placed, Sequence[Outcome]] | None = None,
+    unread: Iterable[Unread],
+    within: Collection[str],
+    renderer: Renderer,
+    now: datetime,
+    touched: Mapping[str, bool] | None = None,
 ) -> Forecast:
-    """`unread` are the changed files that we could not read.
+    """`unread` are the changed files that we could not read. `within` keeps only the releases that these paths affect.
 
-    `within` keeps only the releases that these paths affect. `dropped` is the data, other than claims, that leaves
-    each manager's plain manifests.
+    `touched` is given if neither side has a release. It has each changed manifest, and whether it may have had one.
     """
 
     def is_wanted(paths: Iterable[str]) -> bool:
         return not within or any(_has_a_say(given, path) for path in paths for given in within)
 
-    findings, releases, unrendered = [], [], set()
-    renderer = renderer or Renderer()
-    claims = LostClaims(change, renderer)
+    stakes: list[Stake] = []
+    releases, unrendered = [], set()
+    data = LostData(change, renderer)
     for pair in change.pairs:
         both = [placed for placed in (pair.new, pair.old) if placed]
         judge = JUDGES.get(both[0].key.group_kind)
         for judged in judge(pair, change) if judge else ():
             # A release that only the cluster has is listed when the manifests reach it.
-            if not both[0].origin and not (judged.outcome.paths - {""} and judged.outcome.verdict != Verdict.NO_CHANGE):
+            if not both[0].origin and not (judged.outcome.paths - {""} and judged.outcome.verdict != Outlook.NO_CHANGE):
                 continue
-            outcome = _with_losses(judged, pair.old, claims, dropped or {})
+            outcome = _with_losses(judged, pair.old, data, change)
             if outcome.is_quiet and not outcome.concerns:
                 continue
             if not within or is_wanted(outcome.paths.union(*(placed.trail for placed in both))):
-                if (
-                    pair.old
-                    and pair.new
-                    and outcome.has_chart
-                    and outcome.verdict in (Verdict.UPGRADE, Verdict.UNKNOWN)
-                ):
+                is_upgrade = outcome.verdict in (Outlook.UPGRADE, Outlook.UNKNOWN)
+                if pair.old and pair.new and outcome.has_chart and is_upgrade:
                     outcome = with_data(outcome, pair.old, pair.new, change, renderer)
                 judged = replace(judged, outcome=outcome)
                 releases.append(_release(judged))
-                findings += _findings(judged)
-                if outcome.verdict == Verdict.UPGRADE and not outcome.is_rendered:
+                stakes += _stakes(judged, both[-1], judged.release, change)
+                if outcome.verdict == Outlook.UPGRADE and not outcome.is_rendered:
                     unrendered.add(releases[-1])
-    for claim, outcome in claims.protected():
+    for placed, outcome in data.of_no_release():
         if is_wanted(outcome.paths):
-            found = _findings(Judged(claim, claim.key.namespace, "", outcome))
-            findings += [finding.model_copy(update={"release": None}) for finding in found]
+            stakes += _stakes(
+                Judged(placed, placed.key.namespace or UNSET_NAMESPACE, placed.key.name, outcome), placed, None, change
+            )
+    findings = [each for each, intent in answered(stakes, change, now) if not intent or is_wanted(intent.trail)]
     for each in (each for each in unread if is_wanted([each.path])):
-        where = {"namespace": None, "release": None, "file": each.location.file, "line": each.location.line}
-        if each.fails_build:
-            rule, fix = BUILD_FAILS_RULE, "Correct the path, or remove what names it, and check again."
-            message = _worded(f"This file {each.why}. The build fails, so nothing in it is applied or pruned.")
-        else:
-            rule, fix = UNKNOWN_RULE, each.cure or RENDER
-            message = _worded(f"This file {each.why}, and that part of it changes. It may hold releases.")
-            releases.append(ReleaseForecast.model_validate(where | {"verdict": Verdict.UNKNOWN, "reason": message}))
-        finding = {"rule": rule, "severity": Severity.WARNING, "message": message, "fix": fix}
-        findings.append(CheckFinding.model_validate(where | finding))
-    order = list(Verdict)
+        findings.append(finding := _unread(each))
+        if not each.fails_build:
+            where = {"namespace": None, "release": None, "file": finding.file, "line": finding.line}
+            releases.append(
+                ReleaseForecast.model_validate(where | {"verdict": Outlook.UNKNOWN, "reason": finding.message})
+            )
+    if not findings and (touched := {path: risky for path, risky in (touched or {}).items() if is_wanted([path])}):
+        findings.append(_nothing_found(touched))
+    order = list(Outlook)
+    distinct = {each.model_dump_json(): each for each in findings}.values()
     return Forecast(
-        findings=tuple(sorted(dict.fromkeys(findings), key=lambda each: (-each.severity.rank, _name(each)))),
+        findings=tuple(sorted(distinct, key=lambda each: (-each.severity.rank, _name(each)))),
         releases=tuple(sorted(dict.fromkeys(releases), key=lambda each: (order.index(each.verdict), _name(each)))),
         unjudged=_unjudged(findings, releases),
         unrendered=len(unrendered),
+    )
+
+
+def _unread(unread: Unread) -> CheckFinding:
+    if unread.fails_build:
+        rule, fix = BUILD_FAILS_RULE, "Correct the path, or remove what names it, and check again."
+        message = f"This file {unread.why}. The build fails, so nothing in it is applied or pruned."
+    else:
+        rule, fix = UNKNOWN_RULE, unread.cure or RENDER
+        message = f"This file {unread.why}, and that part of it changes. It may hold releases."
+    return CheckFinding(
+        rule=rule,
+        severity=Severity.CRITICAL if unread.may_lose else Severity.WARNING,
+        namespace=None,
+        release=None,
+        message=_worded(message),
+        fix=fix,
+        file=unread.location.file,
+        line=unread.location.line,
+    )
+
+
+def _nothing_found(touched: Mapping[str, bool]) -> CheckFinding:
+    risky = [path for path, may_have_had_one in touched.items() if may_have_had_one]
+    message = f"The change touches {listed(risky or list(touched))}, but no release is deployed before or after it."
+    return CheckFinding(
+        rule=NO_RELEASES_RULE,
+        severity=Severity.CRITICAL if risky else Severity.WARNING,
+        namespace=None,
+        release=None,
+        message=message + (" One may have been declared there, in a way that check does not follow." if risky else ""),
+        fix="If these files deploy releases, render both sides, and pass the results with --before and --after.",
     )
 
 
@@ -87,13 +126,15 @@ def _has_a_say(given: str, path: str) -> bool:
     return is_within(path, given) or (path.rpartition("/")[2] == "Chart.yaml" and is_within(given, parent(path)))
 
 
-def _with_losses(
-    judged: Judged, old: Placed | None, claims: LostClaims, dropped: Mapping[Placed, Sequence[Outcome]]
-) -> Outcome:
+def _with_losses(judged: Judged, old: Placed | None, data: LostData, change: Comparison) -> Impact:
     """A lost claim is reported even beside an uninstall, which by itself would have left it."""
     outcome = judged.outcome
-    for lost in (*claims.of_release(old, judged.namespace, judged.release), *dropped.get(old, ())) if old else ():
-        if lost.verdict == Verdict.UNKNOWN:
+    if not old:
+        return outcome
+    if outcome.verdict != Outlook.UNINSTALL and (undefined := crd_deleted(old, change)):
+        outcome = gravest((undefined, outcome))
+    for lost in data.of_release(old, judged.namespace, judged.release):
+        if lost.verdict == Outlook.UNKNOWN:
             outcome = replace(gravest((outcome, lost)), has_chart=outcome.has_chart)
         else:
             outcome = replace(outcome.also(*lost.concerns), paths=outcome.paths | lost.paths)
@@ -106,8 +147,8 @@ def _unjudged(findings: list[CheckFinding], releases: list[ReleaseForecast]) -> 
     def subject(each: CheckFinding | ReleaseForecast) -> object:
         return (each.scope, each.namespace, each.release) if each.release else (each.file, each.line)
 
-    unknown = {each for each in releases if each.verdict == Verdict.UNKNOWN}
-    doubted = {subject(each) for each in findings if each.rule in (UNKNOWN_RULE, BUILD_FAILS_RULE)}
+    unknown = {each for each in releases if each.verdict == Outlook.UNKNOWN}
+    doubted = {subject(each) for each in findings if each.rule in (UNKNOWN_RULE, BUILD_FAILS_RULE, NO_RELEASES_RULE)}
     return len(unknown) + len(doubted - set(map(subject, unknown)))
 
 
@@ -125,21 +166,22 @@ def _release(judged: Judged) -> ReleaseForecast:
     )
 
 
-def _findings(judged: Judged) -> list[CheckFinding]:
-    return [
-        CheckFinding(
+def _stakes(judged: Judged, subject: Placed, release: str | None, change: Comparison) -> Iterator[Stake]:
+    """An Intent calls an Application, and data that belongs to no release, by the object's own name."""
+    name = judged.manager.key.name if judged.manager.key.group_kind in change.applying else judged.release
+    for concern in judged.outcome.concerns:
+        finding = CheckFinding(
             rule=concern.rule,
             severity=concern.severity,
             namespace=_namespace(judged),
-            release=judged.release,
+            release=release,
             message=_worded(concern.message),
             fix=_worded(concern.fix),
             scope=judged.manager.scope or None,
             file=concern.at.file,
             line=concern.at.line,
         )
-        for concern in judged.outcome.concerns
-    ]
+        yield Stake(finding, subject, judged.namespace, name, concern.loses)
 
 
 def _namespace(judged: Judged) -> str | None:

@@ -5,15 +5,16 @@ import re
 from dataclasses import replace
 from typing import Protocol
 
-from helmhold.check.pure.kinds import CARRIERS, shape_problem
-from helmhold.check.pure.kustomize import REMOTE, Builder
-from helmhold.check.pure.staging import ORIGIN, Stage
-from helmhold.check.pure.transformers import Build, Layer
-from helmhold.model.base import Json, annotations_of, dig
-from helmhold.model.documents import Document, Malformed
+from helmhold.charts.documents import Document, Malformed
+from helmhold.check.kustomize.modelled import REMOTE, Builder
+from helmhold.check.kustomize.staging import ORIGIN, StagedBuild
+from helmhold.check.kustomize.transformers import Build, Layer
+from helmhold.check.managers.kinds import CARRIERS, may_matter
+from helmhold.check.model.placed import Edit, Guess, Location, Origin, Placed
+from helmhold.check.model.tree import joined
+from helmhold.check.model.versions import gist_of
+from helmhold.model.base import Json, annotations_of
 from helmhold.model.errors import HelmholdError
-from helmhold.model.placed import Edit, Guess, Location, Origin, Placed
-from helmhold.model.tree import joined
 
 _INSTALL = "Install kustomize or kubectl, and check will run it."
 _BY_HAND = "Build both sides yourself, and pass the results with --before and --after."
@@ -32,7 +33,7 @@ class Kustomize(Protocol):
     # Whether it may fetch remote resources.
     fetches: bool
 
-    def build(self, stage: Stage) -> str:
+    def build(self, stage: StagedBuild) -> str:
         """The objects, as YAML. Raises ToolFailed."""
 
 
@@ -41,7 +42,7 @@ def deployed(builder: Builder, folder: str, over: Layer | None, real: Kustomize 
     objects = [placed for placed in build.objects if annotations_of(placed.obj).get(_LOCAL, "false") == "false"]
     if not build.gaps:
         return objects
-    stage = Stage(files, folder, _kustomization(builder, folder, over), real is not None and real.fetches)
+    stage = StagedBuild(files, folder, _kustomization(builder, folder, over), real is not None and real.fetches)
     gap = build.gaps[0]
     if stage.refusal:
         why, cure = f"{gap}, and is not given to kustomize because {stage.refusal}", _BY_HAND
@@ -53,12 +54,13 @@ def deployed(builder: Builder, folder: str, over: Layer | None, real: Kustomize 
         except (ToolFailed, Malformed) as error:
             failure = error if isinstance(error, ToolFailed) else "what kustomize builds cannot be read"
             why, cure = f"{gap}, and {failure}", f"Run `kustomize build` on {files.tree.shown(folder)} to see why."
-    guess = Guess(why, cure, stage.digest)
+    guess = Guess(why, cure, stage.digest, gist_of(*(part for file in sorted(stage.contents.items()) for part in file)))
     # The doubt is reported with each release. With none to carry it, values or claims could change unnoticed.
-    is_carried = not objects or any(placed.key.group_kind in CARRIERS for placed in objects)
+    kinds = [placed.key.group_kind for placed in objects if may_matter(placed.obj)]
+    is_carried = not kinds or any(kind in CARRIERS for kind in kinds)
     origin = files.kustomization(folder) or (over.origin if over else None)
     if origin and (not is_carried or any(gap in _MAKERS for gap in build.gaps)):
-        files.note(origin.path, 1, f"builds with {why}", guess.inputs, hides_all=False, cure=cure)
+        files.note(origin.path, 1, f"builds with {why}", guess.inputs, hides_all=False, cure=cure, marks=[guess.gist])
     edits = _settings(builder, stage)
     return [replace(placed, guess=guess, edits=(*edits, *placed.edits)) for placed in objects]
 
@@ -76,11 +78,11 @@ def _kustomization(builder: Builder, folder: str, over: Layer | None) -> Json:
     return body
 
 
-def _settings(builder: Builder, stage: Stage) -> tuple[Edit, ...]:
+def _settings(builder: Builder, stage: StagedBuild) -> tuple[Edit, ...]:
     return tuple(Edit(path, Location(builder.files.tree.shown(path), 1), {}) for path in sorted(stage.settings))
 
 
-def _placed(builder: Builder, stage: Stage, ours: Build, output: str, over: Layer | None) -> list[Placed]:
+def _placed(builder: Builder, stage: StagedBuild, ours: Build, output: str, over: Layer | None) -> list[Placed]:
     """The real tool's objects. Each takes its file and lines from our own attempt at the same object."""
     files, edits = builder.files, _settings(builder, stage)
     attempts: dict[tuple[str, str], list[Placed]] = {}
@@ -89,8 +91,6 @@ def _placed(builder: Builder, stage: Stage, ours: Build, output: str, over: Laye
     own = files.kustomization(stage.folder) or (over.origin if over else None)
     found = []
     for obj in (item.body for item in files.read_kinds_in(output)):
-        if shape_problem(obj) or not dig(obj, "metadata", "name"):
-            raise ToolFailed("kustomize builds an object with a field of the wrong type")
         annotations = dict(annotations_of(obj))
         source = _ORIGIN_PATH.search(str(annotations.pop(ORIGIN, "")))
         path = files.home(joined(stage.folder, source[1] if source else "."))

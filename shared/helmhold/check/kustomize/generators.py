@@ -6,14 +6,14 @@ The names get no hash suffix. Kustomize adds the same suffix to the references, 
 import base64
 from dataclasses import replace
 
-from helmhold.check.pure.files import Files
-from helmhold.check.pure.patching import Doubt, has_been_called
+from helmhold.charts.documents import Document
+from helmhold.check.kustomize.patching import Doubt, has_been_called
+from helmhold.check.manifests.files import Files
+from helmhold.check.model.placed import Edit, Location, Origin, Placed
+from helmhold.check.model.tree import joined
 from helmhold.model.base import Json, dig_as
-from helmhold.model.documents import Document
 from helmhold.model.keys import CONFIG_MAP, SECRET
 from helmhold.model.patches import merged
-from helmhold.model.placed import Edit, Location, Origin, Placed
-from helmhold.model.tree import joined
 
 GENERATORS = {"configMapGenerator": CONFIG_MAP, "secretGenerator": SECRET}
 

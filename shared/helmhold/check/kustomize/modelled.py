@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmhold.check.pure.files import Files, folders_above, is_kustomization
-from helmhold.check.pure.generators import generated
-from helmhold.check.pure.kinds import MANAGER_KINDS
-from helmhold.check.pure.patching import FAILED_PATCH, may_select, patched, with_replacement
-from helmhold.check.pure.staging import LISTS, is_inline, is_remote, unknown_fields
-from helmhold.check.pure.transformers import Build, Layer, label, rename, set_namespace
+from helmhold.charts.documents import Malformed
+from helmhold.check.kustomize.generators import generated
+from helmhold.check.kustomize.patching import FAILED_PATCH, may_select, patched, with_replacement
+from helmhold.check.kustomize.staging import LISTS, is_inline, is_remote, unknown_fields
+from helmhold.check.kustomize.transformers import Build, Layer, label, rename, set_namespace
+from helmhold.check.managers.kinds import CARRIERS, MANAGER_KINDS
+from helmhold.check.manifests.files import Files, folders_above, is_kustomization
+from helmhold.check.model.placed import Edit, Location, Origin, Placed
+from helmhold.check.model.tree import joined, parent
 from helmhold.model.base import Json, dig
-from helmhold.model.documents import Malformed
 from helmhold.model.errors import BadInput
-from helmhold.model.placed import Edit, Location, Origin, Placed
-from helmhold.model.tree import joined, parent
 
 MAX_OVERLAYS = 64
 MAX_OBJECTS = 500_000
@@ -91,14 +91,6 @@ class Builder:
         paths = (entry.get("path") for each in _LISTED_PATCHES for _, entry in _patches(body, each))
         return [joined(folder, name) for name in (*names, *filter(None, paths))]
 
-    def customised(self, objects: list[Placed], settings: Json, folder: str, origin: Origin, *at: str) -> list[Placed]:
-        """Apply the fields that a kustomization.yaml and a Flux Kustomization share.
-
-        `at` is the path to those fields.
-        """
-        namespace = {"namespace": settings["targetNamespace"]} if settings.get("targetNamespace") else {}
-        return self._transformed(Build(list(objects)), folder, [Layer(settings | namespace, origin, at)]).objects
-
     def _build_folder(self, folder: str, build: Build, over: Layer | None = None) -> Build:
         """`build` is what a component starts with."""
         if folder in self._open or len(self._open) >= MAX_OVERLAYS:
@@ -150,7 +142,7 @@ class Builder:
         for layer in layers:
             # Kustomize looks for a list of containers anywhere in any object.
             has_images = layer.fields.get("images") or layer.fields.get("imageTags")
-            if has_images and any("ontainers'" in str(placed.obj) for placed in build.objects):
+            if has_images and any("ontainers'" in str(p.obj) for p in build.objects if p.key.group_kind in CARRIERS):
                 build.gaps.append("`images`")
             self._replace(build, folder, layer)
             self._run_transformers(build, folder, layer)
@@ -180,7 +172,10 @@ class Builder:
                     )
                     selector = target if target is not None else {"kind": dig(patch, "kind")}
                     if build.has_remote and may_select(selector, MANAGER_KINDS):
-                        self._note_remote(file, location, str((target, patch)))
+                        # A patch that names one of our own objects is judged by what it does to that.
+                        name = dig(target, "name") or dig(patch, "metadata", "name")
+                        if all(placed.key.name != name for placed in build.objects):
+                            self._note_remote(file, location, str((target, patch)))
 
     def _replace(self, build: Build, folder: str, layer: Layer) -> None:
         for index, entry in enumerate(layer.fields.get("replacements") or ()):

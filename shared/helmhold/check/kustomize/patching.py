@@ -4,19 +4,19 @@ Without a schema, as for any custom resource, a strategic merge replaces lists w
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import jsonpatch
 
-from helmhold.check.pure.kinds import READ_KINDS, shape_problem
+from helmhold.charts.documents import MAX_DEPTH
+from helmhold.check.managers.kinds import READ_KINDS, is_followed, may_matter, shape_problem
+from helmhold.check.model.placed import Edit, Location, Placed
+from helmhold.check.model.shapes import TARGET, WORKLOADS, misfit
 from helmhold.model.base import Json, annotations_of, dig, dig_as, labels_of
-from helmhold.model.documents import MAX_DEPTH
 from helmhold.model.keys import NAMESPACE, Kind
-from helmhold.model.placed import Edit, Location, Placed
 from helmhold.model.selectors import selects
-from helmhold.model.shapes import TARGET, misfit
 
 FAILED_PATCH = "a patch that does not apply"
 
@@ -31,6 +31,11 @@ _REPLACEMENT = {
     "source": TARGET | {"fieldPath": str},
     "targets": [{"select": TARGET, "reject": [TARGET], "fieldPaths": [str], "options": dict}],
 }
+# Of the lists in a workload that are merged item by item, these say where its data is.
+_MERGE_KEYS = dict.fromkeys(("containers", "initContainers", "volumes", "env"), "name") | {
+    "volumeMounts": "mountPath",
+    "volumeDevices": "devicePath",
+}
 _PATCH_ERRORS = (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, KeyError, AttributeError)
 
 
@@ -40,8 +45,8 @@ def patched(
     target: Json | None,
     path: str,
     at: Location,
-    options: Json | None = None,
-    doubt: Doubt = lambda _: None,
+    options: Json | None,
+    doubt: Doubt,
 ) -> list[Placed]:
     options = options or {}
     if options.get("allowKindChange") or any(dig(step, "path") in ("", "/kind") for step in _operations(patch)):
@@ -56,7 +61,10 @@ def patched(
         chosen = [placed for placed in objects if _is_target(placed, target)]
     if dig(patch, "$patch") == "delete":
         return [placed for placed in objects if placed not in chosen]
-    results = {placed: _applied(placed, patch, path, at, options, doubt) for placed in chosen}
+    results = {
+        placed: _applied(placed, patch, path, at, options, doubt if may_matter(placed.obj, patch) else lambda _: None)
+        for placed in chosen
+    }
     return [results.get(placed, placed) for placed in objects] if results else objects
 
 
@@ -106,7 +114,8 @@ def _applied(placed: Placed, patch: Any, path: str, at: Location, options: Json,
                 doubt("a patch that merges lists")
             if _retypes(placed.obj, fields):
                 doubt("a patch that changes a string's type")
-            result = _changed(placed, _merged(_without_blanks(placed), fields), Edit(path, at, fields))
+            keys = _MERGE_KEYS if placed.key.group_kind in WORKLOADS else {}
+            result = _changed(placed, _merged(_without_blanks(placed), fields, keys), Edit(path, at, fields))
         else:
             obj, fields = placed.obj, {}
             for operation in patch:
@@ -115,7 +124,7 @@ def _applied(placed: Placed, patch: Any, path: str, at: Location, options: Json,
                 obj = _operated(obj, operation)
                 fields = _merged(fields, _nested(operation["path"].split("/")[1:]))
             result = _changed(placed, obj, Edit(path, at, fields, rewrites=True))
-        if Kind.of(result.obj) in READ_KINDS and not shape_problem(result.obj) and dig(result.obj, "metadata", "name"):
+        if is_followed(Kind.of(result.obj)) and not shape_problem(result.obj) and dig(result.obj, "metadata", "name"):
             return result
     except _PATCH_ERRORS:
         pass
@@ -168,14 +177,23 @@ def _nested(parts: list[str], value: Any = True) -> Any:
     return {parts[0]: _nested(parts[1:], value)} if parts else value
 
 
-def _merged(obj: Any, patch: Json) -> Json:
+def _merged(obj: Any, patch: Json, keys: Mapping[str, str] | None = None) -> Json:
     result = dict(obj) if isinstance(obj, dict) and patch.get("$patch") != "replace" else {}
     for key, value in patch.items():
         if value is None or key == "$patch" or dig(value, "$patch") == "delete":
             result.pop(key, None)
+        elif keys and key in keys and isinstance(value, list):
+            result[key] = _merged_items(result.get(key) or [], value, keys[key])
         else:
-            result[key] = _merged(result.get(key), value) if isinstance(value, dict) else value
+            result[key] = _merged(result.get(key), value, keys) if isinstance(value, dict) else value
     return result
+
+
+def _merged_items(items: list[Json], patches: list[Json], key: str) -> list[Json]:
+    """Kustomize puts the patch's items first."""
+    rest = {item[key]: item for item in items}
+    merged = [_merged(rest.pop(each[key], None), each, _MERGE_KEYS) for each in patches]
+    return [*merged, *rest.values()]
 
 
 def _is_target(placed: Placed, target: Json) -> bool:
@@ -218,7 +236,8 @@ def with_replacement(objects: list[Placed], replacement: Any, path: str, at: Loc
     if misfit(replacement, _REPLACEMENT):
         return None
     targets = replacement.get("targets") or ()
-    if targets and not any(may_select(target.get("select"), READ_KINDS) for target in targets):
+    is_about_data = may_matter({}, targets) or any(may_select(target.get("select"), READ_KINDS) for target in targets)
+    if targets and not is_about_data:
         return objects
     if not (source := replacement.get("source")) or source.get("options"):
         return None
@@ -239,7 +258,7 @@ def with_replacement(objects: list[Placed], replacement: Any, path: str, at: Loc
                 return None
             results = {placed: edited(placed, _nested(parts, value), path, at) for placed in chosen}
             objects = [results.get(placed, placed) for placed in objects]
-    return None if any(Kind.of(p.obj) not in READ_KINDS or shape_problem(p.obj) for p in objects) else objects
+    return None if any(not is_followed(Kind.of(p.obj)) or shape_problem(p.obj) for p in objects) else objects
 
 
 def _takes_string(value: Any, parts: list[str], creates: bool, text: str) -> bool:

@@ -11,10 +11,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from helmhold.check.pure.files import KUSTOMIZATION_NAMES, Files, is_kustomization
+from helmhold.charts.documents import Malformed
+from helmhold.check.manifests.files import KUSTOMIZATION_NAMES, Files, is_kustomization
+from helmhold.check.model.tree import joined
 from helmhold.model.base import Json, dig, dig_as, digest
-from helmhold.model.documents import Malformed
-from helmhold.model.tree import joined
 
 ORIGIN = "config.kubernetes.io/origin"
 LISTS = ("resources", "bases", "components")
@@ -54,10 +54,10 @@ def unknown_fields(body: Json) -> list[str]:
     return [field for field in body if field not in _KNOWN_FIELDS]
 
 
-class Stage:
+class StagedBuild:
     """`body` stands for the kustomization.yaml in `folder`. Remote resources are left out, unless it may `fetch`."""
 
-    def __init__(self, files: Files, folder: str, body: Json, fetch: bool = False) -> None:
+    def __init__(self, files: Files, folder: str, body: Json, fetch: bool) -> None:
         self.folder = folder
         self.fetch = fetch
         self.contents: dict[str, bytes] = {}

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from helmhold.check.pure.kinds import CLUSTER_SCOPED
-from helmhold.check.pure.patching import edited
+from helmhold.check.kustomize.patching import edited
+from helmhold.check.managers.kinds import CLUSTER_SCOPED
+from helmhold.check.model.placed import Location, Origin, Placed
+from helmhold.check.model.shapes import WORKLOADS
 from helmhold.model.base import Json, dig
-from helmhold.model.keys import CONFIG_MAP, NAMESPACE, SECRET
-from helmhold.model.placed import Location, Origin, Placed
+from helmhold.model.keys import CLAIM, CONFIG_MAP, CRD, NAMESPACE, SECRET
+from helmhold.model.patches import merged
+from helmhold.upgrades.change import mappings_at
 
 _OWN_NAMESPACE = {"path": "metadata/namespace", "create": True}
 _NAMESPACES_NAME = {"path": "metadata/name", "kind": "Namespace", "create": True}
@@ -51,9 +54,27 @@ def rename(build: Build, name: str, value: str, path: str, at: Location) -> None
         if name == "namespace":
             return {"name": value} if kind == NAMESPACE else {} if kind in CLUSTER_SCOPED else {"namespace": value}
         build.changes_names |= kind in (CONFIG_MAP, SECRET) or kind.group.startswith("source.")
-        return {} if kind == NAMESPACE else {"name": value + own if name == "namePrefix" else own + value}
+        return {} if kind in (NAMESPACE, CRD) else {"name": value + own if name == "namePrefix" else own + value}
 
+    if name != "namespace":
+        claims = {
+            placed.key.name: changes(placed)["name"] for placed in build.objects if placed.key.group_kind == CLAIM
+        }
+        build.objects = [_following(placed, claims, path, at) for placed in build.objects]
     build.objects = [edited(p, {"metadata": new}, path, at) if (new := changes(p)) else p for p in build.objects]
+
+
+def _following(placed: Placed, claims: dict[str, str], path: str, at: Location) -> Placed:
+    """A workload's volumes follow the claims that are renamed along with it."""
+
+    def renamed(volume: Json) -> Json:
+        name = claims.get(str(dig(volume, "persistentVolumeClaim", "claimName")))
+        return merged(volume, {"persistentVolumeClaim": {"claimName": name}}) if name else volume
+
+    volumes = mappings_at(placed.spec, "template", "spec", "volumes") if placed.key.group_kind in WORKLOADS else []
+    if (now := list(map(renamed, volumes))) == volumes:
+        return placed
+    return edited(placed, {"spec": {"template": {"spec": {"volumes": now}}}}, path, at)
 
 
 def label(build: Build, layer: Layer) -> None:

@@ -6,12 +6,11 @@ A profile is judged as the summary that Sveltos makes of it for each cluster.
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from helmhold.managers.base import Installed
-from helmhold.managers.changes import removal
-from helmhold.managers.changes.inputs import differing, input_outcomes
-from helmhold.managers.changes.outcomes import (
+from helmhold.check.changes import removal
+from helmhold.check.changes.inputs import differing, input_outcomes
+from helmhold.check.changes.outcomes import (
+    Impact,
     Judged,
-    Outcome,
     changed_at,
     described,
     doubts,
@@ -22,18 +21,20 @@ from helmhold.managers.changes.outcomes import (
     unknown,
     warned,
 )
-from helmhold.managers.changes.rules import ChangeRules
-from helmhold.managers.changes.sides import Comparison, Pair
+from helmhold.check.changes.rules import ChangeRules
+from helmhold.check.changes.sides import Comparison, Pair
+from helmhold.check.changes.switches import by_convention, new_major, values_in
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Location, Placed
+from helmhold.check.model.shapes import REFERENCE, strings
+from helmhold.check.model.variables import unresolved
+from helmhold.managers.base import Installed
 from helmhold.managers.sveltos import SUMMARY, Sveltos, entry_ref
 from helmhold.model.base import Json, dig, labels_of
 from helmhold.model.case import Rule
-from helmhold.model.forecast import Verdict
 from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
-from helmhold.model.placed import Location, Placed
 from helmhold.model.selectors import requirements, selects
-from helmhold.model.shapes import REFERENCE, strings
 from helmhold.model.text import listed
-from helmhold.model.variables import unresolved
 
 SVELTOS = Sveltos()
 PROFILES = (Kind(SUMMARY.group, "ClusterProfile"), Kind(SUMMARY.group, "Profile"))
@@ -54,7 +55,7 @@ def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
             yield Judged(new or old, ref.storage_namespace, ref.name, outcome)
     for ref in _entries(new) if new else ():
         if new and ref not in refs and not (old and ref in _entries(old)):
-            outcome = Outcome(Verdict.INSTALL, f"{new.key} lists it.", _entry_at(new, ref)) if old else installs(new)
+            outcome = Impact(Outlook.INSTALL, f"{new.key} lists it.", _entry_at(new, ref)) if old else installs(new)
             yield Judged(new, ref.storage_namespace, ref.name, outcome)
 
 
@@ -64,23 +65,23 @@ def _installed(old: Placed, change: Comparison) -> list[ReleaseRef]:
     return list(_entries(old))
 
 
-def _deleted(ref: ReleaseRef, old: Placed, change: Comparison) -> Outcome:
+def _deleted(ref: ReleaseRef, old: Placed, change: Comparison) -> Impact:
     if outcome := removal.not_deleted(old, change):
         return outcome
     if not SVELTOS.uninstalls_when_deleted(_summary(old), {}):
         message = f"{old.key} is deleted, and Sveltos leaves its releases running with no manager."
-        return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, "Adopt or uninstall them.", old.at())
+        return warned(Outlook.NO_CHANGE, Rule.RELEASE_ORPHANED, message, "Adopt or uninstall them.", old.at())
     message = f"{old.key} is deleted, so Sveltos uninstalls release {ref} from its clusters."
-    return _taken_over(ref, old, change) or loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, _LEAVE, old.at())
+    return _taken_over(ref, old, change) or loss(Outlook.UNINSTALL, Rule.MANAGER_DELETED, message, _LEAVE, old.at())
 
 
-def _edited(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _edited(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Impact | None:
     before, after = _entries(old), _entries(new)
     if _profile_spec(new).get("syncMode") == "DryRun":
         if ref in after or ref not in before:
             return None
         message = f"{new.key} no longer lists release {ref}. Sveltos uninstalls it once syncMode leaves DryRun."
-        return warned(Verdict.NO_CHANGE, Rule.CHART_REMOVED, message, "Put the entry back.", _entry_at(new, ref))
+        return warned(Outlook.NO_CHANGE, Rule.CHART_REMOVED, message, "Put the entry back.", _entry_at(new, ref))
     if ref in after:
         return _new_entry(ref, old, new, change)
     for entry in (entry for entry in after if entry not in before or ref not in before):
@@ -98,16 +99,19 @@ def _edited(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Ou
         is_asked_for = any(entry_ref(entry) == ref for entry in _profile_spec(new).get("helmCharts") or ())
         message = f"{new.key} sets helmChartAction: Uninstall for {ref}." if is_asked_for else risk.message
         at = _entry_at(new, ref if is_asked_for else renamed)
-        return _taken_over(ref, old, change) or loss(Verdict.UNINSTALL, risk.rule, message, risk.fix, at)
+        return _taken_over(ref, old, change) or loss(Outlook.UNINSTALL, risk.rule, message, risk.fix, at)
     return None
 
 
-def _new_entry(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _new_entry(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) -> Impact | None:
     before, after = _entries(old).get(ref, {}), _entries(new)[ref]
     if doubted := doubts(str(ref), str(ref), old, new):
         return unknown(f"The name of {ref} depends on {described(doubted)}.", removal.RENDER, _entry_at(new, ref))
     if fields := differing(before, after, _CHART_FIELDS):
-        return Outcome(Verdict.UPGRADE, f"Its entry in {new.key} changes {fields[0]}.", _entry_at(new, ref, fields[0]))
+        at, (was, now) = _entry_at(new, ref, fields[0]), (values_in(each.get("values")) for each in (before, after))
+        upgrade = Impact(Outlook.UPGRADE, f"Its entry in {new.key} changes {fields[0]}.", at)
+        major = new_major((each.get("chartVersion") for each in (before, after)), was, new, ref.name, at)
+        return gravest((upgrade, *major, *by_convention(was, now, new, ref.name, lambda _: at)))
     keys = (
         ObjectKey.at(
             Kind("", each.get("kind") or ""), each.get("name") or "", each.get("namespace") or new.key.namespace
@@ -117,7 +121,7 @@ def _new_entry(ref: ReleaseRef, old: Placed, new: Placed, change: Comparison) ->
     return gravest((*input_outcomes(((key, None) for key in keys), old, new, change), unchanged(new)))
 
 
-def _taken_over(ref: ReleaseRef, old: Placed, change: Comparison) -> Outcome | None:
+def _taken_over(ref: ReleaseRef, old: Placed, change: Comparison) -> Impact | None:
     """Sveltos skips the uninstall if another summary has registered the release by then."""
     for other in change.after.of_kinds(*PROFILES):
         selects_the_same = all(dig(other.obj, *path) == dig(old.obj, *path) for path in _SELECTION)
@@ -128,7 +132,7 @@ def _taken_over(ref: ReleaseRef, old: Placed, change: Comparison) -> Outcome | N
     return None
 
 
-def _deselected(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
+def _deselected(old: Placed, new: Placed, change: Comparison) -> Impact | None:
     """Clusters stop matching through an edit of the profile, or of their own labels."""
     if old.key.group_kind == SUMMARY:
         return None
@@ -153,10 +157,10 @@ def _deselected(old: Placed, new: Placed, change: Comparison) -> Outcome | None:
     uninstalls = [SVELTOS.uninstalls_when_deleted(_summary(placed), {}) for placed in (old, new)]
     if not any(uninstalls):
         message = f"{new.key} {which}. Its releases stay there, with no manager."
-        return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, "Adopt or uninstall them.", at)
+        return warned(Outlook.NO_CHANGE, Rule.RELEASE_ORPHANED, message, "Adopt or uninstall them.", at)
     message = f"{new.key} {which}, and Sveltos uninstalls its releases there."
     if dropped and all(uninstalls) and not doubted:
-        return replace(loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, _LEAVE, at), paths=frozenset(paths))
+        return replace(loss(Outlook.UNINSTALL, Rule.MANAGER_DELETED, message, _LEAVE, at), paths=frozenset(paths))
     return replace(unknown(message, f"{_LEAVE} With --live, check sees the clusters.", at), paths=frozenset(paths))
 
 

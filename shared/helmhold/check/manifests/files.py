@@ -6,28 +6,30 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmhold.check.pure.ignoring import patterns
-from helmhold.check.pure.kinds import (
-    READ_KINDS,
-)
-from helmhold.check.pure.recognising import (
+from helmhold.charts.documents import AliasBudget, Document, Malformed, PastLimit, parse_document, split_documents
+from helmhold.check.changes.applying import NestedManagers
+from helmhold.check.managers.kinds import APPLYING, READ_KINDS, shape_problem
+from helmhold.check.manifests.ignoring import patterns
+from helmhold.check.manifests.recognising import (
     FLUX_INSTANCE,
     HAS_MANAGER_GROUP,
-    NAMES_HOLDER,
+    NAMES_DATA,
     NAMES_MANAGER,
-    NAMES_READ_KIND,
-    is_holder,
     is_read,
+    names_followed_kind,
+    names_read_kind,
+    without_schemas,
     wrapped_manager,
 )
-from helmhold.model.base import dig, dig_as, digest, lazy
-from helmhold.model.documents import AliasBudget, Document, Malformed, PastLimit, parse_document, split_documents
+from helmhold.check.model.placed import Location, Origin
+from helmhold.check.model.shapes import GIT_REPOSITORY, KUSTOMIZATION_FILE, misfit
+from helmhold.check.model.tree import Tree, is_within, joined, parent
+from helmhold.check.model.variables import plain_data
+from helmhold.check.model.versions import gist_of
+from helmhold.model.base import Json, dig, dig_as, digest, lazy
 from helmhold.model.errors import BadInput
-from helmhold.model.keys import SECRET, Kind
-from helmhold.model.placed import Location, Origin
-from helmhold.model.shapes import GIT_REPOSITORY, KUSTOMIZATION_FILE, misfit
-from helmhold.model.tree import Tree, is_within, joined, parent
-from helmhold.model.variables import plain_data
+from helmhold.model.keys import SECRET, Kind, ObjectKey
+from helmhold.model.text import file_text
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 MAX_TOTAL_BYTES = 512 * 2**20
@@ -55,6 +57,12 @@ class Unread:
     # It is not out of our sight but missing, so the build fails.
     fails_build: bool = False
     cure: str = ""
+    # While each of these is still there after a change, nothing in the change points to a loss.
+    marks: frozenset[str] = frozenset()
+    # The objects in it, as they are written, if its being unread is itself what makes Flux prune them.
+    prunes: Collection[ObjectKey] = ()
+    # This is set once the two sides have been compared.
+    may_lose: bool = False
 
 
 class Files:
@@ -66,7 +74,11 @@ class Files:
         starts: Collection[str] = (".",),
         within: Collection[str] = (),
         parsed: Parsed | None = None,
+        nested: NestedManagers | None = None,
     ) -> None:
+        self.nested = nested
+        # The charts that were rendered to find the managers in them.
+        self.rendered: set[str] = set()
         self.tree = tree
         self.starts = starts
         self.unread: dict[tuple[str, str], Unread] = {}
@@ -75,8 +87,7 @@ class Files:
         self._within = within
         self._parsed = {} if parsed is None else parsed
         self._objects: dict[str, list[Origin]] = {}
-        self._holders: dict[str, list[Origin]] = {}
-        self._ignores: dict[str, list[str]] = {}
+        self._ignores: dict[str, str] = {}
         self._kustomizations: dict[str, Origin | None] = {}
         self._bytes = 0
         self._aliases = AliasBudget()
@@ -94,14 +105,14 @@ class Files:
     def manifests_under(self, folder: str) -> list[str]:
         paths = list(self.tree.walk(folder, lambda path: not _is_hidden(path)))
         for path in (path for path in paths if path.rpartition("/")[2] == ".sourceignore"):
-            self.note(path, 1, "hides other files from Flux", "\n".join(self.ignores(parent(path))), hides_all=False)
+            self.note(path, 1, "hides other files from Flux", self.ignores(parent(path)), hides_all=False, marks=())
         return [path for path in paths if path.lower().endswith(_SUFFIXES) or is_kustomization(path)]
 
-    def ignores(self, folder: str) -> list[str]:
+    def ignores(self, folder: str) -> str:
         """The patterns in a folder's `.sourceignore`."""
         if folder not in self._ignores:
             is_there = ".sourceignore" in (self.tree.entries(folder) or ())
-            self._ignores[folder] = patterns(self.text(joined(folder, ".sourceignore")) or "") if is_there else []
+            self._ignores[folder] = patterns(self.text(joined(folder, ".sourceignore")) or "") if is_there else ""
         return self._ignores[folder]
 
     def home(self, path: str) -> str:
@@ -122,7 +133,7 @@ class Files:
 
     def text(self, path: str) -> str | None:
         content = self.content(path)
-        return None if content is None else content.decode("utf-8-sig", "replace")
+        return None if content is None else file_text(content)
 
     def content(self, path: str) -> bytes | None:
         if (content := self.tree.read(path)) is None:
@@ -135,22 +146,29 @@ class Files:
     def objects(self, path: str) -> list[Origin]:
         """The objects of the kinds that we read."""
         if path not in self._objects:
-            self._objects[path] = self._read_objects(path)
+            self._objects[path] = self._of_root_chart(parent(path)) if _is_chart(path) else self._read_objects(path)
         return self._objects[path]
 
-    def holders(self, path: str) -> list[Origin]:
-        """The StatefulSets, databases and volumes in a file, as they are written. No build follows those."""
-        if path not in self._holders:
-            found = self._holders[path] = []
-            for offset, piece in split_documents(self.text(path) or ""):
-                try:
-                    items = self._parse(offset, piece).items() if NAMES_HOLDER.search(piece) else ()
-                    found += [Origin(path, self.tree.shown(path), item) for item in items if is_holder(item.body)]
-                except PastLimit as error:
-                    self.reject(path, error, piece)
-                except Malformed as error:
-                    self.note(path, error.line, "is a template" if error.templated else "is malformed", piece)
-        return self._holders[path]
+    def _of_root_chart(self, folder: str) -> list[Origin]:
+        """A chart that makes Applications, and that no manifest uses, is taken to be installed by hand."""
+        if not self.nested or folder in self._charts_in_use:
+            return []
+        return self.made_by_chart(self.nested.of_folder(folder), [folder], joined(folder, "Chart.yaml"))
+
+    def made_by_chart(self, objects: list[Json] | None, folders: list[str], path: str) -> list[Origin]:
+        if objects is None:
+            cure = "Install Helm or, if it is installed, run `helm template` to see why."
+            self.note(path, 1, "has a chart that makes Applications and cannot be rendered", path, cure=cure, marks=())
+        self.rendered.update(folders if objects else ())
+        usable = (obj for obj in objects or () if not shape_problem(obj) and dig(obj, "metadata", "name"))
+        return [Origin(path, self.tree.shown(path), Document(obj, None)) for obj in usable]
+
+    @lazy
+    def _charts_in_use(self) -> set[str]:
+        paths = (path for path in self._candidates if self._is_manifest(path) and not _is_chart(path))
+        bodies = (origin.document.body for path in paths for origin in self.objects(path))
+        users = (body for body in bodies if Kind.of(body) in APPLYING)
+        return {folder for body in users for folder in self.nested.folders_used_by(body)} if self.nested else set()
 
     def of_kind(self, kind: Kind) -> list[Origin]:
         """The objects of a kind as they are written, whether anything deploys them or not."""
@@ -180,12 +198,23 @@ class Files:
 
     def read_kinds_in(self, output: str) -> list[Document]:
         """The objects of the kinds that we read, from what a tool printed. Raises Malformed."""
-        pieces = (piece for piece in split_documents(output) if NAMES_READ_KIND.search(piece[1]))
+        pieces = (piece for piece in split_documents(output) if names_followed_kind(piece[1]))
         documents = (self._parse(*piece) for piece in pieces)
-        return [each for each in documents if isinstance(each.body, dict) and Kind.of(each.body) in READ_KINDS]
+        return [each for each in documents if is_read(each, named=False)]
 
-    def note(self, path: str, line: int, why: str, content: str, hides_all: bool = True, cure: str = "") -> None:
-        unread = Unread(path, Location(self.tree.shown(path), line), why, digest(content.strip()), hides_all, cure=cure)
+    def note(
+        self,
+        path: str,
+        line: int,
+        why: str,
+        content: str,
+        hides_all: bool = True,
+        cure: str = "",
+        marks: Collection[str] | None = None,
+        prunes: Collection[ObjectKey] = (),
+    ) -> None:
+        at, marks = Location(self.tree.shown(path), line), frozenset([gist_of(content)] if marks is None else marks)
+        unread = Unread(path, at, why, digest(content.strip()), hides_all, False, cure, marks, prunes)
         self.unread.setdefault((path, unread.content), unread)
 
     def note_failure(self, path: str, line: int, why: str, content: str) -> None:
@@ -210,15 +239,16 @@ class Files:
         text, named = self.text(path) or "", path in self.starts
         if "\0" in text:
             if named:
-                raise BadInput(f"{self.tree.described(path)}:1: it is not UTF-8 text; save it as UTF-8")
-            self.note(path, 1, "is encrypted or is not UTF-8 text", text)
+                raise BadInput(f"{self.tree.described(path)}:1: it is not text; save it as UTF-8")
+            self.note(path, 1, "is encrypted or is not text", text, marks=())
             return []
         found: list[Origin] = []
         for offset, piece in split_documents(text):
             is_instance = FLUX_INSTANCE.kind in piece and FLUX_INSTANCE.group in piece
             has_manager = is_instance or bool(HAS_MANAGER_GROUP.search(piece))
             # A file that was named is read whole, so that garbage does not pass for an empty list of releases.
-            if not (named or has_manager or ("metadata" in piece and NAMES_READ_KIND.search(piece))):
+            is_needed = named or has_manager or ("metadata" in piece and names_read_kind(piece))
+            if not (is_needed or ("metadata" in piece and names_followed_kind(piece))):
                 self._count_aliases(path, offset + 1, piece)
                 continue
             matters = is_instance or (has_manager and bool(NAMES_MANAGER.search(piece)))
@@ -237,7 +267,11 @@ class Files:
                         why, content = wrapped[0], json.dumps(wrapped[1], sort_keys=True, default=str)
                         self.note(path, item.locate()[0], why, content, False)
             except Malformed as error:
-                self.reject(path, error, piece, matters)
+                if is_needed:
+                    has_data = NAMES_DATA.search(piece) and not self._is_chart_template(path)
+                    self.reject(path, error, piece, matters or bool(has_data))
+                else:
+                    self._count_aliases(path, offset + 1, piece)
         return found
 
     def _count_aliases(self, path: str, line: int, text: str) -> None:
@@ -269,7 +303,7 @@ class Files:
     def _parse(self, offset: int, text: str) -> Document:
         if text not in self._parsed:
             try:
-                self._parsed[text] = parse_document(text)
+                self._parsed[text] = parse_document(without_schemas(text))
             except Malformed as error:
                 self._parsed[text] = error
         found = self._parsed[text]
@@ -293,6 +327,10 @@ def folders_above(path: str) -> list[str]:
     while parent(found[-1]) != found[-1]:
         found.append(parent(found[-1]))
     return found
+
+
+def _is_chart(path: str) -> bool:
+    return path.rpartition("/")[2] == "Chart.yaml"
 
 
 def _is_hidden(folder: str) -> bool:

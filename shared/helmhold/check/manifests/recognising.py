@@ -3,32 +3,60 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
-from helmhold.check.pure.kinds import (
+from helmhold.charts.documents import Document, Malformed
+from helmhold.check.managers.kinds import (
     CARRIERS,
     CHART_USES,
     EXPANDERS,
-    HOLDER_KINDS,
     MANAGER_KINDS,
     READ_KINDS,
+    is_followed,
     shape_problem,
 )
+from helmhold.check.model.shapes import WORKLOADS, stands_for_data
 from helmhold.model.base import dig, dig_as
-from helmhold.model.documents import Document, Malformed
 from helmhold.model.keys import Kind
+from helmhold.model.outside import mentions_a_family
 
 
 def _naming(kinds: Collection[Kind]) -> re.Pattern[str]:
     return re.compile(rf"kind\W+(?:\w+\s+)?[\"']?(?:{'|'.join({kind.kind for kind in kinds})})\b")
 
 
-NAMES_READ_KIND = _naming(READ_KINDS)
-NAMES_HOLDER = _naming(HOLDER_KINDS)
+_NAMES_LISTED_KIND = _naming(READ_KINDS)
+_NAMES_WORKLOAD = _naming(WORKLOADS)
+_CUSTOM_GROUP = re.compile(r"apiVersion\W+([\w-]+\.[\w.-]+)")
+_IS_CRD = re.compile(r"^kind: CustomResourceDefinition", re.MULTILINE)
+_SCHEMAS = re.compile(r"^  versions:\n(?:(?:   |  -|[ \t]*#).*\n|[ \t]*\n)*", re.MULTILINE)
 NAMES_MANAGER = _naming(CARRIERS)
+NAMES_DATA = _naming([kind for kind in READ_KINDS if stands_for_data(kind)])
 HAS_MANAGER_GROUP = re.compile("|".join(re.escape(kind.group) + r"\\?/v\d" for kind in CARRIERS))
 # The Flux Operator makes the first Kustomization from this object's `sync`.
 FLUX_INSTANCE = Kind("fluxcd.controlplane.io", "FluxInstance")
+_HOW = ("interval", "retryInterval", "timeout", "wait", "dependsOn", "healthChecks", "healthCheckExprs", "verify")
+_NEEDED = ["helm-controller", "kustomize-controller"]
+
+
+def names_read_kind(text: str) -> bool:
+    return bool(_NAMES_LISTED_KIND.search(text)) or any(map(_is_of_a_family, _CUSTOM_GROUP.findall(text)))
+
+
+def names_followed_kind(text: str) -> bool:
+    is_custom = any(Kind(group, "").is_custom for group in _CUSTOM_GROUP.findall(text))
+    return is_custom or bool(_NAMES_WORKLOAD.search(text) or _NAMES_LISTED_KIND.search(text))
+
+
+_is_of_a_family = lru_cache(maxsize=1024)(mentions_a_family)
+
+
+def without_schemas(text: str) -> str:
+    """A CRD's schemas are most of the YAML in many repositories, and say nothing that we need. The lines stay."""
+    if not _IS_CRD.search(text):
+        return text
+    return _SCHEMAS.sub(lambda found: "\n" * found[0].count("\n"), text + "\n")
 
 
 def wrapped_manager(body: Any) -> tuple[str, object] | None:
@@ -40,9 +68,21 @@ def wrapped_manager(body: Any) -> tuple[str, object] | None:
         return None
     if Kind.of(body) == FLUX_INSTANCE:
         sync = [dig(body, "spec", "sync", field) for field in ("name", "kind", "url", "ref", "path")]
-        return ("has a FluxInstance that says what Flux applies", sync) if any(sync) else None
+        # The operator prunes the CRDs of a controller that is left out.
+        components = dig_as(list, body, "spec", "components") or _NEEDED
+        sync += [f"no {name}" for name in _NEEDED if name not in components]
+        return "has a FluxInstance that says what Flux applies", sync
     is_wrapper = "apiVersion" in body and "metadata" in body and _holds_manager(body)
-    return ("has a release or a Kustomization inside another object", body) if is_wrapper else None
+    return ("has a release or a Kustomization inside another object", _what_is_applied(body)) if is_wrapper else None
+
+
+def _what_is_applied(value: Any) -> Any:
+    """The value without the fields that only say when and how Flux acts."""
+    if isinstance(value, dict):
+        has_spec = isinstance(value.get("spec"), dict) and Kind.of(value).group.endswith(".fluxcd.io")
+        spec = {"spec": {key: item for key, item in value["spec"].items() if key not in _HOW}} if has_spec else {}
+        return {key: _what_is_applied(item) for key, item in (value | spec).items()}
+    return list(map(_what_is_applied, value)) if isinstance(value, list) else value
 
 
 def _holds_manager(value: Any) -> bool:
@@ -55,10 +95,6 @@ def _holds_manager(value: Any) -> bool:
     if isinstance(value, dict):
         return ("spec" in value and Kind.of(value) in CARRIERS) or any(map(_holds_manager, value.values()))
     return isinstance(value, list) and any(map(_holds_manager, value))
-
-
-def is_holder(body: Any) -> bool:
-    return isinstance(body, dict) and Kind.of(body) in HOLDER_KINDS and bool(dig_as(str, body, "metadata", "name"))
 
 
 def _spelling(word: str) -> str:
@@ -81,7 +117,7 @@ def is_read(item: Document, named: bool) -> bool:
                 raise Malformed(item.locate(("kind",))[0], f"kind must be spelled {manager.kind}")
             if manager in CHART_USES and kind.kind == manager.kind and "metadata" in body and "apiVersion" not in body:
                 raise Malformed(item.locate()[0], "apiVersion is missing")
-        return False
+        return is_followed(kind) and not shape_problem(body) and bool(dig(body, "metadata", "name"))
     if problem := shape_problem(body):
         raise Malformed(item.locate(problem[0])[0], problem[1])
     if not dig(body, "metadata", "name"):

@@ -2,16 +2,17 @@
 
 from enum import StrEnum
 
-from helmhold.model.base import Model
+from helmhold.model.base import Json, Model
 from helmhold.model.report import ReportFinding
 
-# The rule of a finding that says what could not be resolved.
-UNKNOWN_RULE = "unknown"
 # The rule of a finding that a path leads nowhere, so that nothing in its build is applied or pruned.
 BUILD_FAILS_RULE = "build-fails"
+# The change touches manifests, and neither side of it deploys a release.
+NO_RELEASES_RULE = "no-releases"
+EXPIRED_RULE, UNMATCHED_RULE = "intent-expired", "intent-unmatched"
 
 
-class Verdict(StrEnum):
+class Outlook(StrEnum):
     """Gravest first."""
 
     UNINSTALL = "uninstall"
@@ -26,13 +27,17 @@ class CheckFinding(ReportFinding):
     file: str | None = None
     line: int | None = None
     scope: str | None = None
+    # The manifest of the Intent that would allow it.
+    intent: Json | None = None
+    # The Intents that do allow it, and without which it would be critical.
+    allowed_by: tuple[str, ...] = ()
 
 
 class ReleaseForecast(Model):
     # None for a file that could not be read, which may hold any release.
     namespace: str | None
     release: str | None
-    verdict: Verdict
+    verdict: Outlook
     reason: str
     manager: str | None = None
     scope: str | None = None

@@ -1,10 +1,10 @@
 """An object as it would reach a cluster, and where in a repository it comes from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from helmhold.charts.documents import Document, FieldPath
 from helmhold.model.base import Json, lazy
-from helmhold.model.documents import Document, FieldPath
 from helmhold.model.keys import ObjectKey
 
 # Stands for a namespace that no file sets. It reads as a variable, and no real variable has this name.
@@ -59,6 +59,8 @@ class Guess:
     cure: str
     # A digest of all that goes into the build. While it stays the same, so does the result.
     inputs: str
+    # The same, less the version numbers.
+    gist: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,3 +105,9 @@ class Placed:
 
     def at(self, *path: str | int) -> Location:
         return self.find(path) or (self.origin.at(*path) if self.origin else Location())
+
+
+def appliers_of(placed: Placed) -> Iterator[Placed]:
+    """What applies the object, directly or through others, with the nearest first."""
+    while placed.applier:
+        yield (placed := placed.applier)

@@ -3,11 +3,26 @@
 An object from a cluster has passed its schema. One from a file has not.
 """
 
+from functools import cache
 from typing import Any
 
-from helmhold.model.base import Json
-from helmhold.model.documents import FieldPath
-from helmhold.model.keys import CLAIM, CONFIG_MAP, NAMESPACE, SECRET, Kind
+from helmhold.charts.documents import FieldPath
+from helmhold.model.base import Json, dig
+from helmhold.model.databases import DATABASE_KINDS
+from helmhold.model.keys import (
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    DEPLOYMENT,
+    INTENT,
+    NAMESPACE,
+    SECRET,
+    STATEFUL_SET,
+    VOLUME,
+    Kind,
+)
+from helmhold.model.outside import family_of
+from helmhold.upgrades.change import mappings_within
 
 FLUX_KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io", "Kustomization")
 ARTIFACT_GENERATOR = Kind("source.extensions.fluxcd.io", "ArtifactGenerator")
@@ -15,6 +30,20 @@ GIT_REPOSITORY = Kind("source.toolkit.fluxcd.io", "GitRepository")
 EXTERNAL_ARTIFACT = Kind("source.toolkit.fluxcd.io", "ExternalArtifact")
 # Each makes a Secret, by default of its own name.
 SECRET_MAKERS = (Kind("bitnami.com", "SealedSecret"), Kind("external-secrets.io", "ExternalSecret"))
+STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
+WORKLOADS = (DEPLOYMENT, STATEFUL_SET, Kind("apps", "DaemonSet"))
+_DATA_KINDS = (CLAIM, VOLUME, STATEFUL_SET, *DATABASE_KINDS)
+
+
+@cache
+def stands_for_data(kind: Kind) -> bool:
+    return kind in _DATA_KINDS or family_of(kind) is not None
+
+
+def data_within(value: Any) -> set[str]:
+    """The objects with data that are spelled out inside values or a spec, as Kind/name."""
+    named = (each for each in mappings_within(value) if "kind" in each and dig(each, "metadata", "name"))
+    return {f"{each['kind']}/{each['metadata']['name']}" for each in named if stands_for_data(Kind.of(each))}
 
 
 def strings(*names: str) -> Json:
@@ -55,7 +84,7 @@ COMMON_SPECS: dict[Kind, Json] = {
         "pathPattern": str,
         "artifacts": [{"name": str, "copy": [strings("from", "to", "strategy") | {"exclude": [str]}]}],
     },
-    **{kind: {} for kind in (*SECRET_MAKERS, NAMESPACE, CONFIG_MAP, SECRET, CLAIM)},
+    **{kind: {} for kind in (*SECRET_MAKERS, NAMESPACE, CONFIG_MAP, SECRET, CRD, STORAGE_CLASS, INTENT, *_DATA_KINDS)},
 }
 
 _WORDS = {str: "a string", dict: "a mapping", list: "a list", int: "a number"}

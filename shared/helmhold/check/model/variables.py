@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from helmhold.charts.documents import Malformed, parse_document
+from helmhold.check.model.substitution import MAX_VALUE, substituted
 from helmhold.model.base import Json, dig, digest
-from helmhold.model.documents import Malformed, parse_document
 from helmhold.model.keys import CONFIG_MAP, SECRET, Kind
-from helmhold.model.substitution import MAX_VALUE, substituted
 
 _UNRESOLVED = re.compile(r"(?<!\$)\$\{[^${}]*\}|\{\{[^{}]*\}\}|ENC\[[^\[\]]*\]")
 _NAME = re.compile(r"\$\{#?(\w+)")

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from helmhold.check.pure.files import Files
+from helmhold.charts.documents import Document
+from helmhold.check.manifests.files import Files
+from helmhold.check.model.placed import Origin, Placed
+from helmhold.check.model.shapes import EXTERNAL_ARTIFACT
+from helmhold.check.model.tree import MAX_ENTRIES, Tree, joined, matching, parent
 from helmhold.model.base import Json, digest
-from helmhold.model.documents import Document
 from helmhold.model.errors import BadInput
-from helmhold.model.placed import Origin, Placed
-from helmhold.model.shapes import EXTERNAL_ARTIFACT
-from helmhold.model.tree import MAX_ENTRIES, Tree, joined, matching, parent
 
 _CAPTURE = re.compile(r"\{(\w+)\}")
 _GLOB = re.compile(r"[*?\[\]]")

@@ -1,34 +1,37 @@
 """Follows the Flux Kustomizations and Argo CD Applications down from one top folder, and gathers what they apply."""
 
+import re
 from dataclasses import dataclass, field, replace
 
-from helmhold.check.pure.artifacts import Artifact, ArtifactFiles, as_chart_source, outputs
-from helmhold.check.pure.builds import Kustomize, deployed
-from helmhold.check.pure.files import folders_above
-from helmhold.check.pure.finishing import VariableSources, finished
-from helmhold.check.pure.holders import Holders, holders_in
-from helmhold.check.pure.ignoring import is_ignored, patterns
-from helmhold.check.pure.kinds import APPLYING, EXPANDERS, shape_problem
-from helmhold.check.pure.kustomize import MAX_OVERLAYS, Builder
-from helmhold.check.pure.patching import edited
-from helmhold.check.pure.transformers import Layer
-from helmhold.managers.changes.applying import AppliedFolder
+from helmhold.check.changes.applying import AppliedFolder
+from helmhold.check.changes.rules import Expansion
+from helmhold.check.kustomize.builds import Kustomize, deployed
+from helmhold.check.kustomize.modelled import MAX_OVERLAYS, Builder
+from helmhold.check.kustomize.patching import edited
+from helmhold.check.kustomize.transformers import Layer
+from helmhold.check.managers.kinds import APPLYING, EXPANDERS, may_matter, shape_problem
+from helmhold.check.manifests.files import folders_above
+from helmhold.check.manifests.ignoring import BUILT_IN, is_ignored
+from helmhold.check.model.placed import Guess, Placed, appliers_of
+from helmhold.check.model.shapes import ARTIFACT_GENERATOR, EXTERNAL_ARTIFACT, FLUX_KUSTOMIZATION, GIT_REPOSITORY
+from helmhold.check.model.tree import is_within, joined, nearness, parent
+from helmhold.check.model.variables import unresolved
+from helmhold.check.model.versions import gist_of
+from helmhold.check.repository.artifacts import Artifact, ArtifactFiles, as_chart_source, outputs
+from helmhold.check.repository.finishing import VariableSources, finished
 from helmhold.model.base import Json, dig, dig_as, digest
-from helmhold.model.keys import Kind
-from helmhold.model.placed import Guess, Placed
-from helmhold.model.shapes import ARTIFACT_GENERATOR, EXTERNAL_ARTIFACT, FLUX_KUSTOMIZATION, GIT_REPOSITORY
-from helmhold.model.tree import is_within, joined, nearness, parent
-from helmhold.model.variables import unresolved
+from helmhold.model.keys import Kind, ObjectKey
 
 # The fields of a Flux Kustomization that Flux writes into the folder's kustomization.yaml.
 _WRITTEN = ("namePrefix", "nameSuffix", "patches", "patchesStrategicMerge", "patchesJson6902", "components", "images")
 # With these, they decide what it applies.
 _APPLIES = (*_WRITTEN, "path", "targetNamespace", "postBuild", "sourceRef", "kubeConfig")
+_RETARGETS = re.compile(r"\$patch\W+delete|/metadata/name|releaseName|(target|storage)Namespace|[/ ]persistence[/:]")
 _APPLIERS = (FLUX_KUSTOMIZATION, *APPLYING)
 
 
 @dataclass
-class Deployment:
+class Deployed:
     scope: str
     objects: list[Placed] = field(default_factory=list)
     # The folders and files of the repository that are applied, and the files of the objects that apply them.
@@ -39,12 +42,11 @@ class Deployment:
     # The sources in which some other folder was found. They are this repository.
     own_sources: set[object] = field(default_factory=set)
     # The objects from which a controller may make managers that we cannot work out, with what that depends on.
-    unexpanded: dict[Placed, object] = field(default_factory=dict)
+    unexpanded: dict[Placed, Expansion] = field(default_factory=dict)
     generators: list[Placed] = field(default_factory=list)
-    holders: Holders = field(default_factory=dict)
 
 
-class Deployer:
+class Follower:
     def __init__(self, builder: Builder, kustomize: Kustomize | None) -> None:
         self._builder, self._files, self._kustomize = builder, builder.files, kustomize
         self._outputs: dict[str, dict[str, list[Json]]] = {}
@@ -54,18 +56,18 @@ class Deployer:
         """The folders and files that an object would apply if nothing patched it."""
         kind = Kind.of(obj)
         if kind in EXPANDERS:
-            return [path for each in self._expanded(obj)[0] for path in self.as_written(each)]
+            return [path for each in self._expanded(obj).objects for path in self.as_written(each)]
         if kind in APPLYING:
             return [path for each in APPLYING[kind].folders(obj) for path in self._members(each)]
         return [folder] if not _artifact_name(obj) and (folder := self._folder_of(obj)) else []
 
-    def deploy(self, top: str, scope: str) -> Deployment:
+    def deploy(self, top: str, scope: str) -> Deployed:
         sources = VariableSources(self._files)
-        first = self._deploy(top, Deployment(scope), sources)
+        first = self._deploy(top, Deployed(scope), sources)
         # A Kustomization can take variables from an object that one further down applies.
-        return self._deploy(top, Deployment(scope), sources) if sources.has_found_more() else first
+        return self._deploy(top, Deployed(scope), sources) if sources.has_found_more() else first
 
-    def report(self, deployments: list[Deployment]) -> None:
+    def report(self, deployments: list[Deployed]) -> None:
         """Note what could not be followed."""
         own = {source for each in deployments for source in each.own_sources}
         for deployment in deployments:
@@ -79,13 +81,16 @@ class Deployer:
                 else:
                     settings = str([applier.key.path, artifact, *map(applier.spec.get, _APPLIES)])
                     why = f"has {applier.key}, which applies a folder that is not here"
-                    self._files.note(applier.path, applier.at().line or 1, why, settings, hides_all=False)
-            for placed, inputs in deployment.unexpanded.items():
+                    self._files.note(
+                        applier.path, applier.at().line or 1, why, settings, False, marks=[_reach_of(applier, artifact)]
+                    )
+            for placed, expansion in deployment.unexpanded.items():
                 why = f"has {placed.key}, whose generators or template check cannot follow"
                 cure = "Check the Applications that it generates instead."
-                self._files.note(placed.path, placed.at().line or 1, why, digest(placed.key.path, inputs), False, cure)
+                inputs = digest(placed.key.path, expansion.unknown_inputs)
+                self._files.note(placed.path, placed.at().line or 1, why, inputs, False, cure, expansion.marks)
 
-    def _deploy(self, top: str, into: Deployment, sources: VariableSources) -> Deployment:
+    def _deploy(self, top: str, into: Deployed, sources: VariableSources) -> Deployed:
         found: dict[object, Placed] = {}
         level = self._bootstrapped(top, into, sources, found)
         for _ in range(MAX_OVERLAYS):
@@ -108,7 +113,7 @@ class Deployer:
         return into
 
     def _bootstrapped(
-        self, top: str, into: Deployment, sources: VariableSources, found: dict[object, Placed]
+        self, top: str, into: Deployed, sources: VariableSources, found: dict[object, Placed]
     ) -> list[Placed]:
         """The first objects. `flux bootstrap` makes a Kustomization that applies its own folder, and so all of them."""
         if self._files.tree.entries(top) is None:
@@ -133,7 +138,7 @@ class Deployer:
             return [*(placed for placed in objects if placed.origin is not root.origin), *others]
         return by_hand
 
-    def _made_by(self, maker: Placed, into: Deployment) -> list[Placed]:
+    def _made_by(self, maker: Placed, into: Deployed) -> list[Placed]:
         kind = maker.key.group_kind
         if kind == ARTIFACT_GENERATOR:
             artifacts = (
@@ -144,16 +149,17 @@ class Deployer:
             objects = self._applied_by_flux(maker, into)
         elif kind in APPLYING and kind not in EXPANDERS:
             objects = [p for each in APPLYING[kind].folders(maker.obj) for p in self._applied(maker, each, into)]
+            objects += self._in_charts(maker)
         elif kind in EXPANDERS:
-            made, unknown_inputs = self._expanded(maker.obj)
-            into.unexpanded |= {} if unknown_inputs is None else {maker: unknown_inputs}
-            objects = [Placed(obj, maker.origin, maker.edits, hidden=maker.hidden) for obj in made]
+            expansion = self._expanded(maker.obj)
+            into.unexpanded |= {} if expansion.unknown_inputs is None else {maker: expansion}
+            objects = [Placed(obj, maker.origin, maker.edits, hidden=maker.hidden) for obj in expansion.objects]
         else:
             return []
         # Whatever is unknown about a Kustomization is also unknown about the objects that it applies.
         return [replace(placed, applier=maker, guess=_both(placed.guess, maker.guess)) for placed in objects]
 
-    def _applied_by_flux(self, applier: Placed, into: Deployment) -> list[Placed]:
+    def _applied_by_flux(self, applier: Placed, into: Deployed) -> list[Placed]:
         assert applier.origin
         builder, spec, artifact = self._builder, applier.spec, self._artifact_for(applier, into)
         if artifact:
@@ -193,20 +199,22 @@ class Deployer:
             return
         sources = (each.document.body for each in self._files.of_kind(GIT_REPOSITORY))
         named = (each for each in sources if each["metadata"]["name"] == dig(applier.spec, "sourceRef", "name"))
-        own = [(".", line) for each in named for line in patterns(dig_as(str, each, "spec", "ignore") or "")]
+        own = [(".", dig_as(str, each, "spec", "ignore") or "") for each in named]
         for member in self._builder.members(folder):
             overlay = self._files.kustomization(member)
             path = overlay.path if overlay else member
-            rules = [(each, line) for each in reversed(folders_above(path)) for line in self._files.ignores(each)]
-            if is_ignored(path, rules + own) and self._builder.build(member):
+            rules = [(each, self._files.ignores(each)) for each in reversed(folders_above(path))]
+            if not is_ignored(path, [(".", BUILT_IN), *rules, *own]):
+                continue
+            hidden = (each.origin for each in self._builder.build(member) if may_matter(each.obj))
+            if keys := [ObjectKey.of(each.document.body) for each in hidden if each]:
                 cure = "Flux prunes what comes under an ignore pattern. Check that this file is meant to."
-                self._files.note(path, 1, "is under an ignore pattern of its source", path, False, cure)
+                self._files.note(path, 1, "is under an ignore pattern of its source", path, False, cure, (), keys)
 
-    def _applied(self, applier: Placed, source: AppliedFolder, into: Deployment) -> list[Placed]:
+    def _applied(self, applier: Placed, source: AppliedFolder, into: Deployed) -> list[Placed]:
         assert applier.origin
         objects = []
         if folder := self._plain_folder(source):
-            into.holders.setdefault(applier, {})
             self._note_jsonnet(folder, source)
         for member in self._members(source):
             into.applied.add(member)
@@ -215,9 +223,20 @@ class Deployer:
             else:
                 over = Layer(source.fields, applier.origin, source.at)
                 objects += deployed(self._builder, member, over, self._kustomize)
-            into.holders[applier].update(holders_in(self._builder, member, source))
         default, at = {"metadata": {"namespace": source.namespace}}, applier.at("spec", "destination")
         return [p if p.key.namespace or not source.namespace else edited(p, default, applier.path, at) for p in objects]
+
+    def _in_charts(self, app: Placed) -> list[Placed]:
+        if not (nested := self._files.nested):
+            return []
+        folders = nested.folders_used_by(app.obj)
+        named = (joined(folder, "Chart.yaml") for folder in folders if self._files.tree.folder_named(folder))
+        charts = [path for path in named if self._files.tree.read(path)]
+        # A chart that starts a cluster often goes on to manage itself. What it makes is known already.
+        if any(map(self._files.objects, charts)) or app.key in {each.key for each in appliers_of(app)}:
+            return []
+        made = self._files.made_by_chart(nested.of_application(app), folders, next(iter(charts), app.path))
+        return [Placed(origin.document.body, origin) for origin in made]
 
     def _note_jsonnet(self, folder: str, source: AppliedFolder) -> None:
         for path in () if self._files.kustomization(folder) else self._files.tree.walk(folder):
@@ -241,10 +260,12 @@ class Deployer:
         paths = self._files.manifests_under(folder)
         return [path for path in paths if self._node(path) == path and source.takes(path.removeprefix(f"{folder}/"))]
 
-    def _expanded(self, obj: Json) -> tuple[list[Json], object]:
+    def _expanded(self, obj: Json) -> Expansion:
         expansion = EXPANDERS[Kind.of(obj)](obj, self._files.tree)
         usable = [each for each in expansion.objects if not shape_problem(each) and dig(each, "metadata", "name")]
-        return usable, expansion.unknown_inputs if len(usable) == len(expansion.objects) else expansion
+        if len(usable) == len(expansion.objects):
+            return expansion
+        return Expansion(usable, expansion, [*expansion.marks, *map(gist_of, expansion.objects)])
 
     def _node(self, path: str) -> str:
         overlay = self._files.kustomization(parent(path))
@@ -258,7 +279,7 @@ class Deployer:
         is_foreign = not path.strip("./") and dig(obj, "spec", "sourceRef", "name") != "flux-system"
         return None if is_foreign or unresolved(path) else self._files.tree.folder_named(path)
 
-    def _artifact_for(self, applier: Placed, into: Deployment) -> ArtifactFiles | None:
+    def _artifact_for(self, applier: Placed, into: Deployed) -> ArtifactFiles | None:
         if not (name := _artifact_name(applier.obj)):
             return None
         written = [Placed(each.document.body, each) for each in self._files.of_kind(ARTIFACT_GENERATOR)]
@@ -281,6 +302,13 @@ class Deployer:
         return self._artifacts[str(copies)]
 
 
+def _reach_of(applier: Placed, artifact: str) -> str:
+    """What decides which objects a Kustomization applies. Most patches only edit them."""
+    patches = (patch for name in _WRITTEN if "patches" in name for patch in applier.spec.get(name) or ())
+    fields = (applier.spec.get(name) for name in _APPLIES if "patches" not in name and name != "images")
+    return gist_of(applier.key.path, artifact, *fields, *(each for each in patches if _RETARGETS.search(str(each))))
+
+
 def _identity(placed: Placed) -> object:
     return placed.key, placed.path, id(placed.origin)
 
@@ -301,4 +329,6 @@ def _source_of(applier: Placed) -> object:
 
 
 def _both(own: Guess | None, above: Guess | None) -> Guess | None:
-    return replace(own, inputs=digest(own.inputs, above.inputs)) if own and above else own or above
+    if not (own and above):
+        return own or above
+    return replace(own, inputs=digest(own.inputs, above.inputs), gist=digest(own.gist, above.gist))

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from helmhold.check.pure.files import Files
-from helmhold.check.pure.kinds import CLUSTER_SCOPED, READ_KINDS, shape_problem
+from helmhold.check.managers.kinds import CLUSTER_SCOPED, is_followed, shape_problem
+from helmhold.check.manifests.files import Files
+from helmhold.check.model.placed import UNSET_NAMESPACE, Edit, Placed
+from helmhold.check.model.shapes import SECRET_MAKERS
+from helmhold.check.model.tree import nearness
+from helmhold.check.model.variables import Variables, opts_out, variable_names
 from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.keys import CONFIG_MAP, SECRET, Kind
-from helmhold.model.placed import UNSET_NAMESPACE, Edit, Placed
-from helmhold.model.shapes import SECRET_MAKERS
-from helmhold.model.tree import nearness
-from helmhold.model.variables import Variables, opts_out, variable_names
 
 _SUPPLIES = {CONFIG_MAP: CONFIG_MAP, **dict.fromkeys((SECRET, *SECRET_MAKERS), SECRET)}
 
@@ -81,7 +81,7 @@ def finished(placed: Placed, variables: Variables | None, scope: str) -> Placed:
     obj, hidden, edits = placed.obj, placed.hidden, placed.edits
     if variables and not opts_out(obj) and "$" in (text := str(obj)):
         filled = variables.filled_in(obj)
-        if Kind.of(filled) in READ_KINDS and not shape_problem(filled) and dig(filled, "metadata", "name"):
+        if is_followed(Kind.of(filled)) and not shape_problem(filled) and dig(filled, "metadata", "name"):
             obj = filled
         # An expression that we could not evaluate may still have a known variable in it.
         stuck = {name: digest(variables.known[name]) for name in variable_names(obj) & variables.known.keys()}

@@ -5,28 +5,26 @@ It starts at the top folders, which nothing else includes, and follows the Flux 
 
 from collections.abc import Collection
 
-from helmhold.check.pure.builds import Kustomize
-from helmhold.check.pure.deploying import Deployer, Deployment
-from helmhold.check.pure.files import Files, folders_above, is_kustomization
-from helmhold.check.pure.holders import Holders
-from helmhold.check.pure.kinds import APPLYING, EXPANDERS
-from helmhold.check.pure.kustomize import Builder
-from helmhold.model.base import dig, lazy
+from helmhold.check.kustomize.builds import Kustomize
+from helmhold.check.kustomize.modelled import Builder
+from helmhold.check.managers.kinds import APPLYING, EXPANDERS
+from helmhold.check.manifests.files import Files, folders_above, is_kustomization
+from helmhold.check.model.placed import Placed
+from helmhold.check.model.shapes import FLUX_KUSTOMIZATION
+from helmhold.check.model.tree import is_within, joined, parent
+from helmhold.check.model.variables import unresolved
+from helmhold.check.repository.deploying import Deployed, Follower
+from helmhold.model.base import dig
 from helmhold.model.keys import Kind, ObjectKey
-from helmhold.model.placed import Placed
-from helmhold.model.shapes import FLUX_KUSTOMIZATION
-from helmhold.model.tree import is_within, joined, parent
-from helmhold.model.variables import unresolved
 
 
 class Layout:
-    def __init__(self, files: Files, kustomize: Kustomize | None = None) -> None:
+    def __init__(self, files: Files, kustomize: Kustomize | None) -> None:
         self.files = files
         # The Flux Kustomizations that `objects` found no folder for, each with its file.
         self.folderless: set[tuple[ObjectKey, str]] = set()
-        self.holders: Holders = {}
         self._builder = Builder(files, kustomize is not None and kustomize.fetches)
-        self._deployer = Deployer(self._builder, kustomize)
+        self._deployer = Follower(self._builder, kustomize)
         self._links: dict[str, list[str]] = {}
         # The folders that are applied, and the files with an object that applies one.
         self._applied: set[str] = set()
@@ -36,6 +34,8 @@ class Layout:
         # What turned out, in a build, to be applied from another top.
         self._inner: set[str] = set()
         self._order = self._finishing_order(list(dict.fromkeys(map(self._node_of, files.candidates()))))
+        self._tops = self._find_tops()
+        self._by_hand = self._sort_out_unlisted()
 
     @property
     def included(self) -> set[str]:
@@ -56,7 +56,7 @@ class Layout:
         `dropped` are the paths that were included before the change: one that still exists, but that nothing includes
         any more, is no longer deployed. The same goes for a top that was `bootstrapped`, and no longer applies itself.
         """
-        deployments: dict[str, Deployment] = {}
+        deployments: dict[str, Deployed] = {}
         # Only a build shows where a path with a variable or a patch leads, so the tops that have paths go first.
         leading = {top for top in self._tops if self._applying and self._reach([top]) & self._applying}
         for tops in (leading, set(self._tops) - leading):
@@ -67,14 +67,14 @@ class Layout:
         kept = [deployments[top] for top in (self._active(outer, {*dropped, *bootstrapped}) if leading else outer)]
         self._deployer.report(kept)
         self.folderless = {(applier.key, applier.path) for each in kept for applier in each.folderless}
-        self.holders = {applier: held for each in kept for applier, held in each.holders.items()}
         return [placed for deployment in kept for placed in deployment.objects]
 
     def _active(self, tops: list[str], dropped: Collection[str]) -> list[str]:
         governed = self._reach(list(self._applied))
-        return [top for top in tops if top in self.files.starts or not self._is_idle(top, dropped, governed)]
+        given = {*self.files.starts, *self._by_hand.difference(dropped)}
+        return [top for top in tops if top in given or not self._is_idle(top, dropped, governed)]
 
-    def _follow(self, top: str) -> Deployment:
+    def _follow(self, top: str) -> Deployed:
         is_folder = self.files.tree.entries(top) is not None
         deployment = self._deployer.deploy(top, top if is_folder else parent(top) if self._links[top] else "")
         if deployment.applied:
@@ -84,8 +84,28 @@ class Layout:
             self._lost = [(file, path) for file, path in self._lost if file not in deployment.followed]
         return deployment
 
-    @lazy
-    def _tops(self) -> list[str]:
+    def _sort_out_unlisted(self) -> set[str]:
+        """The files with an applier that no kustomization.yaml above them lists, and that a person must have applied.
+
+        In a folder that is applied from Git, such a file is switched off instead. What it points at is then looked at
+        as if the file were not there, so that it hides nothing.
+        """
+        while True:
+            tops = self._applying.intersection(self._tops).difference(self.files.starts)
+            unlisted = {top for top in tops if any(map(self._is_overlay, folders_above(top)))}
+            governed = self._reach([path for node in self._applying - unlisted for path in self._links[node]])
+            dormant = {top for top in unlisted if parent(top) in governed or self._is_passed_over(top, governed)}
+            dormant = {top for top in dormant if self._is_idle(top, (), governed)}
+            if not dormant:
+                return unlisted
+            self._links |= {top: [] for top in dormant}
+            self._applying -= dormant
+            self._applied = {path for node in self._applying for path in self._links[node]}
+            self._lost = [(file, path) for file, path in self._lost if file not in dormant]
+            self._order = self._finishing_order(self._order)
+            self._tops = self._find_tops()
+
+    def _find_tops(self) -> list[str]:
         """The places to start building from.
 
         Of each group that nothing outside it refers to, one is chosen, because a bootstrapped cluster's folder refers
@@ -107,11 +127,13 @@ class Layout:
         overlay = self.files.kustomization(top)
         if top in dropped or (overlay and overlay.document.body.get("kind") == "Component"):
             return True
+        # Kustomize ignores a file if the kustomization.yaml beside it does not list it.
+        is_beside = not overlay and parent(top) != top and self._is_overlay(parent(top))
+        return is_beside or self._is_passed_over(top, governed)
+
+    def _is_passed_over(self, top: str, governed: set[str]) -> bool:
+        """Flux does not build this path, unless a Kustomization whose folder we could not find may point at it."""
         overlays = [each for each in folders_above(top) if each != top and self._is_overlay(each)]
-        if not overlay and parent(top) in overlays:
-            # Kustomize ignores a file if the kustomization.yaml beside it does not list it.
-            return True
-        # Flux does not build this path, unless a Kustomization whose folder we could not find may point at it.
         return any(each in governed for each in overlays if each != ".") and not any(
             unresolved(path) or f"/{path}/" in f"/{top}/" or is_within(top, parent(file)) for file, path in self._lost
         )

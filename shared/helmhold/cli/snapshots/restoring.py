@@ -10,25 +10,32 @@ import yaml
 
 from helmhold.cli.audit import add_to_audit_log
 from helmhold.cli.options import Cluster, Context, Format, KeyFile, Output, StoreLocation, Yes
-from helmhold.cli.output import confirm, print_json, say, warn
-from helmhold.cli.snapshots.listing import snapshot_json
+from helmhold.cli.output import confirm, print_json, say
+from helmhold.cli.replacing import approved_run
+from helmhold.cli.target import chosen_namespace, cluster_to_change
 from helmhold.managers import MANAGERS
-from helmhold.model.audit import Action, AuditEntry
-from helmhold.model.base import Json, digest, labels_of, utc_now
+from helmhold.model.audit import AuditAction, AuditEntry
+from helmhold.model.base import Json, digest, labels_of
 from helmhold.model.errors import BadInput, Refused
 from helmhold.model.keys import Kind
 from helmhold.model.patches import apply_merge_patch
-from helmhold.model.snapshot import DamagedSnapshot, Snapshot, SnapshotName
 from helmhold.model.text import listed
-from helmhold.recovery.pure.restoring import as_new
-from helmhold.recovery.restore import Restoration, carry_out_restore, prepare_restore
+from helmhold.releases.reader import GuardedCluster
 from helmhold.settings import Settings, load_settings
-from helmhold.wiring import clusters, parts
+from helmhold.snapshots.snapshot import DamagedSnapshot, Snapshot, SnapshotName
+from helmhold.undo.restore import Restoration, plan_of_restore, prepare_restore
+from helmhold.wiring import parts
+from helmhold.writing.bodies import as_new
+from helmhold.writing.plan import Plan
+from helmhold.writing.run import shortfalls_of
 
 
 def restore(
     release: Annotated[str, typer.Argument(help="The release's name.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Its namespace, or its storage namespace.")],
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", help="Its namespace, or its storage namespace. Default: the context's."),
+    ] = None,
     snapshot_id: Annotated[str | None, typer.Option("--snapshot", help="Which snapshot. Default: the newest.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     replace: Annotated[
@@ -47,30 +54,26 @@ def restore(
 ) -> None:
     """Put a release's Helm history back, so that `helm upgrade` works. For claims and their data, use `undo`."""
     settings = load_settings(context=context, cluster=cluster, store=store, key_file=key_file)
-    kube = clusters.kube(settings)
-    cluster = settings.cluster or parts.cluster_name(kube)
+    kube = cluster_to_change(settings)
+    namespace, cluster = chosen_namespace(kube, namespace), settings.cluster or parts.cluster_name(kube)
     name, snapshot = _open_snapshot(settings, cluster, release, namespace, snapshot_id)
-    restoration = prepare_restore(kube, snapshot)
-    plan = restoration.plan
-    if plan.remove and not replace:
+    guarded = parts.cluster_as_registered(settings, kube)
+    restoration, plan = prepare_restore(kube, snapshot), plan_of_restore(kube, snapshot)
+    if plan.deleted and not replace:
         raise Refused(f"a different release is installed as {name.ref}; --replace would overwrite its history")
     if output != Format.JSON:
-        _print_plan(name, restoration)
-    if not dry_run and not plan.changes_nothing:
+        _print_plan(name, plan, restoration)
+    if not dry_run and plan.steps:
         confirm(f"Restore {name.ref} into cluster {cluster}?", yes)
-        if plan.remove:
-            displaced = Snapshot(cluster=cluster, release=name.ref, taken_at=utc_now(), records=list(plan.remove))
-            kept = parts.snapshot_writer(settings).write(
-                displaced, name.namespace, max(_revisions(plan.remove)), ["replaced"]
-            )
-            warn(f"The release that was there is in snapshot {kept.id}.")
-        carry_out_restore(kube, restoration)
-        _record_in_audit_log(settings, cluster, name, kube.whoami(), replaced=bool(plan.remove))
+        run = approved_run(settings, guarded, snapshot, plan, lambda _: plan_of_restore(kube, snapshot))
+        if shortfalls := shortfalls_of([run]):
+            raise Refused(f"the history is not restored. {' '.join(shortfalls)}")
+        _record_in_audit_log(settings, guarded, name, replaced=bool(plan.deleted))
     if save_manager and not dry_run:
         _save_managers(snapshot, save_manager)
     if output == Format.JSON:
         print_json(_restoration_json(name, restoration, dry_run))
-    elif not plan.changes_nothing:
+    elif plan.steps:
         following = f"Next: helm upgrade {name.release} CHART -n {name.storage_namespace}"
         if restoration.undoable:
             following = f"Next: helmhold undo {name.release} -n {name.storage_namespace}"
@@ -81,7 +84,12 @@ def _open_snapshot(
     settings: Settings, cluster: str, release: str, namespace: str, snapshot_id: str | None
 ) -> tuple[SnapshotName, Snapshot]:
     reader = parts.snapshot_reader(settings)
-    named = [name for name in reader.names() if name.release == release and snapshot_id in (None, name.id)]
+
+    def usable(names: list[SnapshotName]) -> list[SnapshotName]:
+        return [name for name in names if (name.id == snapshot_id if snapshot_id else not name.is_set_aside)]
+
+    named = usable(reader.names_of(cluster, release, namespace))
+    named = named or usable(reader.names_elsewhere(cluster, release, namespace))
     found = [n for n in named if n.storage_namespace == namespace] or [n for n in named if n.namespace == namespace]
     if not found:
         which = f"snapshot {snapshot_id}" if snapshot_id else "snapshot"
@@ -98,30 +106,26 @@ def _open_snapshot(
         raise DamagedSnapshot(f"{error}; an older one is --snapshot {intact.id}" if intact else str(error)) from None
 
 
-def _record_in_audit_log(settings: Settings, cluster: str, name: SnapshotName, user: str, replaced: bool) -> None:
-    now = utc_now()
+def _record_in_audit_log(settings: Settings, guarded: GuardedCluster, name: SnapshotName, replaced: bool) -> None:
+    now = guarded.kube.now()
     entry = AuditEntry(
         id=digest(name.path, now),
         at=now,
-        cluster=cluster,
-        action=Action.RESTORE,
+        cluster=guarded.name,
+        action=AuditAction.RESTORE,
         message=f"restored snapshot {name.id}" + (" over a different release" if replaced else ""),
-        by=user,
+        by=guarded.kube.whoami(),
         namespace=name.namespace,
         release=name.release,
     )
     add_to_audit_log(settings, [entry])
 
 
-def _print_plan(name: SnapshotName, restoration: Restoration) -> None:
-    plan = restoration.plan
+def _print_plan(name: SnapshotName, plan: Plan, restoration: Restoration) -> None:
     say(f"Snapshot {name.id} of {name.ref}, from cluster {name.cluster} at {name.taken_at:%Y-%m-%d %H:%M:%S} UTC")
-    if restoration.missing_namespace:
-        say(f"  create namespace {restoration.missing_namespace}")
-    for verb, records in (("delete", plan.remove), ("create", plan.create), ("repair", plan.rewrite)):
-        for record in records:
-            say(f"  {verb} revision {labels_of(record)['version']} ({labels_of(record).get('status')})")
-    if plan.changes_nothing:
+    for step in plan.steps:
+        say(f"  {step.text}")
+    if not plan.steps:
         say("  The history is already there; nothing to do.")
     if restoration.missing_objects:
         say(f"Missing until the next upgrade creates them: {listed(restoration.missing_objects, 10)}")
@@ -139,7 +143,7 @@ def _save_managers(snapshot: Snapshot, path: Path) -> None:
     if not snapshot.managers:
         raise BadInput("the snapshot has no manager object to save")
     managers = [
-        apply_merge_patch(obj, manager.lift_patch(obj)) if manager and manager.is_paused_by_us(obj) else obj
+        apply_merge_patch(obj, manager.pause.lift_patch(obj)) if manager and manager.pause.is_ours(obj) else obj
         for obj, manager in ((obj, MANAGERS.get(Kind.of(obj))) for obj in snapshot.managers)
     ]
     try:
@@ -156,7 +160,7 @@ def _revisions(records: Sequence[Json]) -> list[int]:
 def _restoration_json(name: SnapshotName, restoration: Restoration, dry_run: bool) -> Json:
     plan = restoration.plan
     return {
-        "snapshot": snapshot_json(name),
+        "snapshot": name.to_json(),
         "dryRun": dry_run,
         "created": _revisions(plan.create),
         "repaired": _revisions(plan.rewrite),

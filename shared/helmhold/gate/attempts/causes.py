@@ -1,14 +1,16 @@
 """Why a release is being uninstalled. Helm's mark looks the same whoever writes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed, Risk
+from helmhold.managers.deployer import Deployer
+from helmhold.managers.roles import Reinstalling
 from helmhold.model.base import is_terminating
-from helmhold.model.case import Case, Rule
+from helmhold.model.case import Rule
+from helmhold.model.hold import Hold
 from helmhold.model.keys import ReleaseRef
-from helmhold.releases.pure.state import ReleaseState, deployer_of
+from helmhold.releases.state import ReleaseState, deployer_of
 
 
 @dataclass(frozen=True)
@@ -26,18 +28,19 @@ class Cause:
 
 
 def cause_of_uninstall(
-    state: ReleaseState, user: str, record_writer: str, successor: Callable[[], ReleaseRef | None] = lambda: None
+    state: ReleaseState, user: str, record_writer: str, successor: Callable[[], ReleaseRef | None]
 ) -> Cause:
     """`successor` finds the release that a deployer has installed in this one's place."""
     for managed in state.managers:
         if is_terminating(managed.obj):
             return cause_of_manager_deletion(state, managed)
-    acting = [m for m in state.managers if m.manager.is_acting(m.obj, user, record_writer)]
+    acting = [managed for managed in state.managers if _is_acting(managed, user, record_writer)]
     for managed in state.managers:
         for risk in managed.risks:
             if risk.release.ref == state.history.ref and (risk.certain or managed in acting):
                 return Cause.of_risk(risk, managed)
     for managed in acting:
+        assert isinstance(managed.manager, Reinstalling)
         for installed in managed.installed:
             explained = managed.manager.explain_uninstall(managed.obj, installed, managed.related, state.failed)
             if explained and installed.ref == state.history.ref:
@@ -52,11 +55,23 @@ def cause_of_uninstall(
         )
     deployer, annotations = deployer_of(state.newest), state.newest.annotations
     if deployer and not state.failed and deployer.is_acting(annotations, user, record_writer):
-        other = successor()
-        message, fix = deployer.explain_uninstall(annotations, str(other) if other else None)
-        # Holding a release with no data would only keep the agent from its other work.
-        return Cause(_rule_of_replacement(state.history.ref, other), message, side_effect=False, fix=fix)
+        return cause_of_deployer(deployer, state, successor())
     return Cause(Rule.UNINSTALL, "The release is being uninstalled.", side_effect=False)
+
+
+def cause_of_deployer(deployer: Deployer, state: ReleaseState, successor: ReleaseRef | None) -> Cause:
+    message, fix = deployer.explain_uninstall(state.newest.annotations, str(successor) if successor else None)
+    # Holding a release with no data would only keep the agent from its other work.
+    return Cause(_rule_of_replacement(state.history.ref, successor), message, side_effect=False, fix=fix)
+
+
+def cause_already_held(ref: ReleaseRef, holds: Iterable[Hold]) -> Cause | None:
+    """A deployer's install and its clean-up come in either order, and the later one joins the Hold of the first."""
+    rules = (Rule.CHART_REMOVED, Rule.RELEASE_NAME_CHANGED, Rule.RELEASE_NAMESPACE_CHANGED)
+    for spec in (hold.spec for hold in holds if not hold.closed):
+        if spec.release and spec.release.ref == ref and not spec.managers and spec.rule in rules:
+            return Cause(spec.rule, spec.message, side_effect=False, fix=spec.fix)
+    return None
 
 
 def _rule_of_replacement(old: ReleaseRef, new: ReleaseRef | None) -> Rule:
@@ -80,14 +95,5 @@ def plain_manager_deletion(managed: Managed) -> Cause:
     return Cause(Rule.MANAGER_DELETED, message, managed.paused_by_us, fix, managed=managed)
 
 
-def reaches_its_purge(refused: Case) -> bool:
-    """Helm goes on to purge a release's records only if none of its deletes was refused."""
-    managers = (MANAGERS[ref.group_kind] for ref in refused.managers if ref.group_kind in MANAGERS)
-    misdirected = any(refused.rule in manager.misdirected_uninstalls for manager in managers)
-    return misdirected or not (refused.stakes.data or refused.stakes.other_objects)
-
-
-def only_abandons(case: Case) -> bool:
-    """Whether the manager would install a new release beside the old one, and uninstall nothing."""
-    managers = [MANAGERS[ref.group_kind] for ref in case.managers if ref.group_kind in MANAGERS]
-    return bool(case.target and not case.deleted and managers) and not managers[0].retarget_uninstalls
+def _is_acting(managed: Managed, user: str, record_writer: str) -> bool:
+    return isinstance(managed.manager, Reinstalling) and managed.manager.is_acting(managed.obj, user, record_writer)

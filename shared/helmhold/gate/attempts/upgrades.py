@@ -3,71 +3,65 @@
 from collections.abc import Collection
 from functools import cache
 
-from helmhold.guard.attempts.releases import manager_notes
-from helmhold.guard.pure.attempt import Attempt
-from helmhold.guard.pure.cleanup import made_by_fresh_attempt
+from helmhold.gate.attempts.circumstances import is_routine_scale_down
+from helmhold.gate.attempts.releases import manager_notes
+from helmhold.gate.attempts.severing import Severing
+from helmhold.gate.verdict import Attempt
 from helmhold.model.base import Json, dig
 from helmhold.model.case import Case, Operation, Rule
-from helmhold.model.contents import Contents
 from helmhold.model.history import History
 from helmhold.model.keys import CLAIM, ObjectKey
-from helmhold.model.record import Record, RecordHead, Status
-from helmhold.model.stakes import DataObject, Fate, Stakes
+from helmhold.model.record import RecordHead, Status, decode_record
+from helmhold.model.stakes import DataObject, Stakes
 from helmhold.releases import stakes
+from helmhold.releases.contents import Contents
 from helmhold.releases.data import release_data
-from helmhold.releases.pure.fates import Removal
-from helmhold.releases.pure.losses import survives_upgrade, wanted_replicas
+from helmhold.releases.fates import Removal
+from helmhold.releases.guardians import is_fresh_leftover, removal_protection
+from helmhold.releases.losses import survives_upgrade, wanted_replicas
 from helmhold.releases.reader import ClusterReader
-
-_DESTROYS = "deletes data objects."
-_CUTS_OFF = "leaves data behind: the claims stay, but the release can no longer use them."
+from helmhold.upgrades.wording import effects, fix
 
 
 def upgrade_attempt(
-    reader: ClusterReader, history: History, head: RecordHead, new: Record, user: str
+    reader: ClusterReader, history: History, head: RecordHead, stored: Json, user: str
 ) -> Attempt | None:
     """None for an upgrade or rollback that harms no data, which is nearly all of them."""
-    rolling_back = head.status == Status.PENDING_ROLLBACK
+    new, rolling_back = decode_record(stored), head.status == Status.PENDING_ROLLBACK
     # Helm deletes what is in this record's manifest and not in the new one.
     base = history.newest if rolling_back else history.running
     old, action = reader.record(base), "rollback" if rolling_back else "upgrade"
     scaled = _scaled_down(reader, old, new)
+    if scaled and is_routine_scale_down(reader, history, scaled):
+        scaled = ()
     removal = _removal(reader, old, new, {item.key for item in scaled})
     changes = old.manifest.documents != new.manifest.documents or scaled
     pieces = release_data(reader, old, removal) if changes else []
     touched = (piece for piece in pieces if removal.fate(piece))
     in_use = [piece for piece in touched if piece.group or not is_fresh_leftover(reader, history, base, piece.obj)]
     data = Stakes.total([Stakes(data=scaled), Stakes(data=stakes.describe_fates(reader, in_use, removal))])
+    severing = Severing(reader, history, base, new)
+    severed = (*severing.addresses(), *severing.mounts(), *severing.keys(stored, runs_upgrade_hooks=not rolling_back))
+    # Of two equal harms to one claim the later is shown, and the removal's own says more.
+    data = Stakes.total([Stakes(data=severed), data])
     if not data.keys:
         return None
-    destroys = any(item.fate == Fate.DESTROYED for item in data.data)
     state = reader.state(history)
     managed = next(iter(state.managers), None)
     case = Case(
         cluster=reader.cluster.name,
         rule=Rule.UPGRADE_DROPS_DATA,
         operation=Operation.UPGRADE,
-        message=f"The {action} to {new.chart} {new.chart_version} {_DESTROYS if destroys else _CUTS_OFF}",
+        message=f"The {action} to {new.chart} {new.chart_version} {effects(data)}",
         requester=user,
         release=state.release(),
         stakes=data,
-        fix=_fix(data),
+        fix=fix(data),
         manager_notes=manager_notes(managed),
         manager_spec=managed.manager.spec_hash(managed.obj) if managed else None,
     )
-    protection = state.protection(reader.policy, reader.cluster.name)
+    protection = removal_protection(reader, state, data)
     return Attempt(case, protection, namespace_terminating=state.going_with_namespace)
-
-
-def is_fresh_leftover(reader: ClusterReader, history: History, head: RecordHead, obj: Json) -> bool:
-    """Whether the object exists only because of this record's attempt, which failed minutes ago."""
-    if not (head.status == Status.FAILED or head.status.pending):
-        return False
-    good, record = history.last_good_before(head.revision), reader.record(head)
-    if good and not record.is_install and reader.record(good).manifest.find(ObjectKey.of(obj)):
-        return False
-    contents = stakes.with_contents(reader, [obj])
-    return made_by_fresh_attempt(contents, head, record, reader.now, reader.policy.cleanup_window)
 
 
 def _scaled_down(reader: ClusterReader, old: Contents, new: Contents) -> tuple[DataObject, ...]:
@@ -89,15 +83,3 @@ def _removal(reader: ClusterReader, old: Contents, new: Contents, scaled: Collec
         return not survives_upgrade(reader.metadata_if_allowed(key) or {})
 
     return Removal(deletes, successor=new.manifest)
-
-
-def _fix(found: Stakes) -> str:
-    if any(item.fate == Fate.DESTROYED for item in found.data):
-        return (
-            "Put back the value or subchart that rendered them, or annotate the live objects "
-            "helm.sh/resource-policy=keep and try again."
-        )
-    return (
-        "Change the values so that the StatefulSet and its claim templates keep their names. If the upgrade drops a "
-        "Secret that the workload needs, annotate the live Secret helm.sh/resource-policy=keep and try again."
-    )

@@ -1,22 +1,22 @@
 """Argo CD's Application. Argo CD only renders a chart, and applies and prunes the objects itself."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from helmhold.managers.applier import Applier, Listing, Sync
 from helmhold.managers.argocd import comparisons, resources, syncs
 from helmhold.managers.argocd.resources import APPLICATION, option
-from helmhold.managers.base import Delete, HandOverStep, Installed, Related, Risk, Weakness, drop_finalizers
+from helmhold.managers.base import Installed, Risk, Weakness
+from helmhold.managers.hand_over import Delete, HandOver, HandOverStep, drop_finalizers
+from helmhold.managers.pausing import PauseSwitch
+from helmhold.managers.roles import Pruning
 from helmhold.model.base import Json, annotations_of, dig, digest, is_terminating, labels_of
 from helmhold.model.case import Rule
 from helmhold.model.databases import DATABASE_KINDS
-from helmhold.model.keys import CLAIM, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey, ReleaseRef
+from helmhold.model.keys import CLAIM, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey, Related, ReleaseRef
 from helmhold.model.names import HELM_RESOURCE_POLICY
+from helmhold.model.outside import family_of
 from helmhold.model.patches import merged
 from helmhold.model.text import listed
-
-if TYPE_CHECKING:
-    from helmhold.managers.changes.rules import ChangeRules
 
 _SKIP_RECONCILE = "argocd.argoproj.io/skip-reconcile"
 # What Go's ParseBool takes for true.
@@ -27,22 +27,55 @@ _NEVER_PRUNE = f"{resources.SYNC_OPTIONS}=Prune=false"
 _REVERT = f"Revert the change, which ends the sync. To keep an object that leaves Git, annotate it {_NEVER_PRUNE}."
 
 
-class ArgoCd(Applier):
+def _may_hold_data(key: ObjectKey) -> bool:
+    return key.group_kind in _MAY_HOLD_DATA or family_of(key.group_kind) is not None
+
+
+class _SkipReconcile(PauseSwitch):
+    is_for_holds = False
+
+    def is_set(self, obj: Json) -> bool:
+        return annotations_of(obj).get(_SKIP_RECONCILE) in _TRUE
+
+    def fields(self, paused: bool, obj: Json) -> Json:
+        # The annotation alone does not stop a sync that is waiting to retry.
+        running: Json = {"operation": None} if paused else {}
+        return {"metadata": {"annotations": {_SKIP_RECONCILE: "true" if paused else None}}} | running
+
+    def reach(self, obj: Json) -> str:
+        return "Argo CD does not sync it, and does not update its status."
+
+    def is_claimed_by_owner(self, obj: Json, field_manager: str) -> bool:
+        return False
+
+
+class _ArgoCdHandOver(HandOver):
+    def next_step(self, obj: Json, related: Related) -> HandOverStep:
+        # An ApplicationSet puts the finalizer back within moments, and the delete must not come after that.
+        unchanged = Delete(ObjectKey.of(obj), dig(obj, "metadata", "resourceVersion"))
+        last = self.deletion_step(obj) if is_terminating(obj) else unchanged
+        return drop_finalizers(obj, resources.own_finalizers(obj)) or last
+
+    def note(self, obj: Json) -> str:
+        source = _application_set(obj) or resources.application_of(obj)
+        again = f"{source} recreates this Application for as long as it lists it." if source else super().note(obj)
+        return f"{again} There is no Helm history, so Helm adopts the objects only with --take-ownership.".strip()
+
+
+class ArgoCd(Applier, Pruning):
     kind = APPLICATION
     plural = "applications"
+    pause = _SkipReconcile(plural)
+    hand_over = _ArgoCdHandOver()
     has_status_subresource = False
     also_sees = syncs.SEEN_BY_THE_GATE
     mark_annotation = resources.TRACKING_ID
+    controller_suffix = "application-controller"
     public_fields = (
         *(f"spec.destination.{field}" for field in ("namespace", "name", "server")),
         "spec.syncPolicy.automated.prune",
         "spec.syncPolicy.automated.enabled",
     )
-
-    def change_rules(self) -> "ChangeRules":
-        from helmhold.managers.argocd.changes import RULES
-
-        return RULES
 
     def installed(self, obj: Json) -> list[Installed]:
         found = resources.listing(obj)
@@ -58,8 +91,14 @@ class ArgoCd(Applier):
     def is_own_workload(self, live: Json) -> bool:
         return labels_of(live).get("app.kubernetes.io/part-of") == "argocd"
 
-    def outlives_deletion(self, obj: Json, live: Json) -> bool:
-        return resources.outlives_deletion(obj, live)
+    def related(self, obj: Json) -> list[ObjectKey]:
+        return resources.controller_to_ask(obj)
+
+    def outlives_deletion(self, obj: Json, live: Json, related: Related) -> bool:
+        return resources.outlives_deletion(obj, live, related)
+
+    def unchecked_prunes(self, obj: Json, live: Json) -> tuple[ObjectKey, ...]:
+        return syncs.unchecked_prunes(obj, live)
 
     def outlives_pruning(self, obj: Json, live: Json) -> bool:
         running = dig(obj, "operation", "sync")
@@ -84,15 +123,13 @@ class ArgoCd(Applier):
         prunes, message = _coming_prunes(obj)
         prunes = tuple(each for each in prunes if syncs.is_selected(obj, each))
         if release.remote:
-            prunes = tuple(
-                each for each in prunes if each.group_kind in _MAY_HOLD_DATA and not self.outlives_pruning(obj, {})
-            )
+            prunes = tuple(each for each in prunes if _may_hold_data(each) and not self.outlives_pruning(obj, {}))
             message += f" In {release.remote}, that takes {listed([str(each) for each in prunes])}."
         if not prunes:
             return []
         compared = [dig(obj, "status", "sync", field) for field in ("revision", "revisions", "comparedTo")]
         automated = dig(obj, "spec", "syncPolicy", "automated") or {}
-        is_automated = automated.get("prune") and automated.get("enabled") is not False and not self.is_paused(obj)
+        is_automated = automated.get("prune") and automated.get("enabled") is not False and not self.pause.is_set(obj)
         return [
             Risk(
                 Rule.SYNC_DROPS_DATA,
@@ -136,11 +173,14 @@ class ArgoCd(Applier):
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         found = resources.listing(obj)
         if resources.other_cluster(obj) and not found.delete_hooks:
-            return resources.cascades(obj) and any(key.group_kind in _MAY_HOLD_DATA for key in found.objects)
+            return resources.cascades(obj) and any(map(_may_hold_data, found.objects))
         return resources.cascades(obj) or bool(found.delete_hooks)
 
     def applier_of(self, obj: Json) -> ObjectKey | None:
         return resources.application_of(obj)
+
+    def acts_as(self, applier: Json, user: str) -> bool:
+        return user.endswith(self.controller_suffix)
 
     def has_stopped_pruning(self, applier: Json, obj: Json, requester: str) -> bool:
         """A sync that replaces a claim lists it all along, so the refused sync must also be a thing of the past."""
@@ -148,7 +188,7 @@ class ArgoCd(Applier):
         is_wanted = key in resources.listing(applier).objects and key not in resources.to_prune(applier)
         is_over = not applier.get("operation") and (last == "Succeeded" or syncs.has_moved_on(applier))
         is_settled = is_over and not comparisons.is_undecided(applier) and not is_terminating(applier)
-        return requester.endswith("application-controller") and is_wanted and is_settled
+        return self.acts_as(applier, requester) and is_wanted and is_settled
 
     def deletion_hint(self, obj: Json) -> tuple[str, str]:
         if generator := _application_set(obj):
@@ -160,32 +200,6 @@ class ArgoCd(Applier):
             return f"It comes from {parent}, which prunes what leaves Git.", "Put it back in Git, or hand over."
         why, fix = super().deletion_hint(obj)
         return why, fix or "To remove the Application and keep its objects, hand over."
-
-    def is_paused(self, obj: Json) -> bool:
-        return annotations_of(obj).get(_SKIP_RECONCILE) in _TRUE
-
-    def pause_fields(self, paused: bool, obj: Json) -> Json:
-        # The annotation alone does not stop a sync that is waiting to retry.
-        running: Json = {"operation": None} if paused else {}
-        return {"metadata": {"annotations": {_SKIP_RECONCILE: "true" if paused else None}}} | running
-
-    def pause_reach(self, obj: Json) -> str:
-        return "Argo CD does not sync it, and does not update its status."
-
-    def hand_over_step(self, obj: Json, related: Related) -> HandOverStep:
-        # An ApplicationSet puts the finalizer back within moments, and the delete must not come after that.
-        unchanged = Delete(ObjectKey.of(obj), dig(obj, "metadata", "resourceVersion"))
-        last = self.deletion_step(obj) if is_terminating(obj) else unchanged
-        return drop_finalizers(obj, resources.own_finalizers(obj)) or last
-
-    def hand_over_note(self, obj: Json) -> str:
-        source = _application_set(obj) or resources.application_of(obj)
-        again = (
-            f"{source} recreates this Application for as long as it lists it."
-            if source
-            else super().hand_over_note(obj)
-        )
-        return f"{again} There is no Helm history, so Helm adopts the objects only with --take-ownership.".strip()
 
     def sync(self, obj: Json) -> Sync:
         return syncs.state_of(obj)

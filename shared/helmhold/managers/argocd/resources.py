@@ -1,10 +1,11 @@
 """What an Application's status lists, and what Argo CD's marks and options on those objects mean."""
 
+import re
 from collections import Counter
 
 from helmhold.managers.applier import Listing
 from helmhold.model.base import Json, annotations_of, dig, dig_as, labels_of
-from helmhold.model.keys import CRD, Kind, ObjectKey
+from helmhold.model.keys import CRD, STATEFUL_SET, Kind, ObjectKey, Related
 from helmhold.model.names import HELM_HOOK, HELM_RESOURCE_POLICY
 
 APPLICATION = Kind("argoproj.io", "Application")
@@ -17,6 +18,8 @@ _HOOK = "argocd.argoproj.io/hook"
 # Before 3.0 Argo CD tracked by a label. Its own chart sets the first of these, and the second is the default.
 _TRACKING_LABELS = ("argocd.argoproj.io/instance", "app.kubernetes.io/instance")
 _FIELD_MANAGER = "argocd-controller"
+_CONTROLLER = "argocd-application-controller"
+_IMAGE_VERSION = re.compile(r"argocd:v(\d+)\.(\d+)\.")
 _CASCADE = "resources-finalizer.argocd.argoproj.io"
 _HOOK_FINALIZERS = {
     "PreDelete": "pre-delete-finalizer.argocd.argoproj.io",
@@ -125,11 +128,23 @@ def own_finalizers(app: Json) -> list[str]:
     return [name for name in _finalizers(app) if name.partition("/")[0] in (_CASCADE, *_HOOK_FINALIZERS.values())]
 
 
-def outlives_deletion(app: Json, live: Json) -> bool:
-    spared = (
-        option("Delete", live, default_options(app)) == "false"
-        or annotations_of(live).get(HELM_RESOURCE_POLICY) == "keep"
-    )
+def controller_to_ask(app: Json) -> list[ObjectKey]:
+    """Its image shows the version, which matters only for an Application with a Delete option of its own."""
+    has_option = option("Delete", {}, default_options(app))
+    return [ObjectKey.at(STATEFUL_SET, _CONTROLLER, ObjectKey.of(app).namespace)] if has_option else []
+
+
+def _reads_default_options(controller: Json) -> bool:
+    """Before 3.4, Argo CD reads Delete and Prune only on the object."""
+    containers = dig_as(list, controller, "spec", "template", "spec", "containers") or ()
+    versions = [found for each in containers if (found := _IMAGE_VERSION.search(str(each.get("image"))))]
+    has_rolled_out = dig(controller, "status", "currentRevision") == dig(controller, "status", "updateRevision")
+    return has_rolled_out and bool(versions) and all((int(each[1]), int(each[2])) >= (3, 4) for each in versions)
+
+
+def outlives_deletion(app: Json, live: Json, related: Related) -> bool:
+    defaults = default_options(app) if any(map(_reads_default_options, related.values())) else []
+    spared = option("Delete", live, defaults) == "false" or annotations_of(live).get(HELM_RESOURCE_POLICY) == "keep"
     return spared or Kind.of(live) == CRD or not cascades(app)
 
 

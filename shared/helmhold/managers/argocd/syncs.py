@@ -128,6 +128,24 @@ def may_hide_prunes(app: Json) -> bool:
     return bool(prunes and app.get("operation")) and not message.startswith(_WAITING)
 
 
+def _is_pruning_unchecked(app: Json) -> bool:
+    """Before 3.4 our option stops nothing. Later, an object's own option or an early confirmation overrides it."""
+    was_let_go = note_of(app) and _running(app) and not _has_our_option(app)
+    return bool(dig(app, "operation", "sync", "prune")) and not was_let_go
+
+
+def unchecked_prunes(app: Json, live: Json) -> tuple[ObjectKey, ...]:
+    key = ObjectKey.of(live)
+    if not _is_pruning_unchecked(app) or is_terminating(app):
+        return ()
+    if key in to_prune(app):
+        return tuple(each for each in to_prune(app) if is_selected(app, each))
+    # The status can be of another revision, as in a rollback. But a forced sync also deletes what it then makes again.
+    strategies = dig_as(dict, app, "operation", "sync", "syncStrategy") or {}
+    is_forced = option("Force", live, _options(app)) == "true" or any(dig(s, "force") for s in strategies.values())
+    return () if is_forced or key in listing(app).changing else (key,)
+
+
 def has_moved_on(app: Json) -> bool:
     """Whether the source has changed since the last sync began."""
     return not comparisons.describes_last_sync(app)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from helmhold.managers.deployer import Deployer
 from helmhold.model.case import Deployment
-from helmhold.model.users import SERVICE_ACCOUNT
+from helmhold.model.names import SERVICE_ACCOUNT
 
 _BUNDLE = "fleet.cattle.io/bundle-id"
 _AGENT_NAMESPACE = "fleet.cattle.io/agent-namespace"
@@ -21,6 +21,10 @@ class Fleet(Deployer):
             return None
         return Deployment(name=f"Fleet bundle {bundle}", approval_seconds=int(_APPROVAL_LASTS.total_seconds()))
 
+    def identity(self, annotations: Mapping[str, str]) -> tuple[str, ...]:
+        # A cluster can have two agents, each with bundles of its own.
+        return "Fleet", annotations.get(_AGENT_NAMESPACE, ""), annotations[_BUNDLE]
+
     def is_acting(self, annotations: Mapping[str, str], user: str, record_writer: str) -> bool:
         # The agent can impersonate a bundle's service account, and that is in the agent's namespace too.
         return (
@@ -31,8 +35,8 @@ class Fleet(Deployer):
         bundle = annotations[_BUNDLE]
         if successor:
             return (
-                f"Fleet bundle {bundle} is now installed as release {successor}, which starts with none of this "
-                "release's data. Fleet's agent is uninstalling this one.",
+                f"Fleet bundle {bundle} is now to be installed as release {successor}, which starts with none of this "
+                "release's data. Fleet's agent then uninstalls this one.",
                 f"The fix is upstream: give the bundle its old release name and namespace again. {_BLOCKS_OTHERS}",
             )
         return (

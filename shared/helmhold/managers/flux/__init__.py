@@ -1,33 +1,42 @@
 """Flux's HelmRelease, from v2beta1 to v2."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from helmhold.managers.base import Installed, Lookup, Manager, Orphan, Related, Risk, Weakness
-from helmhold.managers.flux.kustomization import has_stopped_pruning, kustomization_of
+from helmhold.managers.base import KEEP_IN_CHART, Installed, Lookup, Orphan, Risk, Weakness
+from helmhold.managers.flux.kustomization import acts_as, has_stopped_pruning, kustomization_of
 from helmhold.managers.flux.remote import kubeconfig_of, remote_of
+from helmhold.managers.flux.target import spec_target
+from helmhold.managers.flux.twin import has_same_chart, has_same_maker, has_same_values
+from helmhold.managers.pausing import PauseSwitch
+from helmhold.managers.roles import (
+    DeployingRemotely,
+    Orphaning,
+    Previewing,
+    Pruning,
+    Reinstalling,
+    Scannable,
+    Twinning,
+)
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.case import Rule
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import Kind, KubeconfigRef, ObjectKey, Related, ReleaseRef
 from helmhold.model.migration import Destination
 from helmhold.model.names import PAUSED
+from helmhold.model.patches import apply_merge_patch
 from helmhold.model.record import Record, RecordHead
-from helmhold.model.referral import KubeconfigRef
 from helmhold.model.report import Severity
 
 if TYPE_CHECKING:
     from helmhold.charts.toggles import UpgradePreview
-    from helmhold.managers.changes.rules import ChangeRules
 
 HELM_RELEASE = Kind("helm.toolkit.fluxcd.io", "HelmRelease")
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
 
-_MAX_RELEASE_NAME = 53
 _OCI_TITLE = "org.opencontainers.image.title"
 _CONTROLLER = "helm-controller"
-_KEEP = "To keep an object, have the chart annotate it helm.sh/resource-policy: keep."
+_KEEP = f"Is an object meant to outlive the release? {KEEP_IN_CHART}"
 _MISLEADING = {
     ("uninstall", "keepHistory", True): ("That keeps the records; every object is still deleted.", _KEEP),
     ("uninstall", "deletionPropagation", "orphan"): ("That spares Pods; claims are still deleted.", _KEEP),
@@ -42,41 +51,34 @@ _IN_PLACE = (
 )
 
 
-@dataclass(frozen=True)
-class Target:
-    """Where a HelmRelease's spec says that its release belongs."""
+class _Suspension(PauseSwitch):
+    word = "suspended"
+    # Flux drops a suspended HelmRelease's finalizer without uninstalling, which is all that a hand-over takes.
+    skips_uninstall = True
 
-    storage_namespace: str
-    namespace: str
-    name: str
+    def is_set(self, obj: Json) -> bool:
+        return dig(obj, "spec", "suspend") is True
 
-    @property
-    def ref(self) -> ReleaseRef:
-        return ReleaseRef(storage_namespace=self.storage_namespace, name=self.name)
+    def fields(self, paused: bool, obj: Json) -> Json:
+        return {"spec": {"suspend": True if paused else None}}
 
-
-def spec_target(obj: Json) -> Target:
-    own, spec = ObjectKey.of(obj), obj.get("spec") or {}
-    target_namespace = spec.get("targetNamespace")
-    # The prefix is added even when targetNamespace is the HelmRelease's own namespace.
-    name = spec.get("releaseName") or (f"{target_namespace}-{own.name}" if target_namespace else own.name)
-    if len(name) > _MAX_RELEASE_NAME:
-        name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
-    return Target(spec.get("storageNamespace") or own.namespace, target_namespace or own.namespace, name)
+    def is_claimed_by_owner(self, obj: Json, field_manager: str) -> bool:
+        return self.is_set(obj) and any(
+            (entry.get("manager"), entry.get("operation")) == (field_manager, "Apply")
+            and dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None
+            for entry in dig(obj, "metadata", "managedFields") or ()
+        )
 
 
-class Flux(Manager):
+class Flux(Reinstalling, Orphaning, Pruning, DeployingRemotely, Scannable, Previewing, Twinning):
     kind = HELM_RELEASE
     plural = "helmreleases"
-    paused_word = "suspended"
-    can_migrate = True
-    remembers_in_status = True
+    pause = _Suspension(plural)
+    retarget_uninstalls = True
     field_managers = (_CONTROLLER,)
     upgrade_signs = (("metadata", "generation"), ("status", "lastAttemptedRevision"))
     # Flux sends the deletes to the new namespace, where they find nothing.
     misdirected_uninstalls = (Rule.RELEASE_NAMESPACE_CHANGED,)
-    # Flux drops a suspended HelmRelease's finalizer without uninstalling, which is all that a hand-over takes.
-    pause_skips_uninstall = True
     public_fields = (
         *(f"spec.{name}" for name in ("releaseName", "targetNamespace", "storageNamespace", "suspend")),
         *(f"spec.chart.spec.sourceRef.{name}" for name in ("kind", "name", "namespace")),
@@ -171,11 +173,6 @@ class Flux(Manager):
 
         return preview(obj, lookup, running, body)
 
-    def change_rules(self) -> "ChangeRules":
-        from helmhold.managers.flux.changes import RULES
-
-        return RULES
-
     def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
         # Flux labels every object in the manifest.
         return head.writer == _CONTROLLER or b" helm.toolkit.fluxcd.io/name: " in body
@@ -187,10 +184,18 @@ class Flux(Manager):
         return [Orphan(release.ref, message) for release in self.installed(before) if not release.remote]
 
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
-        return self.is_paused_by_us(obj) or not self.is_paused(obj)
+        return self.pause.is_ours(obj) or not self.pause.is_set(obj)
 
     def destination(self, obj: Json) -> Destination:
         return Destination(**asdict(spec_target(obj)))
+
+    def is_at_rest(self, obj: Json, related: Related) -> bool:
+        # The reconciles of one object never overlap, and one that finds it suspended reports that generation. The
+        # field is absent only where no controller serves the kind: Flux's own CRD starts it at -1.
+        return dig(obj, "status", "observedGeneration") in (None, dig(obj, "metadata", "generation"))
+
+    def status_to_write(self, wanted: Json, obj: Json) -> Json:
+        return apply_merge_patch(wanted, {"observedGeneration": dig(obj, "status", "observedGeneration")})
 
     def migration_blocker(self, obj: Json) -> str | None:
         too_old = f"The status of {ObjectKey.of(obj)} does not name its release. Migrating needs Flux 2.2 or later."
@@ -213,24 +218,23 @@ class Flux(Manager):
         current = {"type": "Ready", "status": "True", "observedGeneration": dig(obj, "metadata", "generation")}
         return any(current.items() <= each.items() for each in dig(obj, "status", "conditions") or ())
 
+    def is_made_like(self, obj: Json, other: Json) -> bool:
+        return has_same_chart(obj, other) and has_same_maker(obj, other)
+
+    def has_values_of(self, obj: Json, other: Json) -> bool:
+        return has_same_values(obj, other)
+
+    def drift_exemption(self) -> dict[str, str]:
+        return {f"{self.kind.group}/driftDetection": "disabled"}
+
     def applier_of(self, obj: Json) -> ObjectKey | None:
         return kustomization_of(obj)
 
+    def acts_as(self, applier: Json, user: str) -> bool:
+        return acts_as(applier, user)
+
     def has_stopped_pruning(self, applier: Json, obj: Json, requester: str) -> bool:
         return has_stopped_pruning(applier, obj, requester)
-
-    def is_paused(self, obj: Json) -> bool:
-        return dig(obj, "spec", "suspend") is True
-
-    def pause_fields(self, paused: bool, obj: Json) -> Json:
-        return {"spec": {"suspend": True if paused else None}}
-
-    def owner_claims_pause(self, obj: Json, field_manager: str) -> bool:
-        return self.is_paused(obj) and any(
-            (entry.get("manager"), entry.get("operation")) == (field_manager, "Apply")
-            and dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None
-            for entry in dig(obj, "metadata", "managedFields") or ()
-        )
 
 
 def _remediates(obj: Json, action: str) -> bool:

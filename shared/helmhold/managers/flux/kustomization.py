@@ -1,10 +1,53 @@
 """Flux's Kustomization, which prunes the objects that leave Git."""
 
-from helmhold.model.base import Json, dig, is_terminating, labels_of
+from helmhold.managers.flux.remote import remote_of
+from helmhold.managers.pruner import Pruner
+from helmhold.model.base import Json, annotations_of, dig, is_terminating, labels_of
 from helmhold.model.keys import Kind, ObjectKey
-from helmhold.model.users import SERVICE_ACCOUNT
+from helmhold.model.names import SERVICE_ACCOUNT
 
 KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io", "Kustomization")
+
+# `ssa: ignore` is not among them: kustomize-controller 1.8 and earlier prune such an object all the same.
+_OPT_OUTS = (f"{KUSTOMIZATION.group}/prune", f"{KUSTOMIZATION.group}/reconcile")
+
+
+class Kustomization(Pruner):
+    kind = KUSTOMIZATION
+    plural = "kustomizations"
+
+    def listed_for_deletion(self, obj: Json) -> list[ObjectKey]:
+        # The CRD of a version that does not know `deletionPolicy` drops that field.
+        policy = dig(obj, "spec", "deletionPolicy") or "MirrorPrune"
+        prunes = dig(obj, "spec", "prune") if policy == "MirrorPrune" else policy != "Orphan"
+        # With no finalizer it is gone before its controller hears of the delete.
+        is_finalized = dig(obj, "metadata", "finalizers") and not dig(obj, "spec", "suspend")
+        return _inventory(obj) if prunes and is_finalized else []
+
+    def deletes(self, obj: Json, live: Json) -> bool:
+        settings = (each.get(name, "") for each in (labels_of(live), annotations_of(live)) for name in _OPT_OUTS)
+        # An object that has moved to another Kustomization has that one's labels.
+        return kustomization_of(live) == ObjectKey.of(obj) and "disabled" not in map(str.lower, settings)
+
+    def other_cluster(self, obj: Json) -> str | None:
+        return remote_of(obj)
+
+    def deletion_hint(self, obj: Json) -> tuple[str, str]:
+        keep = "To remove it and keep what it applied, first set spec.deletionPolicy: Orphan, or suspend it."
+        parent = kustomization_of(obj)
+        if parent and parent != ObjectKey.of(obj):
+            return f"It comes from {parent}, which prunes what leaves Git.", f"Put it back in Git. {keep}"
+        return "", keep
+
+
+def _inventory(kustomization: Json) -> list[ObjectKey]:
+    """An id is namespace_name_group_kind. Only the name of an RBAC object can have more underscores."""
+    ids = (str(each.get("id")).split("_") for each in dig(kustomization, "status", "inventory", "entries") or ())
+    return [
+        ObjectKey(namespace=parts[0], name="_".join(parts[1:-2]), group=parts[-2], kind=parts[-1])
+        for parts in ids
+        if len(parts) >= 4
+    ]
 
 
 def kustomization_of(obj: Json) -> ObjectKey | None:
@@ -12,14 +55,16 @@ def kustomization_of(obj: Json) -> ObjectKey | None:
     return ObjectKey.at(KUSTOMIZATION, name, namespace) if name and namespace else None
 
 
+def acts_as(kustomization: Json, user: str) -> bool:
+    """A Kustomization can impersonate a ServiceAccount of its own namespace."""
+    account = dig(kustomization, "spec", "serviceAccountName") or "default"
+    impersonated = f"{SERVICE_ACCOUNT}{ObjectKey.of(kustomization).namespace}:{account}"
+    return user.endswith(":kustomize-controller") or user == impersonated
+
+
 def has_stopped_pruning(kustomization: Json, obj: Json, requester: str) -> bool:
     """A refused prune fails the reconcile. So one that gets past its prune and lists the object wants it again."""
-    own, key = ObjectKey.of(kustomization), ObjectKey.of(obj)
-    # A Kustomization can impersonate a ServiceAccount of its own namespace.
-    account = dig(kustomization, "spec", "serviceAccountName") or "default"
-    was_prune = (
-        requester.endswith(":kustomize-controller") or requester == f"{SERVICE_ACCOUNT}{own.namespace}:{account}"
-    )
+    key, was_prune = ObjectKey.of(obj), acts_as(kustomization, requester)
     conditions = {each.get("type"): each for each in dig(kustomization, "status", "conditions") or ()}
     # Health checks follow the prune, and our own pause of a HelmRelease can keep them from passing.
     is_past_prune = (
@@ -27,6 +72,5 @@ def has_stopped_pruning(kustomization: Json, obj: Json, requester: str) -> bool:
         or dig(conditions, "Ready", "reason") == "HealthCheckFailed"
         or str(dig(conditions, "Reconciling", "message")).startswith("Running health checks")
     )
-    inventory = {each.get("id") for each in dig(kustomization, "status", "inventory", "entries") or ()}
-    is_listed = f"{key.namespace}_{key.name}_{key.group}_{key.kind}" in inventory
+    is_listed = key in _inventory(kustomization)
     return was_prune and is_past_prune and is_listed and not is_terminating(kustomization)

@@ -9,8 +9,8 @@ from helmhold.charts.chart import Chart
 from helmhold.charts.toggles import Toggle, UpgradePreview
 from helmhold.charts.values import Table, Values
 from helmhold.managers.base import Lookup
-from helmhold.managers.flux.subchart_findings import Change
-from helmhold.managers.flux.subchart_states import State, crd_policy, state_after, state_of
+from helmhold.managers.flux.subchart_findings import SubchartChange
+from helmhold.managers.flux.subchart_states import SubchartState, crd_policy, state_after, state_of
 from helmhold.managers.flux.values import flux_values
 from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.keys import Kind
@@ -52,7 +52,7 @@ def foreseen(
     stored = replace(chart, values=dig_as(dict, body, "chart", "values") or {})
     before = _as_recorded(state_of(chart, config), chart, running)
     after = state_after(stored, config, chart, values, helm_release)
-    change = Change(before, after, helm_release, manifest=running.manifest, data_kinds=data_kinds)
+    change = SubchartChange(before, after, helm_release, manifest=running.manifest, data_kinds=data_kinds)
     applies_crds = crd_policy(helm_release, "upgrade", None) != "Skip"
     for subchart, finding in change.toggles():
         on = subchart.enabled is True
@@ -72,7 +72,7 @@ def foreseen_message(toggle: Toggle, present: Collection[str], upgrade_has_begun
     return f"{toggle.message} Seen in the HelmRelease, {when}.{crds} This alert by itself holds nothing."
 
 
-def _as_recorded(state: State, chart: Chart, running: Record) -> State:
+def _as_recorded(state: SubchartState, chart: Chart, running: Record) -> SubchartState:
     """Take the enabled dependencies from the record, because the chart may have changed since it was installed."""
     wrong = {
         each.key

@@ -1,8 +1,7 @@
-"""A HelmRelease that deploys to another cluster."""
+"""A HelmRelease or a Kustomization that deploys to another cluster."""
 
 from helmhold.model.base import Json, dig
-from helmhold.model.keys import SECRET, ObjectKey
-from helmhold.model.referral import KubeconfigRef
+from helmhold.model.keys import SECRET, KubeconfigRef, ObjectKey
 
 
 def remote_of(obj: Json) -> str | None:

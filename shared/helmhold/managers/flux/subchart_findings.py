@@ -8,19 +8,22 @@ from helmhold.charts.contents import crd_names, documents_by_subchart, object_it
 from helmhold.charts.subcharts import Subchart, SubchartPath
 from helmhold.charts.values import Unknown, Values, entry
 from helmhold.charts.words import Effects
-from helmhold.managers.flux import spec_target
-from helmhold.managers.flux.subchart_states import State, applies_disabled_crds, crd_policy, state_after, state_of
+from helmhold.managers.flux.subchart_states import (
+    SubchartState,
+    applies_disabled_crds,
+    crd_policy,
+    state_after,
+    state_of,
+)
+from helmhold.managers.flux.target import spec_target
 from helmhold.managers.flux.values import FluxVersion
 from helmhold.model.base import Json
 from helmhold.model.case import Rule
-from helmhold.model.forecast import UNKNOWN_RULE
 from helmhold.model.keys import Kind
 from helmhold.model.manifest import Manifest
 from helmhold.model.policy import Policy
-from helmhold.model.report import ReportFinding, Severity
+from helmhold.model.report import UNKNOWN_RULE, ReportFinding, Severity
 from helmhold.model.text import printable
-
-UNKNOWN = UNKNOWN_RULE
 
 _DATA_KINDS = Policy().all_data_kinds
 _VENDOR = "Run helm dependency build, or give the packaged chart."
@@ -50,24 +53,24 @@ def subchart_findings(
         return []
     before = state_of(before_chart, before_values or Values({}), flux_version) if before_chart else None
     after = state_after(before_chart, before_values, after_chart, after_values, helm_release, flux_version)
-    change = Change(before, after, helm_release, flux_version, manifest, data_kinds)
+    change = SubchartChange(before, after, helm_release, flux_version, manifest, data_kinds)
     return [*(finding for _, finding in change.toggles()), *change.unknowns(), *change.stray_crds()]
 
 
-class Change:
+class SubchartChange:
     """Two states of one release. With no `before` it is a first install."""
 
     def __init__(
         self,
-        before: State | None,
-        after: State,
+        before: SubchartState | None,
+        after: SubchartState,
         helm_release: Json,
         flux_version: FluxVersion | None = None,
         manifest: Manifest | None = None,
         data_kinds: Collection[Kind] = _DATA_KINDS,
     ) -> None:
         self._is_install = before is None
-        self._before = before or State({}, {}, {}, {})
+        self._before = before or SubchartState({}, {}, {}, {})
         self._after = after
         self._release = helm_release
         self._version = flux_version
@@ -122,12 +125,12 @@ class Change:
                 fix = (
                     f"Set {subchart.switch} in spec.values, or give what it depends on." if subchart.chart else _VENDOR
                 )
-                yield self._finding(UNKNOWN, Severity.WARNING, message, fix)
+                yield self._finding(UNKNOWN_RULE, Severity.WARNING, message, fix)
             elif any(each.chart is None and state is not False for each, state in sides):
                 message = [
                     f"Subchart {name} is declared and not vendored, so its objects, CRDs and subcharts are unknown."
                 ]
-                yield self._finding(UNKNOWN, Severity.WARNING, message, _VENDOR)
+                yield self._finding(UNKNOWN_RULE, Severity.WARNING, message, _VENDOR)
 
     def stray_crds(self) -> Iterator[ReportFinding]:
         """CRDs that Flux applies for a subchart that stays off."""

@@ -15,7 +15,7 @@ _USES_HELM_4 = (2, 8)
 
 
 @dataclass(frozen=True)
-class State:
+class SubchartState:
     """A chart's subcharts under one set of values."""
 
     subcharts: Subcharts
@@ -32,12 +32,12 @@ class State:
         return [each[path].settings if path in each else None for each in (self.subcharts, self.assumed)]
 
 
-def state_of(chart: Chart, values: Values, flux_version: FluxVersion | None = None) -> State:
+def state_of(chart: Chart, values: Values, flux_version: FluxVersion | None = None) -> SubchartState:
     chart = replace(chart, values=_defaults(chart, values))
     helm = 3 if flux_version and flux_version < _USES_HELM_4 else 4
     found = evaluate_subcharts(chart, values.table, helm)
     assumed = found if values.readable is None else evaluate_subcharts(chart, values.readable, helm)
-    return State(found, assumed, found, values.table)
+    return SubchartState(found, assumed, found, values.table)
 
 
 def state_after(
@@ -47,7 +47,7 @@ def state_after(
     values: Values,
     helm_release: Json,
     flux_version: FluxVersion | None = None,
-) -> State:
+) -> SubchartState:
     """The subcharts after an upgrade. With `preserveValues`, they depend on the earlier chart and values too."""
     if not (values.fresh and old_chart):
         return state_of(chart, values, flux_version)

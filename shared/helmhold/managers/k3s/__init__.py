@@ -1,30 +1,18 @@
 """The HelmChart of k3s and RKE2."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from helmhold.managers.base import (
-    AnnotationPaused,
-    Delete,
-    HandOverStep,
-    Installed,
-    Orphan,
-    Related,
-    Risk,
-    Wait,
-    Weakness,
-    drop_finalizers,
-)
+from helmhold.managers.base import Installed, Orphan, Risk, Weakness
+from helmhold.managers.hand_over import Delete, HandOver, HandOverStep, Wait, drop_finalizers
+from helmhold.managers.pausing import AnnotationSwitch
+from helmhold.managers.roles import Migrating, Orphaning, Reinstalling, Scannable
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
 from helmhold.model.history import History
-from helmhold.model.keys import Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import Kind, ObjectKey, Related, ReleaseRef
 from helmhold.model.migration import Destination
 from helmhold.model.names import PAUSED
 from helmhold.model.record import RecordHead, Status
-
-if TYPE_CHECKING:
-    from helmhold.managers.changes.rules import ChangeRules
 
 K3S_CHART = Kind("helm.cattle.io", "HelmChart")
 CONFIG = Kind(K3S_CHART.group, "HelmChartConfig")
@@ -45,12 +33,53 @@ def failure_policy(obj: Json, related: Related) -> tuple[str, ObjectKey]:
     return dig(obj, "spec", "failurePolicy") or "reinstall", ObjectKey.of(obj)
 
 
-class K3s(AnnotationPaused):
+class _Unmanaged(AnnotationSwitch):
+    annotation = "helmcharts.helm.cattle.io/unmanaged"
+
+    def reach(self, obj: Json) -> str:
+        return "That removes its Job. Lifting the pause runs a new one, which makes a new revision."
+
+    def resume_blocker(self, obj: Json, related: Related, history: History | None) -> str | None:
+        if blocker := super().resume_blocker(obj, related, history):
+            return blocker
+        policy, source = failure_policy(obj, related)
+        if history and history.newest.status != Status.DEPLOYED and policy == "reinstall":
+            state = f"The release is {history.newest.status}, so the next Job would uninstall it."
+            return f"{state} {_safer_policy(source)}, or roll back with Helm."
+        return None
+
+
+class _K3sHandOver(HandOver):
+    def related(self, obj: Json) -> list[ObjectKey]:
+        return [_config_key(obj), *_children(obj)]
+
+    def next_step(self, obj: Json, related: Related) -> HandOverStep:
+        # The controller puts its finalizer back until it has seen the annotation, which it shows by removing
+        # the objects that it created for this chart.
+        if not is_terminating(obj) and (child := next((key for key in _children(obj) if key in related), None)):
+            return Wait(f"waiting for the controller to remove {child}")
+        if (config := related.get(_config_key(obj))) and not is_terminating(config):
+            return Delete(_config_key(obj))
+        return drop_finalizers(obj, _FINALIZERS) or self.deletion_step(obj)
+
+    def note(self, obj: Json) -> str:
+        annotations = annotations_of(obj)
+        if "Kind=Addon" in annotations.get(_OWNER_KIND, ""):
+            return (
+                f"The manifests directory recreates this HelmChart from {annotations.get(_OWNER_NAME)}. "
+                "Remove that file or add a .skip file, on every server. Do not use --disable: it uninstalls."
+            )
+        if _OWNER_KIND in annotations:
+            return f"{annotations.get(_OWNER_NAME, 'Its owner')} recreates this HelmChart. Remove it there too."
+        return super().note(obj)
+
+
+class K3s(Reinstalling, Orphaning, Scannable, Migrating):
     kind = K3S_CHART
     plural = "helmcharts"
+    pause = _Unmanaged(plural)
+    hand_over = _K3sHandOver()
     user_prefixes = ("system:k3s-", "system:rke2-", "system:helm-")
-    pause_annotation = "helmcharts.helm.cattle.io/unmanaged"
-    can_migrate = True
     retarget_uninstalls = False
     public_fields = ("spec.targetNamespace", "spec.failurePolicy")
 
@@ -64,6 +93,13 @@ class K3s(AnnotationPaused):
         own = ObjectKey.of(obj)
         namespace = dig(obj, "spec", "targetNamespace") or own.namespace
         return Destination(name=own.name, namespace=namespace, storage_namespace=namespace)
+
+    def signs_of_work(self, obj: Json) -> list[ObjectKey]:
+        return _children(obj)
+
+    def is_at_rest(self, obj: Json, related: Related) -> bool:
+        # The Job's Pod can outlast it, but can write nothing once its ServiceAccount has gone.
+        return not any(key in related for key in _children(obj))
 
     def risks(self, obj: Json, installed: Sequence[Installed], related: Related) -> list[Risk]:
         wanted = self.destination(obj)
@@ -103,9 +139,9 @@ class K3s(AnnotationPaused):
             if own not in (None, policy):
                 message += f" That is a HelmChartConfig's default, and it overrides the HelmChart's {own}."
             yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, f"{_safer_policy(source)}.")
-        if annotations_of(obj).get(self.pause_annotation) == "false":
+        if annotations_of(obj).get(_Unmanaged.annotation) == "false":
             message = f"{key} is unmanaged: the annotation counts by its presence, even when it says false."
-            yield Weakness(Rule.INEFFECTIVE_PROTECTION, message, f"Remove the annotation {self.pause_annotation}.")
+            yield Weakness(Rule.INEFFECTIVE_PROTECTION, message, f"Remove the annotation {_Unmanaged.annotation}.")
 
     def left_its_trace(self, head: RecordHead, body: bytes) -> bool:
         return "helmcharts.helm.cattle.io/configHash" in head.labels
@@ -120,50 +156,10 @@ class K3s(AnnotationPaused):
         )
         return [Orphan(old.ref, message)]
 
-    def change_rules(self) -> "ChangeRules":
-        from helmhold.managers.k3s.changes import RULES
-
-        return RULES
-
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         # An unmanaged chart keeps its finalizer, and uninstalls as soon as it is managed again.
         has_finalizer = any(name in _FINALIZERS for name in dig(obj, "metadata", "finalizers") or ())
-        return has_finalizer or self.is_paused_by_us(obj) or not self.is_paused(obj)
-
-    def pause_reach(self, obj: Json) -> str:
-        return "That removes its Job. Lifting the pause runs a new one, which makes a new revision."
-
-    def resume_blocker(self, obj: Json, related: Related, history: History | None) -> str | None:
-        if blocker := super().resume_blocker(obj, related, history):
-            return blocker
-        policy, source = failure_policy(obj, related)
-        if history and history.newest.status != Status.DEPLOYED and policy == "reinstall":
-            state = f"The release is {history.newest.status}, so the next Job would uninstall it."
-            return f"{state} {_safer_policy(source)}, or roll back with Helm."
-        return None
-
-    def hand_over_related(self, obj: Json) -> list[ObjectKey]:
-        return [_config_key(obj), *_children(obj)]
-
-    def hand_over_step(self, obj: Json, related: Related) -> HandOverStep:
-        # The controller puts its finalizer back until it has seen the annotation, which it shows by removing
-        # the objects that it created for this chart.
-        if not is_terminating(obj) and (child := next((key for key in _children(obj) if key in related), None)):
-            return Wait(f"waiting for the controller to remove {child}")
-        if (config := related.get(_config_key(obj))) and not is_terminating(config):
-            return Delete(_config_key(obj))
-        return drop_finalizers(obj, _FINALIZERS) or self.deletion_step(obj)
-
-    def hand_over_note(self, obj: Json) -> str:
-        annotations = annotations_of(obj)
-        if "Kind=Addon" in annotations.get(_OWNER_KIND, ""):
-            return (
-                f"The manifests directory recreates this HelmChart from {annotations.get(_OWNER_NAME)}. "
-                "Remove that file or add a .skip file, on every server. Do not use --disable: it uninstalls."
-            )
-        if _OWNER_KIND in annotations:
-            return f"{annotations.get(_OWNER_NAME, 'Its owner')} recreates this HelmChart. Remove it there too."
-        return super().hand_over_note(obj)
+        return has_finalizer or self.pause.is_ours(obj) or not self.pause.is_set(obj)
 
 
 def _safer_policy(source: ObjectKey) -> str:

@@ -2,29 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from helmhold.managers.base import (
-    AnnotationPaused,
-    Delete,
-    HandOverStep,
-    Installed,
-    Related,
-    Risk,
-    Wait,
-    Weakness,
-    drop_finalizers,
-)
+from helmhold.managers.base import Installed, Risk, Weakness
+from helmhold.managers.hand_over import Delete, HandOver, HandOverStep, Wait, drop_finalizers
+from helmhold.managers.pausing import AnnotationSwitch
+from helmhold.managers.roles import DeployingRemotely, Scannable
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.case import Rule
-from helmhold.model.keys import CRD, SECRET, Kind, ObjectKey, ReleaseRef
+from helmhold.model.keys import CRD, SECRET, Kind, KubeconfigRef, ObjectKey, Related, ReleaseRef
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
-from helmhold.model.referral import KubeconfigRef
 from helmhold.model.text import counted
-
-if TYPE_CHECKING:
-    from helmhold.managers.changes.rules import ChangeRules
 
 SUMMARY = Kind("config.projectsveltos.io", "ClusterSummary")
 _FINALIZER = "clustersummaryfinalizer.projectsveltos.io"
@@ -38,11 +26,55 @@ _CHARTS = "spec.clusterProfileSpec.helmCharts"
 _NO_FAILED_UPGRADE = re.compile(r"Operation cannot be fulfilled on \S+\.projectsveltos\.io |^failed to delete release")
 
 
-class Sveltos(AnnotationPaused):
+class _SummaryPause(AnnotationSwitch):
+    annotation = "cluster.x-k8s.io/paused"
+
+    def fields(self, paused: bool, obj: Json) -> Json:
+        # Removing the pause does not wake a summary. A new value of this annotation does.
+        wake = {} if paused else {"metadata": {"annotations": {_RETRIGGER: dig(obj, "metadata", "resourceVersion")}}}
+        return merged(super().fields(paused, obj), wake)
+
+    def reach(self, obj: Json) -> str:
+        return (
+            f"That stops all that the profile deploys to {_cluster_key(obj).path} "
+            f"({counted(len(_charts(obj)), 'chart')}), and nothing on other clusters. "
+            "A Helm call that has begun is not cancelled."
+        )
+
+
+class _SveltosHandOver(HandOver):
+    def related(self, obj: Json) -> list[ObjectKey]:
+        return [profile] if (profile := _profile_key(obj)) else []
+
+    def next_step(self, obj: Json, related: Related) -> HandOverStep:
+        if is_terminating(obj):
+            return drop_finalizers(obj, [_FINALIZER]) or self.deletion_step(obj)
+        key, cluster = _profile_key(obj), _cluster_key(obj)
+        profile = related.get(key) if key else None
+        matching = [
+            (each.get("namespace"), each.get("name")) for each in dig(profile, "status", "matchingClusters") or ()
+        ]
+        if not key or not profile or is_terminating(profile) or (cluster.namespace, cluster.name) not in matching:
+            return self.deletion_step(obj)
+        # A profile that still matches the cluster would make a new summary at once.
+        return (
+            Delete(key) if len(matching) == 1 else Wait(f"take cluster {cluster.path} out of {key}, which has others")
+        )
+
+    def note(self, obj: Json) -> str:
+        return (
+            f"This gives up all that the profile deploys to the cluster ({counted(len(_charts(obj)), 'chart')}). If "
+            f"{_profile_key(obj) or 'the profile'} matches no other cluster it is deleted too. "
+            "Remove it from Git as well."
+        )
+
+
+class Sveltos(DeployingRemotely, Scannable):
     kind = SUMMARY
     plural = "clustersummaries"
+    pause = _SummaryPause(plural)
+    hand_over = _SveltosHandOver()
     field_managers = ("manager",)
-    pause_annotation = "cluster.x-k8s.io/paused"
     public_fields = (
         *(f"spec.{name}" for name in ("clusterName", "clusterNamespace", "clusterProfileSpec.syncMode")),
         *(f"{_CHARTS}.{name}" for name in ("releaseName", "releaseNamespace", "helmChartAction")),
@@ -98,11 +130,6 @@ class Sveltos(AnnotationPaused):
                 fix = "Upgrade Sveltos to 1.14 or later. Until then, run helmhold in the managed cluster."
                 yield Weakness(Rule.UNINSTALL_ON_FAILURE, message, fix, release=release)
 
-    def change_rules(self) -> "ChangeRules":
-        from helmhold.managers.sveltos.changes import RULES
-
-        return RULES
-
     def uninstalls_when_deleted(self, obj: Json, related: Related) -> bool:
         cluster, profile_spec = related.get(_cluster_key(obj)), dig(obj, "spec", "clusterProfileSpec") or {}
         cluster_is_going = is_terminating(cluster) if cluster else _cluster_crd(obj) in related
@@ -113,43 +140,6 @@ class Sveltos(AnnotationPaused):
         return (
             "Sveltos does that when the cluster stops matching its profile, or the profile is deleted.",
             "Put the cluster's labels or the selector back, or set stopMatchingBehavior: LeavePolicies.",
-        )
-
-    def pause_fields(self, paused: bool, obj: Json) -> Json:
-        # Removing the pause does not wake a summary. A new value of this annotation does.
-        wake = {} if paused else {"metadata": {"annotations": {_RETRIGGER: dig(obj, "metadata", "resourceVersion")}}}
-        return merged(super().pause_fields(paused, obj), wake)
-
-    def pause_reach(self, obj: Json) -> str:
-        return (
-            f"That stops all that the profile deploys to {_cluster_key(obj).path} "
-            f"({counted(len(_charts(obj)), 'chart')}), and nothing on other clusters. "
-            "A Helm call that has begun is not cancelled."
-        )
-
-    def hand_over_related(self, obj: Json) -> list[ObjectKey]:
-        return [profile] if (profile := _profile_key(obj)) else []
-
-    def hand_over_step(self, obj: Json, related: Related) -> HandOverStep:
-        if is_terminating(obj):
-            return drop_finalizers(obj, [_FINALIZER]) or self.deletion_step(obj)
-        key, cluster = _profile_key(obj), _cluster_key(obj)
-        profile = related.get(key) if key else None
-        matching = [
-            (each.get("namespace"), each.get("name")) for each in dig(profile, "status", "matchingClusters") or ()
-        ]
-        if not key or not profile or is_terminating(profile) or (cluster.namespace, cluster.name) not in matching:
-            return self.deletion_step(obj)
-        # A profile that still matches the cluster would make a new summary at once.
-        return (
-            Delete(key) if len(matching) == 1 else Wait(f"take cluster {cluster.path} out of {key}, which has others")
-        )
-
-    def hand_over_note(self, obj: Json) -> str:
-        return (
-            f"This gives up all that the profile deploys to the cluster ({counted(len(_charts(obj)), 'chart')}). If "
-            f"{_profile_key(obj) or 'the profile'} matches no other cluster it is deleted too. "
-            "Remove it from Git as well."
         )
 
 

@@ -23,6 +23,7 @@ _MAX_VALUES = 1_000_000
 _MAX_DOCUMENTS = 50_000
 # Charts keep whole changelogs in annotations, and those are not worth the memory.
 _SHORT_ANNOTATION = 253
+_UPGRADE_EVENTS = frozenset({"pre-upgrade", "post-upgrade"})
 DELETE_EVENTS = frozenset({"pre-delete", "post-delete"})
 
 
@@ -47,6 +48,9 @@ class Record:
     subcharts: Mapping[str, str] = field(default_factory=dict)
     # The top chart's short annotations. Some tools note there that they installed it.
     annotations: Mapping[str, str] = field(default_factory=dict)
+    # The hooks that an upgrade runs and that may be Secrets, which it then makes anew.
+    upgrade_hooks: Manifest = field(default_factory=lambda: Manifest("", ""))
+    is_rollback: bool = False
 
     @property
     def is_install(self) -> bool:
@@ -63,6 +67,7 @@ class Record:
 class _Info(BaseModel):
     first_deployed: AwareDatetime | None = None
     last_deployed: AwareDatetime | None = None
+    description: object = None
 
     @field_validator("*", mode="before")
     @classmethod
@@ -121,13 +126,16 @@ def decode_record(obj: Json) -> Record:
         raise _unreadable(obj, "a chart file is not base64") from None
     namespace = body.namespace or ObjectKey.of(obj).namespace
     hooks = [hook.manifest for hook in body.hooks or () if DELETE_EVENTS.intersection(hook.events or ())]
+    upgrading = (hook.manifest for hook in body.hooks or () if _UPGRADE_EVENTS.intersection(hook.events or ()))
     return Record(
+        upgrade_hooks=Manifest("\n---\n".join(text for text in upgrading if SECRET.kind in text), namespace),
         namespace=namespace,
         chart=body.chart.metadata.name,
         chart_version=body.chart.metadata.version,
         first_deployed=body.info.first_deployed,
         last_deployed=body.info.last_deployed,
         manifest=Manifest(body.manifest, namespace),
+        is_rollback=str(body.info.description).startswith("Rollback "),
         delete_hooks=Manifest("\n---\n".join(hooks), namespace),
         crd_files=Manifest("\n---\n".join(crds), namespace),
         subcharts={each.name: each.condition for each in body.chart.metadata.dependencies or () if each},

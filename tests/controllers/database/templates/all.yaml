@@ -53,9 +53,11 @@ spec:
   resources:
     requests: {storage: 1Gi}
 {{- end }}
+{{- if .Values.deleteHook }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: delete-hook-ran
   annotations: {helm.sh/hook: pre-delete}
+{{- end }}

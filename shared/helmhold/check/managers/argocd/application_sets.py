@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from helmhold.check.changes.rules import Expansion
+from helmhold.check.managers.argocd.sources import sources_of
+from helmhold.check.model.tree import Tree, joined, matching
+from helmhold.check.model.variables import unresolved
+from helmhold.check.model.versions import gist_of
 from helmhold.managers.argocd.resources import APPLICATION
-from helmhold.managers.argocd.sources import sources_of
-from helmhold.managers.changes.rules import Expansion
 from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.keys import Kind
-from helmhold.model.tree import Tree, joined, matching
-from helmhold.model.variables import unresolved
 
 APPLICATION_SET = Kind(APPLICATION.group, "ApplicationSet")
 
@@ -28,17 +29,23 @@ def expand(application_set: Json, tree: Tree) -> Expansion:
     spec = application_set.get("spec") or {}
     apps: list[Json] = []
     unknown: list[object] = []
+    marks: list[str] = []
     for generator in spec.get("generators") or ():
         found = _parameters(generator, tree)
         if found is None or len(apps) + len(found) > _MAX_APPLICATIONS:
-            unknown.append((generator, _contents(tree, list(_git_paths(generator)))))
+            unknown.append((generator, digest(files := _contents(tree, list(_git_paths(generator))))))
+            # A file generator takes its parameters from the files. To the others, only a file's presence matters.
+            has_files = "'files'" in str(generator)
+            marks += [gist_of(generator), *(gist_of(path, has_files and content) for path, content in files)]
             found = [{}]
         apps += [_application(application_set, parameters) for parameters in found]
     if patch := spec.get("templatePatch"):
         unknown.append((patch, spec.get("generators")))
+        marks.append(gist_of(patch))
     if patterns := sorted({path for app in apps for path in _templated_paths(app)}):
-        unknown.append((patterns, _contents(tree, patterns)))
-    return Expansion(apps, unknown or None)
+        unknown.append((patterns, digest(files := _contents(tree, patterns))))
+        marks += [path for path, _ in files]
+    return Expansion(apps, unknown or None, marks)
 
 
 def _parameters(generator: Json, tree: Tree) -> list[Parameters] | None:
@@ -111,8 +118,8 @@ def _templated_paths(app: Json) -> Iterator[str]:
         yield from (_ACTION.sub("*", path) for path in (folder, *files) if unresolved(path))
 
 
-def _contents(tree: Tree, patterns: list[str]) -> str:
-    """A digest of the files that match, or that are in a folder that does."""
+def _contents(tree: Tree, patterns: list[str]) -> list[tuple[str, bytes | None]]:
+    """The files that match, or that are in a folder that does."""
     globs = [glob for each in patterns for glob in (joined(".", each), joined(".", each) + "/*")]
     paths = tree.walk(".", lambda folder: "/." not in f"/{folder}") if globs else ()
-    return digest([(path, tree.read(path)) for path in paths if any(fnmatchcase(path, glob) for glob in globs)])
+    return [(path, tree.read(path)) for path in paths if any(fnmatchcase(path, glob) for glob in globs)]

@@ -3,24 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from helmhold.charts.values import REST, entry
-from helmhold.managers.argocd import resources
-from helmhold.managers.argocd.application_sets import APPLICATION_SET, expand
-from helmhold.managers.argocd.resources import APPLICATION, SYNC_OPTIONS
-from helmhold.managers.argocd.sources import (
-    KUSTOMIZE_NAMES,
-    ChartSource,
-    ChartUse,
-    applied_folders,
-    chart_sources,
-    destination_of,
-    sources_of,
-)
-from helmhold.managers.changes import removal
-from helmhold.managers.changes.applying import AppliedFolder
-from helmhold.managers.changes.outcomes import (
+from helmhold.charts.values import entry
+from helmhold.check.changes import removal
+from helmhold.check.changes.applying import AppliedFolder
+from helmhold.check.changes.outcomes import (
+    Impact,
     Judged,
-    Outcome,
     changed_at,
     described,
     doubts,
@@ -28,19 +16,33 @@ from helmhold.managers.changes.outcomes import (
     installs,
     loss,
     unchanged,
+    unchecked,
     unknown,
     warned,
 )
-from helmhold.managers.changes.rules import ChangeRules
-from helmhold.managers.changes.sides import Comparison, Pair
-from helmhold.managers.changes.switches import flipped_switch, may_switch
+from helmhold.check.changes.rules import ChangeRules
+from helmhold.check.changes.sides import Comparison, Pair
+from helmhold.check.changes.switches import by_convention, new_major
+from helmhold.check.managers.argocd.application_sets import APPLICATION_SET, expand
+from helmhold.check.managers.argocd.sources import (
+    KUSTOMIZE_NAMES,
+    ApplicationCharts,
+    ChartSource,
+    applied_folders,
+    chart_sources,
+    destination_of,
+    sources_of,
+)
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Location, Placed
+from helmhold.check.model.shapes import KUSTOMIZATION_FILE, METADATA, strings
+from helmhold.check.model.tree import joined
+from helmhold.check.model.versions import gist_of
+from helmhold.managers.argocd import resources
+from helmhold.managers.argocd.resources import APPLICATION, SYNC_OPTIONS
 from helmhold.model.base import Json, dig
 from helmhold.model.case import Rule
-from helmhold.model.forecast import Verdict
 from helmhold.model.keys import ObjectKey
-from helmhold.model.placed import Location, Placed
-from helmhold.model.shapes import KUSTOMIZATION_FILE, METADATA, strings
-from helmhold.model.tree import joined
 
 _COMPARE = "Compare what the two sources render, or pass the charts with --chart and --before-chart."
 _SOURCES = (("spec", "sources"), ("spec", "source"))
@@ -56,32 +58,32 @@ def judge(pair: Pair, change: Comparison) -> Iterator[Judged]:
         outcome = installs(subject)
     else:
         outcome = _edited(pair, charts, change) if new else _deleted(old, change)
-        if outcome.verdict not in (Verdict.UNINSTALL, Verdict.REINSTALL) and not resources.other_cluster(old.obj):
+        if outcome.verdict not in (Outlook.UNINSTALL, Outlook.REINSTALL) and not resources.other_cluster(old.obj):
             outcome = gravest((removal.namespace_deleted(old, [namespace], change), outcome))
-    # Of a folder of plain manifests we read only the managers and the claims, so "no change" would say too much.
-    is_quiet = not charts and outcome.verdict == Verdict.NO_CHANGE
+    # Of a folder of plain manifests we read only the managers and the data, so "no change" would say too much.
+    is_quiet = not charts and outcome.verdict == Outlook.NO_CHANGE
     yield Judged(
         subject, namespace, charts[0].release if charts else first.key.name, replace(outcome, is_quiet=is_quiet)
     )
 
 
-def _deleted(old: Placed, change: Comparison) -> Outcome:
+def _deleted(old: Placed, change: Comparison) -> Impact:
     if outcome := removal.not_deleted(old, change):
         return outcome
     if not resources.cascades(old.obj):
         message = f"{old.key} is deleted. It has no resources finalizer, so its objects stay with no manager."
         fix = "Nothing is lost, unless it is deleted with `argocd app delete`, which adds the finalizer."
-        return warned(Verdict.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
+        return warned(Outlook.NO_CHANGE, Rule.RELEASE_ORPHANED, message, fix, old.at())
     message = f"{old.key} is deleted, and its resources finalizer makes Argo CD delete its objects."
     if like := change.added_like(old):
         message += f" It looks like a rename to {like.key}, which starts from nothing."
     fix = "To keep the objects, first merge the removal of the finalizer, or use `helmhold hand-over`."
     if old.applier and old.applier.key.group_kind == APPLICATION_SET:
         fix = f"To keep the objects, first merge syncPolicy.preserveResourcesOnDeletion: true on {old.applier.key}."
-    return loss(Verdict.UNINSTALL, Rule.MANAGER_DELETED, message, fix, old.at())
+    return loss(Outlook.UNINSTALL, Rule.MANAGER_DELETED, message, fix, old.at())
 
 
-def _edited(pair: Pair, before: list[ChartSource], change: Comparison) -> Outcome:
+def _edited(pair: Pair, before: list[ChartSource], change: Comparison) -> Impact:
     old, new = pair.old, pair.new
     assert old and new
     after = chart_sources(new, change.after)
@@ -95,7 +97,7 @@ def _edited(pair: Pair, before: list[ChartSource], change: Comparison) -> Outcom
                 for was, now in zip(before, after, strict=False)
                 for each in _new_chart(was, now, old, new, has_chart)
             ),
-            _new_folders(old, new, before, after),
+            _new_folders(old, new, before, after, change),
             unchanged(new),
         )
     )
@@ -103,11 +105,11 @@ def _edited(pair: Pair, before: list[ChartSource], change: Comparison) -> Outcom
     return replace(outcome, has_chart=has_chart, paths=outcome.paths.union(paths))
 
 
-def _new_destination(old: Placed, new: Placed) -> Outcome | None:
+def _new_destination(old: Placed, new: Placed) -> Impact | None:
     at, was, now = changed_at(old, new, ("spec", "destination")), destination_of(old.obj), destination_of(new.obj)
     if resources.other_cluster(old.obj) != resources.other_cluster(new.obj):
         message = f"{new.key} names another cluster. If it is another, the old objects stay there with no manager."
-        return warned(Verdict.UNKNOWN, Rule.RELEASE_ORPHANED, message, "Remove the old ones yourself.", at)
+        return warned(Outlook.UNKNOWN, Rule.RELEASE_ORPHANED, message, "Remove the old ones yourself.", at)
     if doubted := doubts(was, now, old, new):
         return unknown(f"Which namespace {new.key} targets depends on {described(doubted)}.", removal.RENDER, at)
     if was == now:
@@ -116,15 +118,15 @@ def _new_destination(old: Placed, new: Placed) -> Outcome | None:
     return _replaced(new, Rule.RELEASE_NAMESPACE_CHANGED, message, "Revert the change, or move the data first.", at)
 
 
-def _replaced(new: Placed, rule: str, message: str, fix: str, at: Location) -> Outcome:
+def _replaced(new: Placed, rule: str, message: str, fix: str, at: Location) -> Impact:
     if later := _Application().why_later(new.obj):
         return warned(
-            Verdict.REINSTALL, rule, f"{message} That waits for a sync that prunes, because {later}.", fix, at
+            Outlook.REINSTALL, rule, f"{message} That waits for a sync that prunes, because {later}.", fix, at
         )
-    return loss(Verdict.REINSTALL, rule, message, fix, at)
+    return loss(Outlook.REINSTALL, rule, message, fix, at)
 
 
-def _new_chart(was: ChartSource, now: ChartSource, old: Placed, new: Placed, has_chart: bool) -> Iterator[Outcome]:
+def _new_chart(was: ChartSource, now: ChartSource, old: Placed, new: Placed, has_chart: bool) -> Iterator[Impact]:
     def differs(*names: str) -> bool:
         return any(was.fields.get(name) != now.fields.get(name) for name in names)
 
@@ -137,36 +139,44 @@ def _new_chart(was: ChartSource, now: ChartSource, old: Placed, new: Placed, has
             message += " Argo CD prunes the objects that are named after it, and the new ones start empty."
             yield _replaced(new, Rule.RELEASE_NAME_CHANGED, message, f"Set helm.releaseName: {was.release}.", name_at)
         elif has_chart:
-            yield Outcome(Verdict.UPGRADE, message, name_at)
+            yield Impact(Outlook.UPGRADE, message, name_at)
         else:
             yield unknown(f"{message} Only the chart can tell whether that renames objects.", _COMPARE, name_at)
     if differs("chart", "path") and not (was.seen and now.seen):
         message = f"{new.key} gets another chart, which may give its objects other names. The old ones are then pruned."
         yield unknown(message, _COMPARE, new.at(*now.at, "chart" if now.fields.get("chart") else "path"))
     elif differs("repoURL", "targetRevision"):
-        yield Outcome(Verdict.UPGRADE, "The chart's version or source changes.", new.at(*now.at, "targetRevision"))
+        yield Impact(Outlook.UPGRADE, "The chart's version or source changes.", new.at(*now.at, "targetRevision"))
+        if not has_chart and now.fields.get("chart"):
+            versions, values = (each.fields.get("targetRevision") for each in (was, now)), was.values.table
+            yield from new_major(versions, values, new, now.release, new.at(*now.at, "targetRevision"))
     elif was.seen and now.seen and not was.seen.is_same(now.seen):
-        yield Outcome(
-            Verdict.UPGRADE, "The chart changes.", Location(now.seen.shown, 1) if now.seen.shown else new.at()
-        )
+        yield Impact(Outlook.UPGRADE, "The chart changes.", Location(now.seen.shown, 1) if now.seen.shown else new.at())
     elif was.seen and was.seen.path and not now.seen:
         message = f"The chart at {was.seen.path} is gone, and {new.key} still names it."
-        yield unknown(message, "Point it at the chart's new place.", new.at(*now.at, "path"))
+        yield unchecked(message, "Point it at the chart's new place.", new.at(*now.at, "path"))
     if was.values != now.values:
         at = new.at(*now.at, "helm")
-        yield Outcome(Verdict.UPGRADE, "The values change.", at)
-        tables = [{key: item for key, item in each.values.table.items() if key is not REST} for each in (was, now)]
-        if not has_chart and (switch := flipped_switch(*tables)):
-            yield may_switch(new, switch, at)
+        yield Impact(Outlook.UPGRADE, "The values change.", at)
+        if not has_chart:
+            first, second = (each.values.readable or each.values.table for each in (was, now))
+            yield from by_convention(first, second, new, now.release, lambda _: at)
 
 
-def _new_folders(old: Placed, new: Placed, before: list[ChartSource], after: list[ChartSource]) -> Outcome | None:
+def _new_folders(
+    old: Placed, new: Placed, before: list[ChartSource], after: list[ChartSource], change: Comparison
+) -> Impact | None:
     """The managers and claims in a folder are judged by themselves. This is about what else may be pruned."""
     was, now = _folders(old, before), _folders(new, after)
     if len(before) == len(after) and was == now:
         return None
     message = f"{new.key} gets other sources, or other names for their objects. What they no longer have is pruned."
-    return unknown(message, "Compare what the two sources render.", changed_at(old, new, *_SOURCES))
+    # A folder that only becomes a chart was read in full, so whatever data it had is reported by itself.
+    is_read = sources_of(old.obj) == sources_of(new.obj)
+    is_routine = len(before) <= len(after) and (is_read or set(map(gist_of, was)) <= set(map(gist_of, now)))
+    return (unchecked if is_routine else unknown)(
+        message, "Compare what the two sources render.", changed_at(old, new, *_SOURCES)
+    )
 
 
 def _folders(app: Placed, charts: list[ChartSource]) -> list[object]:
@@ -187,9 +197,13 @@ class _Application:
 
     def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:
         if after:
-            is_spared = resources.option("Prune", obj, resources.default_options(after)) == "false"
+            # Git does not show Argo CD's version, and before 3.4 an Application's own options spare nothing.
+            is_spared = resources.option("Prune", obj, []) == "false"
             return f"its {SYNC_OPTIONS} say Prune=false" if is_spared else None
-        return f"deleting {ObjectKey.of(before)} leaves it" if resources.outlives_deletion(before, obj) else None
+        return f"deleting {ObjectKey.of(before)} leaves it" if resources.outlives_deletion(before, obj, {}) else None
+
+    def forces(self, obj: Json) -> bool:
+        return resources.option("Force", obj, []) == "true"
 
     def why_later(self, obj: Json) -> str | None:
         automated = dig(obj, "spec", "syncPolicy", "automated") or {}
@@ -204,6 +218,9 @@ class _ApplicationSet:
     def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:
         policy = dig(after, "spec", "syncPolicy", "applicationsSync")
         return f"{ObjectKey.of(before)} deletes no Applications" if policy in ("create-only", "create-update") else None
+
+    def forces(self, obj: Json) -> bool:
+        return False
 
     def why_later(self, obj: Json) -> str | None:
         return None
@@ -228,7 +245,7 @@ RULES = ChangeRules(
     release_kinds=(APPLICATION, APPLICATION_SET),
     specs={APPLICATION: _SPEC, APPLICATION_SET: {"generators": [dict], "template": _TEMPLATE}},
     kinds_to_list=lambda kinds: [APPLICATION] if APPLICATION in kinds else [],
-    charts=ChartUse(),
+    charts={APPLICATION: ApplicationCharts()},
     applying={APPLICATION: _Application(), APPLICATION_SET: _ApplicationSet()},
     expanders={APPLICATION_SET: expand},
 )

@@ -7,14 +7,15 @@ from typing import Any
 
 from helmhold.charts.set_syntax import assign, assignments
 from helmhold.charts.values import REST, Table, Unknown, Values, overlaid, read_tables
-from helmhold.managers.changes.applying import AppliedFolder
-from helmhold.managers.changes.rendering import Rendering
-from helmhold.managers.changes.sides import Comparison, SeenChart, Side
+from helmhold.check.changes.applying import AppliedFolder
+from helmhold.check.changes.rendering import Rendering
+from helmhold.check.changes.sides import Comparison, SeenChart, Side
+from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
+from helmhold.check.model.tree import joined
+from helmhold.check.model.variables import unresolved
 from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.errors import BadInput
-from helmhold.model.placed import UNSET_NAMESPACE, Placed
-from helmhold.model.tree import joined
-from helmhold.model.variables import unresolved
+from helmhold.model.text import file_text
 
 KUSTOMIZE_NAMES = ("namespace", "namePrefix", "nameSuffix")
 
@@ -71,7 +72,7 @@ def applied_folders(app: Json) -> list[AppliedFolder]:
     ]
 
 
-class ChartUse:
+class ApplicationCharts:
     def release_names(self, release: Placed) -> Collection[str]:
         names = {dig(each, "helm", "releaseName") or release.key.name for _, each in sources_of(release.obj)}
         return [release.key.name, release.key.path, *names, *(f"{destination_of(release.obj)}/{n}" for n in names)]
@@ -149,7 +150,7 @@ def _value_file(
         path = joined(".", name.partition("/")[2]) if is_from_top else joined(source.get("path") or ".", name)
         is_here = not (path.startswith(("..", "/")) or unresolved(path))
         content = side.tree.read(path) if side.tree and is_here else None
-        text = None if content is None else content.decode("utf-8-sig", "replace")
+        text = None if content is None else file_text(content)
         paths.add(path)
     if text is None:
         yield Unknown(f"the values file {name}, which is not here", digest(name))

@@ -3,15 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from helmhold.managers.changes.outcomes import changed_at
-from helmhold.managers.changes.sides import SeenChart, Side
+from helmhold.check.changes.outcomes import changed_at
+from helmhold.check.changes.sides import SeenChart, Side
+from helmhold.check.model.placed import Location, Placed
+from helmhold.check.model.shapes import EXTERNAL_ARTIFACT
+from helmhold.check.model.tree import Tree, joined, parent
 from helmhold.managers.flux import SOURCE_GROUP
 from helmhold.managers.flux.values import values_files
 from helmhold.model.base import Json, dig, dig_as, digest
 from helmhold.model.keys import Kind, ObjectKey
-from helmhold.model.placed import Location, Placed
-from helmhold.model.shapes import EXTERNAL_ARTIFACT
-from helmhold.model.tree import Tree, joined, parent
+from helmhold.model.text import file_text
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _with_outer_values(origin: ChartOrigin, tree: Tree) -> ChartOrigin:
         if folder := tree.folder_named(parent(name)):
             paths.append(joined(folder, name.rpartition("/")[2]))
             if (content := tree.read(paths[-1])) is not None:
-                texts[name] = content.decode("utf-8-sig", "replace")
+                texts[name] = file_text(content)
     if not (paths and (seen := origin.seen)):
         return origin
     chart = replace(seen.chart, other_files={**seen.chart.other_files, **texts})

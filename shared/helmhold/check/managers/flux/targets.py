@@ -3,19 +3,32 @@
 import re
 from dataclasses import replace
 
+from helmhold.check.changes.outcomes import (
+    MOVE,
+    REMOVAL,
+    Impact,
+    Loses,
+    changed_at,
+    described,
+    doubts,
+    loss,
+    unchecked,
+    unknown,
+    warned,
+)
+from helmhold.check.changes.removal import RENDER
+from helmhold.check.changes.sides import Comparison
+from helmhold.check.managers.flux.sources import ChartOrigin, chart_changed_at
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Location, Placed
+from helmhold.check.model.variables import unresolved
 from helmhold.managers.base import Installed, Risk
-from helmhold.managers.changes.outcomes import Outcome, changed_at, described, doubts, loss, unknown, warned
-from helmhold.managers.changes.removal import RENDER
-from helmhold.managers.changes.sides import Comparison
-from helmhold.managers.flux import Flux, spec_target
-from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at
+from helmhold.managers.flux import Flux
+from helmhold.managers.flux.target import spec_target
 from helmhold.model.base import Json, dig
 from helmhold.model.case import Rule
-from helmhold.model.forecast import Verdict
 from helmhold.model.keys import ReleaseRef
 from helmhold.model.patches import apply_merge_patch
-from helmhold.model.placed import Location, Placed
-from helmhold.model.variables import unresolved
 
 FLUX = Flux()
 TARGET_FIELDS = ("releaseName", "targetNamespace", "storageNamespace")
@@ -42,7 +55,7 @@ def as_installed(obj: Json) -> Json:
 
 def retargeted(
     old: Placed, new: Placed, installed: Installed, was: ChartOrigin, now: ChartOrigin, change: Comparison
-) -> Outcome | None:
+) -> Impact | None:
     charts, chart_doubt = _chart_names(installed, was, now)
     said = [(p.key.path, dict(p.hidden), *map(p.spec.get, TARGET_FIELDS)) for p in (old, new)]
     # Most releases return here. Without a cluster to ask, we assume that the earlier spec is what is installed.
@@ -71,8 +84,10 @@ def retargeted(
     obj = _with_chart(new.obj, charts[1]) | {"status": old.obj.get("status") or as_installed(old.obj)["status"]}
     for risk in FLUX.risks(obj, [certain], {}):
         fields = [("spec", name) for name in _FIELDS.get(risk.rule, ())]
-        risk = replace(risk, fix=f"{risk.fix} {_MIGRATE}") if _can_migrate(old, new, change) else risk
-        return _reinstall(risk, new, changed_at(old, new, *fields) if fields else chart_changed_at(was, now), change)
+        at = changed_at(old, new, *fields) if fields else chart_changed_at(was, now)
+        if can_migrate(old, new, change):
+            return _reinstall(replace(risk, fix=f"{risk.fix} {_MIGRATE}"), new, at, MOVE, change)
+        return _reinstall(risk, new, at, REMOVAL, change)
     for (what, found), field in zip(doubted.items(), (*_FIELDS.values(), ("chart",)), strict=True):
         if found:
             message = f"Whether {new.key} changes the release's {what}, and reinstalls, depends on {described(found)}."
@@ -83,15 +98,15 @@ def retargeted(
         message = f"{new.key} may get another chart, and Flux reinstalls if the name in Chart.yaml differs. " + (
             f"Going by the address, the name {guess}." if all(charts_guessed) else "The address does not tell."
         )
-        return unknown(message, GIVE_CHART, chart_changed_at(was, now))
+        return (unchecked if first and first == second else unknown)(message, GIVE_CHART, chart_changed_at(was, now))
     return None
 
 
-def _can_migrate(old: Placed, new: Placed, change: Comparison) -> bool:
+def can_migrate(old: Placed, new: Placed, change: Comparison) -> bool:
     """False where the manifests alone show that `migrate` would decline."""
     if (
         change.flux_is_before(2, 2)
-        or FLUX.is_paused(new.obj)
+        or FLUX.pause.is_set(new.obj)
         or any(each.spec.get("kubeConfig") for each in (old, new))
     ):
         return False
@@ -137,12 +152,12 @@ def _with_chart(obj: Json, name: str | None) -> Json:
     return apply_merge_patch(obj, {"spec": {"chart": chart, "chartRef": None, "upgrade": None}})
 
 
-def _reinstall(risk: Risk, new: Placed, at: Location, change: Comparison) -> Outcome:
+def _reinstall(risk: Risk, new: Placed, at: Location, loses: Loses, change: Comparison) -> Impact:
     if change.flux_is_before(2, 2):
         message = (
             f"{risk.message} Flux before 2.2 does not: it leaves the old release running or, if the name and "
             "storage are the same, upgrades it and uninstalls once Flux itself is upgraded."
         )
-        return warned(Verdict.UPGRADE, risk.rule, message, risk.fix, at)
-    later = " It is suspended, so that happens when it is resumed." if FLUX.is_paused(new.obj) else ""
-    return loss(Verdict.REINSTALL, risk.rule, risk.message + later, risk.fix, at)
+        return warned(Outlook.UPGRADE, risk.rule, message, risk.fix, at)
+    later = " It is suspended, so that happens when it is resumed." if FLUX.pause.is_set(new.obj) else ""
+    return loss(Outlook.REINSTALL, risk.rule, risk.message + later, risk.fix, at, loses)

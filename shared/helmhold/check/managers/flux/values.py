@@ -1,46 +1,64 @@
 """What a change to a HelmRelease's values does."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from helmhold.check.changes.inputs import differing, find_input, input_outcomes
+from helmhold.check.changes.outcomes import Concern, Impact, changed_at, described, doubts, unchecked, unknown
+from helmhold.check.changes.rendering import Rendering
+from helmhold.check.changes.sides import Comparison, Side
+from helmhold.check.changes.switches import ValuePath, by_convention, flipped_switch, new_major
+from helmhold.check.managers.flux.sources import ChartOrigin, chart_changed_at, chart_origin
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Location, Placed
+from helmhold.check.model.versions import gist_of
 from helmhold.managers.base import Lookup
-from helmhold.managers.changes.inputs import differing, find_input, input_outcomes
-from helmhold.managers.changes.outcomes import Concern, Outcome, changed_at, described, doubts, unknown
-from helmhold.managers.changes.rendering import Rendering
-from helmhold.managers.changes.sides import Comparison, Side
-from helmhold.managers.changes.switches import flipped_switch, may_switch
-from helmhold.managers.flux import spec_target
-from helmhold.managers.flux.source_changes import ChartOrigin, chart_changed_at, chart_origin
 from helmhold.managers.flux.subchart_findings import subchart_findings
 from helmhold.managers.flux.subchart_states import with_values_files
+from helmhold.managers.flux.target import spec_target
 from helmhold.managers.flux.values import flux_values
 from helmhold.model.base import Json, dig, dig_as
-from helmhold.model.forecast import UNKNOWN_RULE, Verdict
 from helmhold.model.keys import Kind, ObjectKey
-from helmhold.model.placed import Location, Placed
+from helmhold.model.report import UNKNOWN_RULE
+
+_ABOUT_DATA = re.compile(
+    r"claimName|VolumeClaim|subPath|^(?=.*\$patch\W+delete).*kind\W+(StatefulSet|Namespace|CustomRes)"
+)
 
 
 def values_outcomes(
     old: Placed, new: Placed, was: ChartOrigin, now: ChartOrigin, change: Comparison
-) -> Iterator[Outcome]:
+) -> Iterator[Impact]:
     yield from subchart_outcomes(old, new, was, now, change)
     before, after = (placed.spec | {"valuesFrom": _references(placed)} for placed in (old, new))
     for field in differing(before, after, ("values", "valuesFrom")):
-        yield Outcome(Verdict.UPGRADE, f"spec.{field} changes.", changed_at(old, new, ("spec", field)))
+        yield Impact(Outlook.UPGRADE, f"spec.{field} changes.", changed_at(old, new, ("spec", field)))
     yield from (inputs := input_outcomes(_inputs(new), old, new, change))
     values = new.spec.get("values")
     if old.hidden != new.hidden and not change.cluster and (doubted := doubts(values, values, old, new)):
         message = f"The values of {new.key} use {described(doubted)}, which is secret or unseen and may change."
-        yield unknown(message, "Review the change in the clear.", new.at("spec", "values"))
+        yield unchecked(message, "Review the change in the clear.", new.at("spec", "values"))
     if now.seen:
         return
-    if switch := flipped_switch(old.spec.get("values"), values):
-        yield may_switch(new, switch, new.at("spec", "values", *switch))
-    elif inputs or before["valuesFrom"] != after["valuesFrom"]:
+
+    def locate(path: ValuePath) -> Location:
+        is_inline = dig(old.spec, "values", path[0]) != dig(values, path[0])
+        return (
+            new.at("spec", "values", *path) if is_inline else inputs[0].at if inputs else new.at("spec", "valuesFrom")
+        )
+
+    merged = old.spec.get("values"), values
+    if (before["valuesFrom"] or after["valuesFrom"]) and (inputs or differing(before, after, ("values", "valuesFrom"))):
         merged = _readable(old, change.before, change), _readable(new, change.after, change)
-        if switch := flipped_switch(*merged):
-            yield may_switch(new, switch, inputs[0].at if inputs else new.at("spec", "valuesFrom"))
+    if was.revision != now.revision:
+        table, at = _readable(old, change.before, change), chart_changed_at(was, now)
+        yield from new_major((was.revision, now.revision), table, new, spec_target(new.obj).name, at)
+    if _patches_about_data(old) != _patches_about_data(new):
+        message = f"{new.key} changes a post-renderer that is about data. Only the chart can tell what that does."
+        yield unknown(message, "Pass the chart with --chart.", new.at("spec", "postRenderers"))
+    yield from by_convention(*merged, new, spec_target(new.obj).name, locate)
 
 
 def _readable(release: Placed, side: Side, change: Comparison) -> object:
@@ -51,7 +69,7 @@ def _readable(release: Placed, side: Side, change: Comparison) -> object:
 
 def subchart_outcomes(
     old: Placed | None, new: Placed, was: ChartOrigin | None, now: ChartOrigin, change: Comparison
-) -> Iterator[Outcome]:
+) -> Iterator[Impact]:
     """With no `old`, this is a first install. If the earlier chart is not known, we assume that it was the same."""
     if not now.seen:
         return
@@ -64,7 +82,7 @@ def subchart_outcomes(
         at = _values_changed_at(old or new, new, change) or chart_changed_at(was or now, now)
         concerns = tuple(Concern(each.rule, each.severity, each.message, each.fix, at) for each in findings)
         doubt = next((each for each in findings if each.rule == UNKNOWN_RULE), None)
-        yield Outcome(Verdict.UNKNOWN if doubt else Verdict.UPGRADE, (doubt or findings[0]).message, at, concerns)
+        yield Impact(Outlook.UNKNOWN if doubt else Outlook.UPGRADE, (doubt or findings[0]).message, at, concerns)
 
 
 def rendering_of(release: Placed, side: Side, change: Comparison) -> Rendering:
@@ -74,9 +92,17 @@ def rendering_of(release: Placed, side: Side, change: Comparison) -> Rendering:
         previous = flux_values(old.obj, _lookup(old, change.before), flux_version=version, live=not old.origin)
     values = flux_values(release.obj, _lookup(release, side), previous, flux_version=version, live=not release.origin)
     chart = with_values_files(origin.seen.chart, replace(values, files=origin.values_files)) if origin.seen else None
+    return Rendering(target.name, target.namespace, values, chart, (origin.address, origin.revision), _steps(release))
+
+
+def _steps(release: Placed) -> list[Json]:
     steps = (dig_as(dict, each, "kustomize") or {} for each in dig_as(list, release.spec, "postRenderers") or ())
-    patches = [each for step in steps if (each := _patches(step))]
-    return Rendering(target.name, target.namespace, values, chart, (origin.address, origin.revision), patches)
+    return [each for step in steps if (each := _patches(step))]
+
+
+def _patches_about_data(release: Placed) -> set[str]:
+    patches = (str(patch) for step in _steps(release) for patch in step["patches"])
+    return {gist_of(patch) for patch in patches if _ABOUT_DATA.search(patch)}
 
 
 def _patches(step: Json) -> Json:

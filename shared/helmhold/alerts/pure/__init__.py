@@ -1,1 +1,0 @@
-"""What alerts say, and how they are grouped."""

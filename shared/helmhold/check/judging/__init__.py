@@ -1,0 +1,1 @@
+"""Puts the two sides of a change together into a forecast for each release and its data."""

@@ -1,0 +1,228 @@
+"""Data among plain manifests that a change deletes: claims, volumes, databases and what is outside the cluster."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from helmhold.charts.documents import FieldPath
+from helmhold.check.changes import removal
+from helmhold.check.changes.outcomes import Concern, Impact, Loses, dropping, unchecked, unknown
+from helmhold.check.changes.sides import Comparison, Pair
+from helmhold.check.judging.holders import XRD, has_data, outside_family
+from helmhold.check.judging.parting import mounted_claims, parted
+from helmhold.check.managers.kinds import CARRIERS
+from helmhold.check.model.forecast import Outlook
+from helmhold.check.model.placed import Location, Placed
+from helmhold.check.model.shapes import data_within
+from helmhold.model.base import annotations_of, dig, labels_of
+from helmhold.model.case import Rule
+from helmhold.model.databases import DATABASE_KINDS
+from helmhold.model.intent import IntentAction
+from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
+from helmhold.model.manifest import ClaimPolicy, ManifestObject
+from helmhold.model.report import Severity
+from helmhold.model.text import listed, quantity_bytes
+
+_FORCE = "kustomize.toolkit.fluxcd.io/force"
+_IMMUTABLE = {
+    CLAIM: ("storageClassName", "accessModes", "volumeMode", "volumeName", "selector", "dataSource", "dataSourceRef"),
+    STATEFUL_SET: ("volumeClaimTemplates", "selector", "serviceName", "podManagementPolicy"),
+}
+_ABOUT_STORAGE = re.compile(r"storage|volume|persisten|pvc", re.IGNORECASE)
+_MAX_REPLICAS = 1000
+_SIZES = ("size", "storage")
+_CLASSES = ("storageClass", "storageClassName")
+
+
+def lost(pair: Pair, change: Comparison) -> Impact | None:
+    """What the change does to the data of an object that was there before it."""
+    old, new = pair.old, pair.new
+    if not old or old.key.group_kind in CARRIERS:
+        return None
+    outcomes = [_itself_lost(pair, change), parted(pair, change), _unwrapped(old, new, change)]
+    outcome = _worst(*outcomes)
+    return outcome and replace(outcome, paths=outcome.paths.union(old.trail, new.trail if new else ()))
+
+
+def _worst(*outcomes: Impact | None) -> Impact | None:
+    return max(filter(None, outcomes), key=lambda each: each.fails, default=None)
+
+
+def _itself_lost(pair: Pair, change: Comparison) -> Impact | None:
+    old, new = pair.old, pair.new
+    assert old
+    if has_data(old, change):
+        keys = _claims_left(old, new) or [old.key]
+        outcome = _worst(_edited(pair, change) if new else _pruned(old, change), _taken_along(old, change))
+    else:
+        # A claim that is in no manifest still goes with its Namespace.
+        claims = (ObjectKey.at(CLAIM, name, old.key.namespace) for name in mounted_claims(old))
+        keys = [key for key in claims if not change.before.find(key, old)]
+        outcome = _taken_along(old, change) if keys else None
+    return outcome and replace(outcome, concerns=tuple(replace(c, loses=dropping(keys)) for c in outcome.concerns))
+
+
+def _unwrapped(old: Placed, new: Placed | None, change: Comparison) -> Impact | None:
+    """A custom resource such as a ResourceSet can have objects with data in its spec."""
+    if not old.key.group_kind.is_custom or (new.obj == old.obj if new else removal.not_deleted(old, change)):
+        return None
+    if not (gone := tuple(sorted(data_within(old.spec) - data_within(new and new.spec)))):
+        return None
+    message = f"{old.key} no longer has {listed(gone)}, which its controller may then delete."
+    return unknown(message, "Put it back.", (new or old).at(), Loses(IntentAction.DROP, gone))
+
+
+def keeps_its_bytes(placed: Placed, change: Comparison) -> bool:
+    """A volume that is written by hand is retained, unless it says otherwise."""
+    volume: Placed | None = placed
+    if placed.key.group_kind == CLAIM:
+        volume = change.before.find(ObjectKey.at(VOLUME, str(placed.spec.get("volumeName"))), placed)
+    if not volume or volume.key.group_kind != VOLUME:
+        return False
+    return volume.spec.get("persistentVolumeReclaimPolicy") in (None, "Retain")
+
+
+def _pruned(old: Placed, change: Comparison) -> Impact | None:
+    fix = f"Put it back, or {removal.sparing(old)}."
+    if not (outcome := removal.not_deleted(old, change)):
+        return _deleted(old, f"{old.key} leaves the manifests, so it is pruned{_effect(old)}.", fix, old.at(), change)
+    if outcome.verdict == Outlook.UNKNOWN:
+        return outcome
+    if later := _why_pruned_later(old, change):
+        message = f"{old.key} leaves the manifests. It goes{_effect(old)} at a sync that prunes, because {later}."
+        return _deleted(old, message, fix, old.at(), change).as_warning()
+    return None
+
+
+def _effect(old: Placed) -> str:
+    kind = old.key.group_kind
+    if kind == STATEFUL_SET and not ClaimPolicy.of(old.obj).deleted_with_set:
+        return ", which leaves its claims with no workload"
+    if kind == CRD:
+        return f" with every {removal.kind_defined_by(old).kind} in the cluster"
+    if outside_family(old.obj):
+        return " with the data that it stands for, which helmhold cannot keep"
+    return {NAMESPACE: " with whatever is in it", XRD: " with every object that it defines"}.get(kind, " with its data")
+
+
+def _edited(pair: Pair, change: Comparison) -> Impact | None:
+    old, new = pair.old, pair.new
+    assert old and new
+    if gone := _templates_dropped(old, new):
+        message = f"{new.key} no longer has the claim template {listed(gone)}, whose claims are left with no workload."
+        return _deleted(old, message, "Put it back.", new.at("spec", "volumeClaimTemplates"), change)
+    forced = _forced(old, new, change) if _is_forced(old, new, change) else None
+    return _worst(forced, _scaled_down(old, new, change), _moved(pair, change))
+
+
+def _scaled_down(old: Placed, new: Placed, change: Comparison) -> Impact | None:
+    if old.key.group_kind != STATEFUL_SET:
+        return None
+    was, now = ClaimPolicy.of(old.obj), ClaimPolicy.of(new.obj)
+    had = 1 if was.replicas is None else was.replicas
+    if not now.deleted_on_scale_down or now.replicas is None or now.replicas >= had:
+        return None
+    message = f"{new.key} scales down with whenScaled: Delete, which deletes the claims of the replicas that go."
+    outcome = _deleted(old, message, "Set whenScaled: Retain first.", new.at("spec", "replicas"), change)
+    return outcome.as_warning() if now.replicas else outcome
+
+
+def _moved(pair: Pair, change: Comparison) -> Impact | None:
+    assert pair.old
+    outcome = removal.moved(pair, change)
+    if not outcome or outcome.verdict == Outlook.UNKNOWN:
+        return outcome
+    return _deleted(pair.old, outcome.reason, outcome.concerns[0].fix, outcome.at, change)
+
+
+def _taken_along(old: Placed, change: Comparison) -> Impact | None:
+    gone = removal.namespace_deleted(old, [old.key.namespace], change) or removal.crd_deleted(old, change)
+    if not gone or gone.verdict == Outlook.UNKNOWN:
+        return gone
+    return replace(_deleted(old, gone.reason, gone.concerns[0].fix, gone.at, change), paths=gone.paths)
+
+
+def _why_pruned_later(old: Placed, change: Comparison) -> str | None:
+    if not (old.applier and (applying := change.applying.get(old.applier.key.group_kind))):
+        return None
+    current = change.successor(old.applier)
+    is_due = current and not applying.why_kept(old.obj, old.applier.obj, current.obj)
+    return applying.why_later(current.obj) if current and is_due else None
+
+
+def _deleted(old: Placed, message: str, fix: str, at: Location, change: Comparison) -> Impact:
+    is_synced = old.applier and old.applier.key.group_kind in change.applying and old.key.group_kind != CLAIM
+    rule = Rule.SYNC_DROPS_DATA if is_synced else Rule.DATA_DELETED
+    return Impact(Outlook.NO_CHANGE, message, at, (Concern(rule, Severity.CRITICAL, message, fix, at),))
+
+
+def _claims_left(old: Placed, new: Placed | None) -> list[ObjectKey]:
+    """What is at stake of a StatefulSet is its claims."""
+    dropped = _templates_dropped(old, new) if new else []
+    return list(claims_of(ManifestObject.of(old.obj), templates=dropped))
+
+
+def claims_of(
+    obj: ManifestObject, replicas: range | None = None, templates: Collection[str] = ()
+) -> Iterator[ObjectKey]:
+    """By default, those of all of a StatefulSet's replicas and templates."""
+    if not (policy := obj.claims):
+        return
+    for replica in (range(max(policy.replicas or 1, 1)) if replicas is None else replicas)[:_MAX_REPLICAS]:
+        for template in templates or policy.templates:
+            yield ObjectKey.at(CLAIM, f"{template}-{obj.key.name}-{policy.first_ordinal + replica}", obj.key.namespace)
+
+
+def _templates_dropped(old: Placed, new: Placed) -> list[str]:
+    if old.key.group_kind != STATEFUL_SET:
+        return []
+    return [name for name in ClaimPolicy.of(old.obj).templates if name not in ClaimPolicy.of(new.obj).templates]
+
+
+def _is_forced(old: Placed, new: Placed, change: Comparison) -> bool:
+    if new.applier and (applying := change.applying.get(new.applier.key.group_kind)):
+        return applying.forces(new.obj)
+    marks = (marks_of(each.obj).get(_FORCE) for each in (old, new) for marks_of in (labels_of, annotations_of))
+    is_marked = any(str(mark).lower() == "enabled" for mark in marks)
+    return is_marked or bool(new.applier and new.applier.spec.get("force") is True)
+
+
+def _forced(old: Placed, new: Placed, change: Comparison) -> Impact | None:
+    """Under `force`, Flux or Argo CD deletes an object whose update the API server or a webhook calls invalid."""
+    kind = old.key.group_kind
+    if kind == STATEFUL_SET and not ClaimPolicy.of(old.obj).deleted_with_set:
+        return None
+    # A field that one side leaves out may have a default that equals the other side's value.
+    fixed = (
+        name for name in _IMMUTABLE.get(kind, ()) if None is not old.spec.get(name) != new.spec.get(name) is not None
+    )
+    edits: list[tuple[FieldPath, bool]] = [((name,), True) for name in fixed]
+    edits += _storage_edits(old.spec, new.spec) if kind in (CLAIM, *DATABASE_KINDS) else ()
+    if not edits:
+        return None
+    path, is_refused = max(edits, key=lambda edit: edit[1])
+    subject, at = f"this change to spec.{'.'.join(map(str, path))} of {new.key}", new.at("spec", *path)
+    manager = new.applier.key if new.applier and new.applier.key.group_kind in change.applying else "Flux"
+    effect = f"{manager}, which is told to force it, deletes the object with its data and makes a new one"
+    if is_refused:
+        fix = f"Revert the change, and copy the data to a {new.key.kind} with another name."
+        return _deleted(old, f"The cluster refuses {subject}, so {effect}.", fix, at, change)
+    message = f"If it has already been grown further by hand, the cluster refuses {subject}. Then {effect}."
+    return unchecked(message, "Check its size in the cluster, or apply it from a Kustomization with no force.", at)
+
+
+def _storage_edits(before: Any, after: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, bool]]:
+    """Each size and class that changes, and whether that is sure to be refused: no volume shrinks or changes class."""
+    if before == after or None in (before, after):
+        return
+    if isinstance(before, dict):
+        for key, value in before.items():
+            yield from _storage_edits(value, dig(after, key), (*path, key))
+    elif isinstance(before, list) and isinstance(after, list):
+        for index, items in enumerate(zip(before, after, strict=False)):
+            yield from _storage_edits(*items, (*path, index))
+    elif path and path[-1] in _CLASSES:
+        yield path, True
+    elif path and path[-1] in _SIZES and _ABOUT_STORAGE.search(str(path)):
+        yield path, 0 < quantity_bytes(str(after)) < quantity_bytes(str(before))

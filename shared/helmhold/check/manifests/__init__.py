@@ -1,0 +1,1 @@
+"""Finds the manifests among files."""

@@ -1,0 +1,1 @@
+"""The nouns of `check`: files, the objects in them, and the forecast."""

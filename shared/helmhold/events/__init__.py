@@ -1,0 +1,1 @@
+"""Turns a cluster's changes into events, and picks out those that need work."""

@@ -1,1 +1,0 @@
-"""Stops a destructive operation, and sees its Hold through to the end."""

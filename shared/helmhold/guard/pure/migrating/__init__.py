@@ -1,1 +1,0 @@
-"""The decisions of a migration: what becomes what, and what to do next."""

@@ -1,0 +1,1 @@
+"""Checks, takes over and removes helmhold's own installation."""

@@ -1,0 +1,1 @@
+"""Gives a release a new name, namespace or chart, and keeps its data."""

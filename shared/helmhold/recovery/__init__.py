@@ -1,1 +1,0 @@
-"""Snapshots of releases, and the ways back from a loss."""

@@ -1,1 +1,0 @@
-"""What recovery should do, decided without any effect."""

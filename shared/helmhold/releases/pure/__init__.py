@@ -1,1 +1,0 @@
-"""Conclusions about releases, drawn from what has been read."""

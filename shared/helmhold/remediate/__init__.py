@@ -1,0 +1,1 @@
+"""Sees each Hold through: it pauses, snapshots, carries out the answer, and notices the end."""

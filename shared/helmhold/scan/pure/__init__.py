@@ -1,1 +1,0 @@
-"""What counts as a finding of `scan`, and how findings are ordered."""

@@ -1,0 +1,1 @@
+"""Encrypted copies of a release's Helm records and objects."""

@@ -1,0 +1,84 @@
+"""Which LoadBalancer addresses an upgrade or a delete gives up."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from helmhold.model.base import Json, annotations_of, dig, is_terminating
+from helmhold.model.keys import SERVICE, ObjectKey
+from helmhold.releases.losses import survives_upgrade
+from helmhold.upgrades.change import Upgrade, mappings_at
+
+_LOAD_BALANCER = "LoadBalancer"
+# These ask for a reserved address by its name, which cannot be compared with the address in the status.
+_RESERVATIONS = (
+    "service.beta.kubernetes.io/aws-load-balancer-eip-allocations",
+    "service.beta.kubernetes.io/aws-load-balancer-private-ipv4-addresses",
+    "service.beta.kubernetes.io/azure-pip-name",
+    "networking.gke.io/load-balancer-ip-addresses",
+)
+# MetalLB, Cilium, kube-vip, Azure and others each have an annotation that lists the wanted addresses.
+_ASKS_FOR_ADDRESSES = re.compile(r"(ips?|ipv4|ipv6|address(es)?)$", re.IGNORECASE)
+_SAME_EVERY_TIME = ("localhost", "127.0.0.1")
+
+
+@dataclass(frozen=True)
+class EndedService:
+    """A Service that is deleted, or that stops being a LoadBalancer."""
+
+    key: ObjectKey
+    body: Json
+    # The upgrade deletes it.
+    is_deleted: bool
+    # The LoadBalancers that the upgrade adds or changes, one of which may ask for the same address.
+    heirs: tuple[Json, ...]
+
+
+def ended_services(change: Upgrade) -> Iterator[EndedService]:
+    before = {key: body for key, body in change.before(SERVICE.kind).items() if _is_service(key)}
+    after = change.after(_LOAD_BALANCER) if before else {}
+    balancers = {key: body for key, body in after.items() if _is_service(key) and _is_balancer(body)}
+    for key, body in before.items():
+        # One that is deleted counts whatever its manifest says, because its type can have been changed by hand.
+        is_deleted = not change.new.find(key)
+        if is_deleted or (_is_balancer(body) and key not in balancers):
+            yield EndedService(key, body, is_deleted, tuple(balancers.values()))
+
+
+def deleted_directly(live: Json) -> EndedService:
+    """Helm's resource policy spares a Service only from Helm's own deletes."""
+    return EndedService(ObjectKey.of(live), live, is_deleted=False, heirs=())
+
+
+def lost_addresses(service: EndedService, live: Json, of_nodes: Collection[str] = ()) -> list[str]:
+    """`of_nodes` are the nodes' own addresses, which k3s gives to every LoadBalancer."""
+    if not _is_balancer(live) or is_terminating(live) or (service.is_deleted and survives_upgrade(live)):
+        return []
+    if _has_reservation(service.body):
+        return []
+    pinned = {address for body in (service.body, *service.heirs) for address in _asked_for(body)}
+    given = (each.get("ip") or each.get("hostname") for each in mappings_at(live, "status", "loadBalancer", "ingress"))
+    return sorted({each for each in given if each} - {*pinned, *of_nodes, *_SAME_EVERY_TIME})
+
+
+def may_lose_address(body: Json) -> bool:
+    """From the manifest, for a Service that may not be read."""
+    return _is_balancer(body) and not (_has_reservation(body) or _asked_for(body))
+
+
+def _is_service(key: ObjectKey) -> bool:
+    return key.group_kind == SERVICE
+
+
+def _is_balancer(service: Json) -> bool:
+    return bool(dig(service, "spec", "type") == _LOAD_BALANCER)
+
+
+def _has_reservation(service: Json) -> bool:
+    return any(annotations_of(service).get(name) for name in _RESERVATIONS)
+
+
+def _asked_for(service: Json) -> set[str]:
+    lists = [value for name, value in annotations_of(service).items() if _ASKS_FOR_ADDRESSES.search(str(name))]
+    lists.append(dig(service, "spec", "loadBalancerIP"))
+    return {address.strip() for each in lists if each for address in str(each).split(",")}

@@ -1,0 +1,1 @@
+"""Keeps the volumes of deleted claims, and frees them when their time is up."""

@@ -1,0 +1,1 @@
+"""The one way in which `restore`, `undo` and `migrate` change a cluster."""

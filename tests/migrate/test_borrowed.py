@@ -1,0 +1,45 @@
+"""The data's workload reads a Secret that is not the release's, and `migrate` does not move."""
+
+from helmhold.migrate.borrowed import keys_left_behind
+from helmhold.model.patches import merged
+from tests.migrate.test_plan import outline
+from tests.support import disks
+from tests.support.live import by_key, live, secret
+from tests.support.table import situations
+
+OLD, SAME, OTHER = secret("db", password="old"), secret("orders", password="old"), secret("orders", password="new")
+OPERATED = merged(OLD, {"metadata": {"ownerReferences": [{"kind": "ExternalSecret", "name": "db"}]}})
+
+
+def reading(name, *more, namespace="shop"):
+    return outline(disks.stateful_set(secret=name), *more, namespace=namespace)
+
+
+@situations(
+    ("new", "there", "objection"),
+    {
+        "the same Secret": (reading("db"), [OLD], None),
+        "a copy": (reading("orders"), [OLD, SAME], None),
+        "another password": (reading("orders"), [OLD, OTHER], "shop/orders without the same password"),
+        "no copy": (reading("orders"), [OLD], "without the same password"),
+        "a copy in the new namespace": (reading("db", namespace="data"), [OLD, live(OLD, namespace="data")], None),
+        "a namesake in the new namespace": (
+            reading("db", namespace="data"),
+            [OLD, live(secret("db", password="new"), namespace="data")],
+            "data/db without the same password",
+        ),
+        "the chart would make its own": (reading("orders", OTHER), [OLD], "the new one would not"),
+        "an optional one that is absent": (reading("orders"), [], None),
+        "a certificate": (reading("orders"), [OLD | {"type": "kubernetes.io/tls"}, OTHER], None),
+        "an operator has yet to make it": (reading("orders"), [OPERATED], None),
+        "an operator has drawn another": (reading("orders"), [OPERATED, OTHER], "without the same password"),
+    },
+)
+def test_the_new_release_reads_the_same_values(new, there, objection):
+    found = " ".join(keys_left_behind(reading("db"), new, by_key(*there)))
+    assert objection in found if objection else not found
+    assert OLD["data"]["password"] not in found
+
+
+def test_the_releases_own_secret_is_left_to_the_plan():
+    assert not list(keys_left_behind(reading("db", OLD), reading("orders", OTHER), by_key(OLD)))

@@ -1,0 +1,1 @@
+"""Container images that are built with no Docker and no registry."""

@@ -1,0 +1,249 @@
+"""Rewind with real Helm, and with a stand-in for the CSI driver. tests/node has it with the real driver."""
+
+import contextlib
+
+import pytest
+
+from helmhold.model.base import dig
+from helmhold.model.keys import CLAIM, VOLUME, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, ObjectKey
+from helmhold.model.names import SELECTED_NODE
+from helmhold.model.patches import merged
+from helmhold.rewind.storage import RewindPoints
+from helmhold.sandbox.cluster import Sandbox
+from helmhold.sandbox.processes import wait_for
+from helmhold.volumes.kept import KeptVolumes
+from helmhold.writing.executor import Executor
+from tests.support import disks, objects
+from tests.support.app import write_chart
+from tests.support.csi import IMMEDIATE, ON_FIRST_USE, StandInCsi
+from tests.support.csi_contract import check_contract
+from tests.support.managers import HelmRelease
+from tests.support.rig import Rig
+
+
+@pytest.fixture(scope="module")
+def shared_rig(binaries, tmp_path_factory):
+    """A cluster of its own, because the snapshot CRDs would change what other tests see."""
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), binaries) as sandbox:
+        rig = Rig(sandbox)
+        rig.install_minimal_crds()
+        with StandInCsi(rig, tmp_path_factory.mktemp("csi")) as rig.csi:
+            rig.start()
+            yield rig
+
+
+def store(image="store:1", **options):
+    made = objects.stateful_set(**options)
+    made["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = IMMEDIATE
+    made["spec"]["template"]["spec"]["containers"][0] |= {"image": image, "envFrom": [{"secretRef": {"name": "key"}}]}
+    return made
+
+
+def key(value):
+    return objects.obj("v1", "Secret", "key", stringData={"password": value})
+
+
+def volume_of(app, claim):
+    def bound():
+        live = app.rig.kube.get(ObjectKey.at(CLAIM, claim, app.namespace))
+        return dig(live, "status", "phase") == "Bound" and live["spec"]["volumeName"]
+
+    return app.rig.kube.get(ObjectKey.at(VOLUME, wait_for(bound, f"claim {claim} to be bound")))
+
+
+def table(app, claim="data"):
+    return app.rig.csi.folder_of(volume_of(app, claim)) / "table"
+
+
+def installed(app, manifests, *claims):
+    app.install(manifests)
+    for claim in claims:
+        table(app, claim).write_text(f"good {claim}")
+    app.await_snapshot(1)
+    return app
+
+
+def with_one_claim(rig, *more, **options):
+    return installed(rig.app(**options), [objects.claim(storageClassName=IMMEDIATE), disks.mounting(), *more], "data")
+
+
+def upgrade_to(app, version, manifests=None):
+    write_chart(app.chart, version=version)
+    return app.upgrade(manifests)
+
+
+def revisions(app):
+    return [point.occasion.revision for point in RewindPoints(app.rig.kube).of_release(app.name, app.namespace)]
+
+
+def rewind(app, *flags, **options):
+    return app.rig.cli("rewind", app.name, "-n", app.namespace, "--yes", *flags, **options)
+
+
+def test_the_stand_in_keeps_the_contract(rig):
+    check_contract(rig.csi, rig.sandbox.kubectl, "some-node")
+
+
+def test_on_call_rewinds_replicas_with_their_password_and_undo_returns(app):
+    rig, claims = app.rig, ("disk-store-0", "disk-store-1")
+    options = {"replicas": 2, "when_deleted": "Delete" if app.major == 4 else "Retain"}
+    installed(app, [store(**options), key("old"), objects.config(schema="1")], *claims)
+    app.upgrade([*app.objects, objects.service()])
+    assert revisions(app) == []
+    app.await_snapshot(2)
+
+    newer = [store("store:2", **options), key("new"), objects.config(schema="2"), objects.deployment("worker")]
+    app.upgrade(newer)
+    assert revisions(app) == [2]
+    for claim in claims:
+        table(app, claim).write_text("mangled, and later rows")
+
+    def state():
+        image = app.live(store())["spec"]["template"]["spec"]["containers"][0]["image"]
+        return image, app.live(key(""))["data"], app.live(objects.config())["data"], bool(app.live(newer[-1]))
+
+    mangled = state()
+    on_call = rig.as_approver() if app.major == 4 else {}
+    assert "left on the present volumes" in rewind(app, "--dry-run", env=on_call).stdout
+    assert state() == mangled
+    assert rewind(app, env=on_call).stdout.endswith("Rewound.\n")
+    assert [table(app, claim).read_text() for claim in claims] == [f"good {claim}" for claim in claims]
+    assert state() == ("store:1", {"password": "b2xk"}, {"schema": "1"}, False)
+    assert app.history()[-2:] == [(3, "superseded"), (4, "deployed")]
+    assert volume_of(app, claims[0])["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+    wait_for(lambda: len(rig.kube.list(CLAIM, app.namespace)) == 2, "the temporary claims to go")
+
+    rig.cli("undo", app.name, "-n", app.namespace, "--yes", env=on_call)
+    assert [table(app, claim).read_text() for claim in claims] == ["mangled, and later rows"] * 2
+    assert state() == mangled
+    app.remember_objects(newer)
+    app.assert_intact()
+
+
+def test_retries_keep_the_first_point_and_a_full_quota_is_no_obstacle(rig):
+    claim = objects.claim(storageClassName=ON_FIRST_USE)
+    claim = merged(claim, {"metadata": {"annotations": {SELECTED_NODE: "some-node"}}})
+    app = installed(rig.app(), [claim, disks.mounting()], "data")
+    quota = objects.obj("v1", "ResourceQuota", "claims", spec={"hard": {"persistentvolumeclaims": "1"}})
+    rig.apply(objects.within(app.namespace, quota))
+    wait_for(lambda: dig(app.live(quota), "status", "used"), "the quota to count")
+
+    app.fail_upgrade()
+    table(app).write_text("mangled")
+    assert f"helmhold rewind db -n {app.namespace} --to 1" in app.alert("upgrade-failed")
+    app.helm("rollback", app.name, "1")
+    app.fail_upgrade()
+    assert len(rig.kube.list(VOLUME_SNAPSHOT, app.namespace)) == 1
+
+    rewind(app)
+    assert table(app).read_text() == "good data"
+    assert app.history()[-1][1] == "deployed"
+
+
+@pytest.mark.parametrize("trouble", ["stall", "fail"])
+def test_an_upgrade_goes_on_without_its_snapshot_and_a_late_one_is_not_offered(rig, trouble):
+    app = with_one_claim(rig)
+    rig.csi.trouble[app.namespace] = trouble
+    upgrade_to(app, "2.0.0")
+    assert "revision 2 goes on with no snapshot" in app.alert("no-rewind-point")
+
+    del rig.csi.trouble[app.namespace]
+    wait_for(
+        lambda: all(dig(each, "status", "readyToUse") for each in rig.kube.list(VOLUME_SNAPSHOT, app.namespace)), "it"
+    )
+    assert "has no rewind point" in rewind(app, exit_code=1).stderr
+
+
+def test_only_the_last_two_points_stay_and_nobody_elses_snapshot_is_touched(rig):
+    app = with_one_claim(rig)
+    spec = {"source": {"persistentVolumeClaimName": "data"}}
+    theirs = objects.obj("snapshot.storage.k8s.io/v1", VOLUME_SNAPSHOT.kind, "backup", spec=spec)
+    rig.apply(objects.within(app.namespace, theirs))
+    upgrade_to(app, "2.0.0")
+    ((_, content),) = RewindPoints(rig.kube).of_release(app.name, app.namespace)[0].cuts
+    upgrade_to(app, "3.0.0"), upgrade_to(app, "4.0.0")
+
+    assert revisions(app) == [2, 3]
+    wait_for(lambda: not rig.csi.has_snapshot(content["status"]["snapshotHandle"]), "the first snapshot to be freed")
+    wait_for(lambda: len(rig.kube.list(VOLUME_SNAPSHOT, app.namespace)) == 3, "its VolumeSnapshot to go")
+    assert app.live(theirs)["status"]["readyToUse"]
+
+    bare = objects.obj("v1", "Pod", "shell", spec=disks.mounting()["spec"]["template"]["spec"])
+    rig.apply(objects.within(app.namespace, bare))
+    assert "would not be started again" in rewind(app, exit_code=1).stderr
+    assert len(rig.kube.list(CLAIM, app.namespace)) == 1
+
+    assert len(rig.json("volumes", "-n", app.namespace)["rewindPoints"]) == 2
+    wait_for(lambda: rig.metric("helmhold_rewind_point_bytes") >= 2 * 2**30, "the metric")
+    rig.cli("purge", app.name, "-n", app.namespace, "--yes")
+    wait_for(lambda: len(rig.kube.list(VOLUME_SNAPSHOT, app.namespace)) == 1, "only the other snapshot to be left")
+
+
+def test_doctor_and_scan_name_a_release_that_gets_no_snapshot(rig):
+    app = rig.app()
+    app.install([disks.claim()])
+    volume_of(app, "data")
+    assert f"{app.namespace}/db" in str(rig.json("doctor", exit_code=None))
+    (row,) = (each for each in rig.json("scan", exit_code=None)["withoutSnapshots"] if app.namespace in str(each))
+    assert "no CSI driver" in str(row)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.timeout(900)
+def test_a_rewind_that_is_killed_after_every_write_ends_right_with_its_manager_paused(rig, monkeypatch):
+    app = installed(rig.app(), [store(when_deleted="Delete"), key("old")], "disk-store-0")
+    manager = HelmRelease(app)
+    upgrade_to(app, "2.0.0", [store("store:2", when_deleted="Delete"), key("new")])
+    (newer := table(app, "disk-store-0")).write_text("later rows")
+    take, taken = Executor.take, set()
+
+    def take_and_die(executor, step):
+        take(executor, step)
+        # Every plan repeats some harmless writes, so a run that always died of its first would get nowhere.
+        if step.text not in taken:
+            taken.add(step.text)
+            raise Killed
+
+    def has_ended():
+        with contextlib.suppress(Killed):
+            rewind(app)
+        assert newer.read_text() == "later rows"
+        is_reserved = any(kept.undoing_since for kept, _ in KeptVolumes(rig.kube).all())
+        return len(app.history()) == 3 and not is_reserved
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Executor, "take", take_and_die)
+        wait_for(has_ended, "the rewind to end", 600)
+    assert table(app, "disk-store-0").read_text() == "good disk-store-0"
+    assert app.live(key(""))["data"] == {"password": "b2xk"}
+    assert app.history() == [(1, "superseded"), (2, "superseded"), (3, "deployed")]
+    assert manager.paused
+
+    rig.cli("undo", app.name, "-n", app.namespace, "--yes")
+    assert table(app, "disk-store-0") == newer
+    assert app.live(key(""))["data"] == {"password": "bmV3"}
+
+
+def test_a_delete_hook_waits_for_its_snapshot_which_outlives_the_namespace(rig):
+    app = with_one_claim(rig, objects.hook())
+    app.uninstall_is_refused()
+    rig.answer("approve", app.hold("uninstall"))
+    rig.csi.trouble[app.namespace] = "fail"
+    assert "waits for a snapshot" in app.uninstall_is_refused().stderr
+    app.assert_objects_intact()
+
+    del rig.csi.trouble[app.namespace]
+    wait_for(lambda: dig(rig.kube.list(VOLUME_SNAPSHOT, app.namespace)[0], "status", "readyToUse"), "the snapshot")
+    kept = table(app)
+    app.uninstall()
+    kept.write_text("dropped by the hook")
+    app.is_gone(objects.claim())
+    app.kubectl("delete", "namespace", app.namespace)
+    assert any(app.namespace in str(each["spec"]) for each in rig.kube.list(VOLUME_SNAPSHOT_CONTENT))
+
+    rewind(app)
+    assert table(app).read_text() == "good data"
+    assert app.history() == [(1, "deployed")]
