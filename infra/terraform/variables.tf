@@ -46,12 +46,20 @@ variable "clusters" {
   type = map(object({
     namespace = optional(string, "helmhold")
 
-    # Who the agent is: GKE Workload Identity, or the cluster's own token issuer.
+    # Who the agent is: GKE Workload Identity, or the cluster's own token issuer. With `gke`, the administrator
+    # of one cluster could pose as another in the same project, so use `oidc` if that matters.
     gke = optional(object({ project = string, project_number = string }))
-    # `jwks_json` is for an issuer that Google cannot reach.
+    # `kubectl get --raw /.well-known/openid-configuration` shows the issuer. If Google cannot reach that, give
+    # `jwks_json` from `kubectl get --raw /openid/v1/jwks`.
     oidc = optional(object({ issuer = string, jwks_json = optional(string) }))
 
-    # How remediate gets there.
+    # How remediate gets there:
+    # - `pull` needs nothing inbound. The agent runs remediate, and can touch only snapshots/CLUSTER/ in the bucket.
+    # - `gke_endpoint` is the cluster's DNS endpoint, with external traffic allowed.
+    # - `connect_gateway` is a membership, projects/NUMBER/locations/LOCATION/gkeMemberships/NAME, with the Connect
+    #   Gateway API on in its project.
+    # - `kubeconfig = {}` takes a kubeconfig with no login plugin from the secret PREFIX-kubeconfig-CLUSTER. Put its user
+    #   in the chart's rbac.centralRemediate. For a private address, set remediate_network.
     pull            = optional(bool, false)
     gke_endpoint    = optional(string)
     connect_gateway = optional(string)

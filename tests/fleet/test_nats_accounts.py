@@ -1,4 +1,4 @@
-"""With the manual's configuration, what the credentials of `shop` can and cannot do to `prod`."""
+"""With the configuration in infra/nats, what the credentials of `shop` can and cannot do to `prod`."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""What the chart renders from the values that docs/fleet.md gives."""
+"""What the chart renders from the values in infra/nats."""
 
 import json
 import subprocess
@@ -11,10 +11,10 @@ from helmhold.settings.slack import SlackSettings
 from tests.infra.chart import VALUES, render
 from tests.infra.test_chart_rendered import env, pod, rights
 from tests.support.debian import promtool
-from tests.support.nats import manual_values
+from tests.support.nats import example_values
 
-HUB = manual_values("hub.yaml")
-AGENT = manual_values("agent.yaml") | {"cluster": "prod", "recipients": VALUES["recipients"]}
+HUB = example_values("hub.yaml")
+AGENT = example_values("agent.yaml") | {"cluster": "prod", "recipients": VALUES["recipients"]}
 KNOWN = {f"HELMHOLD_{name.upper()}" for model in (Settings, InCluster, SlackSettings) for name in model.model_fields}
 
 

@@ -1,9 +1,8 @@
-"""A real nats-server, with the certificates and the accounts that docs/fleet.md gives, and real hubs."""
+"""A real nats-server, with the certificates and the accounts of infra/nats, and real hubs."""
 
 import contextlib
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,11 +18,11 @@ from tests.support.debian import nats_server
 from tests.support.rig import Rig
 from tests.support.slack import Slack
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "fleet.md").read_text()
+EXAMPLES = Path(__file__).parents[2] / "infra" / "nats"
 
 
-def manual_values(name):
-    return yaml.safe_load(re.search(rf"```yaml\n# {re.escape(name)}\n(.*?)```", MANUAL, re.DOTALL)[1])
+def example_values(name):
+    return yaml.safe_load((EXAMPLES / name).read_text())
 
 
 class NatsServer:
@@ -33,10 +32,10 @@ class NatsServer:
         self._running = contextlib.ExitStack()
         self._hubs = 0
         folder.mkdir(parents=True, exist_ok=True)
-        commands = re.search(r"```sh\n(.*?)```", MANUAL, re.DOTALL)[1].replace("DNS:nats.example.com", "IP:127.0.0.1")
-        subprocess.run(["sh", "-ec", commands], cwd=folder, check=True, capture_output=True)
+        command = ["sh", EXAMPLES / "certificates.sh", "IP:127.0.0.1", "prod", "shop"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
         # NATS's chart puts each `merge` into the configuration as it is, beside the paths of the Secret's files.
-        config = manual_values("nats.yaml")["config"]
+        config = example_values("nats.yaml")["config"]
         files = {"cert_file": "tls.crt", "key_file": "tls.key", "ca_file": "ca.crt"}
         tls = {key: str(folder / "server" / name) for key, name in files.items()} | config["nats"]["tls"]["merge"]
         ours = {
