@@ -94,7 +94,7 @@ def test_every_link_resolves(page):
 
 def test_every_page_that_the_source_names_exists():
     folders = ("shared", "functions", "infra", "benchmarks", "tests", ".github")
-    kinds = {".py", ".yaml", ".yml", ".json", ".tpl", ".txt", ".tf"}
+    kinds = {".py", ".yaml", ".yml", ".json", ".tpl", ".txt", ".tf", ".sh"}
     files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in kinds]
     texts = [path.read_text(errors="replace") for path in [*files, ROOT / "action.yml"]]
     links = {link for text in texts for link in re.findall(r"(?<![\w/])docs/[\w-]+\.md(?:#[\w-]+)?", text)}
@@ -116,11 +116,16 @@ def test_the_reference_has_each_command_with_its_flags():
     assert documented == real
 
 
-def test_the_reference_explains_each_flag():
-    with_a_variable = {
-        flag for heading in ("Settings", "For a fleet") for row in rows(heading) for flag in quoted(row[1])
-    }
-    assert first_column("Flags") | with_a_variable == {flag for each in CLI.commands.values() for flag in flags(each)}
+def test_help_explains_each_flag():
+    """The reference lists the flags, and leaves their meaning to `--help`."""
+    options = [(name, each) for name, command in CLI.commands.items() for each in command.params]
+    assert [(name, each.opts) for name, each in options if not each.help] == []
+
+
+def test_the_reference_pairs_settings_with_flags_that_exist():
+    paired = {flag for heading in ("Settings", "For a fleet") for row in rows(heading) for flag in quoted(row[1])}
+    assert paired
+    assert paired <= {flag for each in CLI.commands.values() for flag in flags(each)}
 
 
 def real_settings():

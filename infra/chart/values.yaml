@@ -23,7 +23,10 @@ policy:
 # Where snapshots go, such as gs://BUCKET or s3://BUCKET, and the age public keys that they are encrypted to.
 # Required wherever remediate runs in the cluster: in embedded mode, on NATS, and with agent.pull.
 # A hub needs neither. With a store, it keeps the audit log there instead of in NATS.
+# az:// works too. For MinIO or Ceph, put AWS_ENDPOINT_URL in env, and AWS_ALLOW_HTTP: "true" for an http:// address.
 store: ""
+# To replace a key, change this, and each release is snapshotted again at the next start. A key file can have several
+# keys, so leave the old one in it.
 recipients: []
 
 # A fleet on NATS, for the modes agent and hub.
@@ -49,8 +52,12 @@ google:
 
 serviceAccount:
   name: helmhold
+  # For workload identity, in place of the bucket's credentials.
   annotations: {}
 
+# The ClusterRole helmhold-gate lets the Pods read, open Holds, create Events, keep volumes, create and delete CSI
+# snapshots, and register helmhold's own CRDs, policies and webhooks. helmhold-remediate lets them, or a fleet's central
+# remediate, write, with `bind` and `escalate` to move a release's own roles, and relay Slack's answers.
 rbac:
   # Subjects to bind to the ClusterRole helmhold-approver, such as {kind: Group, name: oncall}.
   # They can answer Holds, and have helmhold undo a removal.
@@ -60,10 +67,16 @@ rbac:
   # Let Google's Connect Agent act as those users. Connect Gateway needs this in a cluster outside Google Cloud.
   connectGateway: false
   # Read every resource: to follow a claim's owners through any kind, to save a CRD's instances and a namespace's
-  # contents, and to check that a held release is whole. With false, helmhold holds more and can bring back less.
+  # contents, and to check that a held release is whole. With false, helmhold holds more and can bring back less:
+  # - It reads only the kinds that it writes with `migrate: false`, the managers' sources, StatefulSets and Deployments.
+  # - What it cannot read counts as protected, such as an unused CRD, or the owner of a claim that an operator deletes.
+  # - It misses a LoadBalancer in an Argo CD prune, and one of no release in a namespace's delete.
+  # - An object that it cannot read comes back only if it is in the chart's manifest.
   countCustomResources: true
   # Let remediate read, create, patch and delete every resource, because a release can have any. That amounts to
-  # cluster-admin. With false, `helmhold migrate` is not offered. By default, the same as countCustomResources.
+  # cluster-admin. By default, the same as countCustomResources. With false, it writes only to managers, Secrets,
+  # ConfigMaps, data, webhooks and admission policies. `helmhold migrate` is then not offered, `undo` and `rewind` need
+  # the key, and you repeat some approved deletes yourself, as the Hold says.
   migrate: null
   # If either of those is false: the resource name of each of policy.dataKinds, such as {db.example.com/Cluster: clusters}.
   dataResources: {}
@@ -71,6 +84,7 @@ rbac:
 # More variables, such as HELMHOLD_SLACK_CHANNEL, as a map.
 env: {}
 # Secrets in helmhold's namespace whose keys become variables, such as HELMHOLD_SLACK_BOT_TOKEN.
+# After changing one, run `kubectl rollout restart`.
 envFromSecrets: []
 # Container variables in Kubernetes' own form, for valueFrom.
 extraEnv: []
@@ -81,6 +95,8 @@ extraVolumeMounts: []
 monitoring:
   # The labels by which your Prometheus selects them, such as {release: kube-prometheus-stack}.
   labels: {}
+  # Without the operator, load alerts.yaml and dashboard.json yourself, and scrape the Pods over HTTPS with the labels
+  # job="helmhold" and `namespace`.
   serviceMonitor:
     enabled: false
     interval: 30s
@@ -93,16 +109,20 @@ monitoring:
   dashboard:
     enabled: false
 
-# Lets only these peers connect to the Pods. It does not limit what the Pods connect to.
+# Lets only these peers connect to the Pods. It does not limit what the Pods connect to, and does not work with
+# hostNetwork.
 networkPolicy:
   enabled: false
   # Where the API server's calls come from, as NetworkPolicy peers, such as {ipBlock: {cidr: 172.16.0.0/28}}. Required.
-  # If this is wrong, the gate is as good as down: run `helmhold doctor` afterwards.
+  # On an overlay network these can be the control plane's tunnel addresses. On GKE and AKS, select the Konnectivity
+  # agents in kube-system instead.
+  # If this is wrong, the gate is as good as down: run `helmhold doctor` afterwards. `helm rollback` still works.
   apiServer: []
   # Who may scrape /metrics, which is on the same port, such as
   # {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}.
   monitoring: []
 
+# Every replica serves the admission webhook. The holder of the Lease `helmhold` does the other work.
 replicas: 2
 # Whether a drain must leave one replica running. That would block the drain of a cluster's only node, so by default
 # there is a budget only if Helm finds two nodes that take Pods. `helm template` and Argo CD see no nodes: set true.
@@ -110,11 +130,15 @@ podDisruptionBudget: null
 # A private GKE cluster's firewall lets the API server reach Pods on this port. On EKS Fargate, and with hostNetwork,
 # the kubelet has it: use another, such as 10260.
 port: 10250
-# For a cluster whose API server cannot reach Pods, such as EKS with an overlay network.
+# For a cluster whose API server cannot reach Pods, such as EKS with an overlay network. Each replica then needs a
+# node of its own, and the namespace must allow privileged Pods.
 hostNetwork: false
 # "[::]" in an IPv6 cluster.
 listenHost: 0.0.0.0
+# The self-signed certificate in the Secret helmhold-tls is renewed with a third of this left, or at once if you delete
+# that Secret.
 certificateDays: 365
+# How long a stopping replica goes on serving.
 drainSeconds: 10
 
 resources:

@@ -59,7 +59,12 @@ def check(
     fail_on: Annotated[FailOn, typer.Option(help="The severity that makes the exit status 1.")] = FailOn.CRITICAL,
     output: Annotated[CheckFormat, typer.Option("--output", "-o", help="How to print the result.")] = CheckFormat.TABLE,
     fetch_remote: Annotated[
-        bool, typer.Option("--fetch-remote", help="Let kustomize download remote resources.")
+        bool,
+        typer.Option(
+            "--fetch-remote",
+            help="Let kustomize download remote resources with your credentials. Use it only on a repository that "
+            "you trust.",
+        ),
     ] = False,
     policy: Annotated[Path | None, typer.Option(help="A policy file, for the kinds that it counts as data.")] = None,
 ) -> None:

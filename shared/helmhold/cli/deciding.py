@@ -15,7 +15,14 @@ from helmhold.settings import load_settings
 from helmhold.wiring import parts
 
 HoldIds = Annotated[list[str], typer.Argument(metavar="ID...", help="Holds' ids, from the alert or `helmhold holds`.")]
-SameCause = Annotated[bool, typer.Option("--same-cause", help="Also answer the open Holds that have the same cause.")]
+SameCause = Annotated[
+    bool,
+    typer.Option(
+        "--same-cause",
+        help="Also answer the open Holds that have the same cause, and so share a Slack message. It leaves out those "
+        "opened over 10 minutes apart from the rest and, except for `reject`, those that have another answer.",
+    ),
+]
 
 
 def approve(
