@@ -32,7 +32,8 @@ def fleet(
     """Show each cluster's mode, version, last heartbeat, open Holds and kept volumes.
 
     It reads the heartbeats in the store, so it needs no access to the clusters. With contexts, it shows exactly their
-    clusters, including those that have never sent a heartbeat.
+    clusters, including those that have never sent a heartbeat. The mode `mixed` means that a policy rule puts part of
+    the cluster in observe mode.
     """
     now, stores = utc_now(), [load_settings(store=location) for location in store or ()] or [load_settings()]
     sources = [alerts.heartbeats(settings) for settings in stores]
