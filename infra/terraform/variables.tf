@@ -58,8 +58,8 @@ variable "clusters" {
     # - `gke_endpoint` is the cluster's DNS endpoint, with external traffic allowed.
     # - `connect_gateway` is a membership, projects/NUMBER/locations/LOCATION/gkeMemberships/NAME, with the Connect
     #   Gateway API on in its project.
-    # - `kubeconfig = {}` takes a kubeconfig with no login plugin from the secret PREFIX-kubeconfig-CLUSTER. Put its user
-    #   in the chart's rbac.centralRemediate. For a private address, set remediate_network.
+    # - `kubeconfig = {}` takes a kubeconfig with no login plugin from the secret PREFIX-kubeconfig-CLUSTER. Put its
+    #   user in the chart's rbac.centralRemediate. For a private address, set remediate_network.
     pull            = optional(bool, false)
     gke_endpoint    = optional(string)
     connect_gateway = optional(string)
