@@ -10,7 +10,7 @@ import pytest
 from helmhold.gate import rules, syncing, verdict
 from helmhold.gate.facts import RequestType
 from helmhold.gate.routine import Circumstances, Occasion
-from helmhold.gate.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse
+from helmhold.gate.rulings import Admit, AnswerProbe, AwaitUnpause, NoteOutline, OpenHold, Refuse
 from helmhold.managers.applier import Sync
 from helmhold.managers.base import object_ref
 from helmhold.managers.flux import Flux
@@ -382,6 +382,27 @@ TABLES = {
             "that was hours ago": (hold(MANAGER_DELETED, Answer.HAND_OVER, LONG_AGO), OpenHold, "needs-approval"),
             "another manager was handed over": (hold(case(), Answer.HAND_OVER), OpenHold, "needs-approval"),
             "nobody has answered": (hold(MANAGER_DELETED, None), OpenHold, "needs-approval"),
+        }.items()
+    },
+    "approved-but-still-paused": {
+        name: Row(Situation(delete(manager), attempt(MANAGER_DELETED), (answered,), **facts), *expected)
+        for name, (manager, answered, facts, *expected) in {
+            "a prune comes just after the approval": (OURS, hold(MANAGER_DELETED), {}, AwaitUnpause),
+            "so does its namespace's end": (
+                OURS,
+                hold(MANAGER_DELETED),
+                {"namespace_is_terminating": True},
+                AwaitUnpause,
+            ),
+            "our pause is lifted": (MANAGER, hold(MANAGER_DELETED), {}, Admit, "approved"),
+            "its owner suspended it": (
+                apply_merge_patch(MANAGER, SUSPEND),
+                hold(MANAGER_DELETED),
+                {},
+                Admit,
+                "approved",
+            ),
+            "nobody has answered": (OURS, hold(MANAGER_DELETED, None), {}, OpenHold, "needs-approval"),
         }.items()
     },
     "namespace-terminating": {

@@ -58,6 +58,14 @@ def later_refusal(hold: Hold) -> Reply:
     return Reply(refusal=text, hold=hold.id)
 
 
+def waits_for_unpause(hold: Hold) -> Reply:
+    text = (
+        f"helmhold: Hold {hold.id} approves this delete. It waits until helmhold has lifted its pause, because "
+        f"nothing would be uninstalled before that. Details: helmhold show {hold.id}"
+    )
+    return Reply(refusal=text, hold=hold.id, retry_after=1)
+
+
 def refusal_without_hold(case: Case, error: Exception) -> Reply:
     text = f"helmhold: {case.message} It is held, but no Hold could be written: {error}."
     return Reply(refusal=f"{text} Run the command again. If it says this again: helmhold doctor")

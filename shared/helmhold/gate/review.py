@@ -17,7 +17,7 @@ from helmhold.gate.facts import RequestType
 from helmhold.gate.gather import LiveFacts
 from helmhold.gate.keeping import keeping
 from helmhold.gate.rewinding import before_upgrade, why_hook_waits
-from helmhold.gate.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
+from helmhold.gate.rulings import Admit, AnswerProbe, AwaitUnpause, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.gate.verdict import Action, Attempt, Verdict
 from helmhold.holds.answers import was_acted_on
 from helmhold.holds.consenting import read_consent
@@ -127,6 +127,8 @@ class Review:
                 return self._admit(ruling, facts)
             case Refuse(hold):
                 return replies.later_refusal(hold)
+            case AwaitUnpause(hold):
+                return replies.waits_for_unpause(hold)
             case OpenHold(case, mark, refuse_if_unwritable):
                 try:
                     return self._open_hold(case, mark)

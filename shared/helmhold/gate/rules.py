@@ -11,12 +11,12 @@ from datetime import timedelta
 
 from helmhold.gate import replies
 from helmhold.gate.facts import Facts, RequestType
-from helmhold.gate.rulings import Admit, AnswerProbe, NoteOutline, OpenHold, Refuse, Ruling
+from helmhold.gate.rulings import Admit, AnswerProbe, AwaitUnpause, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.gate.syncing import JudgedSync, sync_step
 from helmhold.gate.verdict import Action, Attempt, case_to_hold, is_undoable, judge, reaches_its_purge
 from helmhold.holds.answers import was_resumed
-from helmhold.holds.approvals import is_replaced_with_consent, still_refusing
-from helmhold.managers import APPLIERS
+from helmhold.holds.approvals import approvals_for, is_replaced_with_consent, still_refusing
+from helmhold.managers import APPLIERS, MANAGERS
 from helmhold.managers.base import object_ref
 from helmhold.managers.pausing import disown_pause_patch
 from helmhold.managers.roles import Orphaning
@@ -54,7 +54,7 @@ def _first_ruling(facts: Facts) -> Ruling:
 
 def _is_part_of_approved_plan(facts: Facts, ruling: Ruling) -> bool:
     """`migrate` and `--replace` have no bypass, so that the volumes of what they delete are kept like any other."""
-    if facts.request.operation != "DELETE" or not isinstance(ruling, Refuse | OpenHold):
+    if facts.request.operation != "DELETE" or not isinstance(ruling, Refuse | AwaitUnpause | OpenHold):
         return False
     refused = ruling.case if isinstance(ruling, OpenHold) else ruling.hold.spec
     obj = facts.request.obj
@@ -335,6 +335,17 @@ def record_of_unseen_uninstall(facts: Facts) -> Ruling | None:
 def manager_handed_over(facts: Facts) -> Ruling | None:
     ref = object_ref(facts.request.obj)
     return _admit_if(any(hold.hands_over(facts.now) and ref in hold.spec.managers for hold in facts.holds_of_manager))
+
+
+@_rule(RequestType.OBJECT_DELETE)
+def approved_but_still_paused(facts: Facts) -> Ruling | None:
+    """Flux lets a suspended HelmRelease go with no uninstall, and a prune's retry can come before we lift our pause."""
+    manager = MANAGERS.get(Kind.of(facts.request.obj))
+    if not (manager and manager.pause.skips_uninstall and manager.pause.is_ours(facts.request.obj)):
+        return None
+    attempt = facts.attempt()
+    approvals = approvals_for(attempt.case, facts.holds_related_to(attempt.case), facts.now) if attempt else ()
+    return AwaitUnpause(approvals[0]) if approvals else None
 
 
 @_rule(*_OBJECTS)

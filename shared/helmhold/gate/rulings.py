@@ -34,6 +34,13 @@ class Refuse(_Ruling):
 
 
 @dataclass(frozen=True)
+class AwaitUnpause(_Ruling):
+    """This Hold approves the request, which is to be sent again once our pause is lifted."""
+
+    hold: Hold
+
+
+@dataclass(frozen=True)
 class OpenHold(_Ruling):
     case: Case
     # The mark whose uninstall is refused, if the request belongs to one.
@@ -54,4 +61,4 @@ class AnswerProbe(_Ruling):
     pass
 
 
-Ruling = Admit | Refuse | OpenHold | NoteOutline | AnswerProbe
+Ruling = Admit | Refuse | AwaitUnpause | OpenHold | NoteOutline | AnswerProbe
