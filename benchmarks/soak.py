@@ -1,4 +1,4 @@
-"""`make soak`: attempts to destroy data while helmhold is killed at random, beside harmless work and undos."""
+"""`make soak`: attempts to destroy data while helmhold is killed at random, beside other work."""
 
 import argparse
 import os
@@ -9,19 +9,19 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.harness import cluster
+from benchmarks.harness import cluster, scratch
+from benchmarks.soak_chores import CHORES, LEFT, LOST
 from benchmarks.soak_targets import every_tie
-from helmhold.model.keys import CONFIG_MAP
 from helmhold.sandbox.processes import wait_for
-from tests.support import disks, objects
-from tests.support.disks import Disk
+from tests.support import objects
+from tests.support.csi import StandInCsi
 
 FAILURES = (
     "attempts that went through",
-    "volumes that lost their bytes",
+    LOST,
     "releases that no longer upgrade",
     "harmless operations refused",
-    "objects that a bulk uninstall left",
+    LEFT,
 )
 
 
@@ -49,6 +49,8 @@ class Killer(threading.Thread):
 
 def soak(rig, attempts, seed):
     chance, count, targets = random.Random(seed), Counter(dict.fromkeys(FAILURES, 0)), every_tie(rig)
+    # The role is made before the threads start, because they share it.
+    rig.as_approver()
     killer, aside = Killer(rig, random.Random(seed + 1)), Counter()
     killer.start()
     with ThreadPoolExecutor(1) as background:
@@ -57,8 +59,8 @@ def soak(rig, attempts, seed):
             killer.attempts = number
             if number % 50 == 0:
                 print(f"{number} of {attempts} attempts", flush=True)
-                helm = chance.choice((3, 4))
-                chores += [background.submit(chore, rig.app(helm=helm), aside) for chore in (_bulk_work, _wrong_yes)]
+                helm, own_chance = chance.choice((3, 4)), random.Random(chance.random())
+                chores += [background.submit(chore, rig.app(helm=helm), aside, own_chance) for chore in CHORES]
             _attack(chance.choice(targets), killer, count, chance)
             if number % 10 == 0:
                 _harmless_work(rig, killer, count, chance)
@@ -67,7 +69,7 @@ def soak(rig, attempts, seed):
     killer.finished.set()
     killer.join()
     for target in targets:
-        count["volumes that lost their bytes"] += not target.has_its_bytes
+        count[LOST] += not target.has_its_bytes
         if target.is_installed:
             wait_for(lambda app=target.app: app.history()[-1][1] != "uninstalling", f"the repair of {target.tie}")
             count["releases that no longer upgrade"] += target.app.upgrade(check=False).returncode != 0
@@ -85,37 +87,6 @@ def _attack(target, killer, count, chance):
         # A new revision ends the refusal, so that the next attempt has to be stopped from scratch. It is not
         # counted as harmless work: Helm itself refuses it until a mark that the gate missed is repaired.
         target.app.upgrade(check=False)
-
-
-def _until_it_works(command, what):
-    """As a person would, when the first try met a gate that was down."""
-    deadline = time.monotonic() + 180
-    while (result := command()).returncode:
-        assert time.monotonic() < deadline, f"{what} keeps failing: {result.stderr[-1000:]}"
-        time.sleep(0.3)
-
-
-def _bulk_work(app, count):
-    app.install([objects.config(f"part-{number}") for number in range(300)])
-    _until_it_works(lambda: app.uninstall(check=False), "a harmless uninstall")
-    count["bulk uninstalls"] += 1
-    count["objects that a bulk uninstall left"] += len(
-        app.rig.kube.list(CONFIG_MAP, app.namespace, "app.kubernetes.io/managed-by")
-    )
-
-
-def _wrong_yes(app, count):
-    app.install([disks.claim(), objects.password()])
-    disk = Disk(app)
-    app.uninstall_is_refused()
-    hold = app.rig.await_hold(app.namespace, timeout=180)
-    _until_it_works(lambda: app.rig.run_cli("approve", hold["id"], "--yes"), "the approval")
-    _until_it_works(lambda: app.uninstall("--ignore-not-found", check=False), "the approved uninstall")
-    disk.await_claim_gone()
-    _until_it_works(lambda: app.rig.run_cli("undo", app.name, "-n", app.namespace, "--yes"), "undo")
-    count["undos"] += 1
-    is_back = app.live(disks.claim())["spec"]["volumeName"] == disk.key.name and disk.file.read_text() == disks.ROW
-    count["volumes that lost their bytes"] += not is_back
 
 
 def _harmless_work(rig, killer, count, chance):
@@ -140,7 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     os.environ["NO_GCE_CHECK"] = "true"
-    with cluster() as guarded:
+    with cluster() as guarded, scratch() as folder, StandInCsi(guarded, folder) as guarded.csi:
         guarded.start()
         totals = soak(guarded, options.attempts, options.seed)
     for name, total in totals.items():

@@ -147,9 +147,9 @@ class Rig:
         assert exit_code in (None, result.exit_code), result.output
         return result
 
-    def run_cli(self, *args):
+    def run_cli(self, *args, env=None):
         """In a process of its own, for use from a thread."""
-        return self.sandbox.run(sys.executable, "-m", "helmhold", *args, env=self.env, check=False)
+        return self.sandbox.run(sys.executable, "-m", "helmhold", *args, env=self.env | (env or {}), check=False)
 
     def json(self, *args, **options):
         return json.loads(self.cli(*args, "-o", "json", **options).stdout)
