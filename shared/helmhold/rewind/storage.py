@@ -91,17 +91,15 @@ class RewindPoints:
     def _free(self, cut: Cut, contents: Sequence[Json]) -> None:
         """The content goes last, because once its VolumeSnapshot has gone nothing else leads to the storage."""
         noted = [content for content in contents if (found := Cut.of(content)) and found.snapshot == cut.snapshot]
-        snapshot = self._kube.get(cut.snapshot)
-        if snapshot and Cut.of(snapshot):
-            # The controller names a content after its VolumeSnapshot, and makes it before it says so in the status.
-            made = self._kube.get(ObjectKey.at(VOLUME_SNAPSHOT_CONTENT, f"snapcontent-{snapshot['metadata']['uid']}"))
-            noted += (
-                [made] if made and made["metadata"]["uid"] not in (each["metadata"]["uid"] for each in noted) else []
-            )
-        for content in noted:
-            metadata = {"uid": content["metadata"]["uid"], "annotations": {_BEING_DELETED: "yes"}}
+        snapshots = [each for each in [self._kube.get(cut.snapshot)] if each and Cut.of(each)]
+        # The controller names a content after its VolumeSnapshot, and makes it before it says so in the status.
+        names = (f"snapcontent-{each['metadata']['uid']}" for each in snapshots)
+        made = filter(None, (self._kube.get(ObjectKey.at(VOLUME_SNAPSHOT_CONTENT, name)) for name in names))
+        ours = {content["metadata"]["uid"]: content for content in (*noted, *made)}
+        for uid, content in ours.items():
+            metadata = {"uid": uid, "annotations": {_BEING_DELETED: "yes"}}
             with contextlib.suppress(NotFound):
                 self._kube.patch(ObjectKey.of(content), {"metadata": metadata, "spec": {"deletionPolicy": "Delete"}})
-        for obj in (*([snapshot] if snapshot and Cut.of(snapshot) else []), *noted):
+        for obj in (*snapshots, *ours.values()):
             self._kube.delete(ObjectKey.of(obj), obj["metadata"]["uid"])
         log.info("freed the snapshot of %s from revision %d", cut.claim, cut.occasion.revision)
