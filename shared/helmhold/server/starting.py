@@ -2,12 +2,15 @@
 
 import contextlib
 import gc
+import os
 from collections.abc import Iterator
 
 
 @contextlib.contextmanager
 def quick_start() -> Iterator[None]:
     """Imports make many objects and next to no garbage, so collecting in between only costs time."""
+    # Pydantic would otherwise read the metadata of every installed package, in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     gc.disable()
     try:
         yield
