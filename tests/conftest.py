@@ -10,6 +10,10 @@ from helmhold.wiring import parts
 from tests.support.rig import Rig
 
 os.environ["NO_GCE_CHECK"] = "true"
+# Container images often set this, and each process that a test starts would then compile helmhold again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Kubernetes and Helm take a fifth less CPU if they collect garbage less often and no spare thread looks for work.
+os.environ.update(GOGC="300", GOMAXPROCS="1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")
 
