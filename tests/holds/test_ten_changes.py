@@ -11,6 +11,7 @@ import pytest
 from helmhold.adapters.holds import Holds
 from helmhold.model.keys import EVENT
 from helmhold.model.migration import Phase
+from helmhold.model.names import REPLACES
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import wait_for
 from tests.check import support as check
@@ -137,6 +138,8 @@ def two_helm_releases_are_renamed_in_one_commit(story):
         old, new = map(story.install, names)
         story.plan(old.name, "migrate")
         pairs.append((old, new, *(helm_release(app, f"{story.namespace}-{old.name}") for app in (old, new))))
+    for old, _, _, twin in pairs:
+        twin.patch({"metadata": {"annotations": {REPLACES: old.name}}})
     for _, _, retired, _ in pairs:
         assert "helmhold" in retired.delete(check=False).stderr
     for old, new, _, twin in pairs:

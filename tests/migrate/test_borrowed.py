@@ -1,7 +1,9 @@
 """The data's workload reads a Secret that is not the release's, and `migrate` does not move."""
 
-from helmhold.migrate.borrowed import keys_left_behind
+from helmhold.migrate.borrowed import keys_left_behind, to_compare
+from helmhold.model.migration import Phase
 from helmhold.model.patches import merged
+from tests.migrate import test_phases as phases
 from tests.migrate.test_plan import outline
 from tests.support import disks
 from tests.support.live import by_key, live, secret
@@ -43,3 +45,26 @@ def test_the_new_release_reads_the_same_values(new, there, objection):
 
 def test_the_releases_own_secret_is_left_to_the_plan():
     assert not list(keys_left_behind(reading("db", OLD), reading("orders", OTHER), by_key(OLD)))
+
+
+@situations(
+    ("name", "there", "first"),
+    {
+        "its operator made the same": ("orders", [SAME], "verified"),
+        "it has made nothing yet": ("orders", [], "await this to change: Secret orders does not have the password"),
+        "it has not filled it in": ("orders", [secret("orders")], "await this to change"),
+        "it drew another": ("orders", [OTHER], "abandoning: Secret shop/orders does not have the password"),
+        "one of the same name is as it was": ("db", [OLD], "verified"),
+        "that was drawn again": ("db", [secret("db", password="new")], "abandoning: Secret shop/db does not have"),
+    },
+)
+def test_what_an_operator_makes_during_the_install_is_compared(name, there, first):
+    borrowed = to_compare(reading("db"), reading(name), by_key(OPERATED))
+    plan = phases.PLAN.model_copy(update={"borrowed": borrowed})
+    saving = phases.steps_of(phases.migrating(Phase.PREPARING, plan=plan), OPERATED)[0]
+    stash = merged(phases.STASH, saving.patch)
+    own = [each for each in phases.MOVED if each is not phases.NEW_SECRET]
+    of = phases.migrating(Phase.INSTALLING, plan=plan.model_copy(update={"secrets": ()}))
+    (step,) = phases.steps_of(of, *own, *there, stash=stash, **phases.DEPLOYED)
+    assert phases.said(step).startswith(first)
+    assert OLD["data"]["password"] not in phases.said(step)

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from helmhold.managers import MANAGERS
 from helmhold.managers.base import Managed
 from helmhold.migrate.actions import MigrationFacts, Note
@@ -249,6 +251,43 @@ def test_k3s_is_paused_again_only_once_it_has_acted_on_the_lift(phase, there, fa
     facts = CALLED_OFF | facts
     of = migrating(phase, facts.pop("answer"), to=facts.pop("to"))
     assert said(steps_of(of, *there, **facts)[0]).startswith(first)
+
+
+K3S = MANAGERS[Kind.of(helm_chart())]
+UNMANAGED = merged(helm_chart(), K3S.pause.fields(True, helm_chart()))
+UNMANAGED_BY_US = apply_merge_patch(helm_chart(), K3S.pause.patch(helm_chart(), "shop/db", "k3s"))
+THEIR_LIFT = "await whoever paused HelmChart db to lift that pause"
+
+
+@pytest.mark.parametrize(("phase", "there"), [(Phase.LEARNING, PLACEHOLDER), (Phase.INSTALLING, RESERVED)])
+def test_a_lift_of_k3s_is_noted_first_and_until_its_job_is_seen(phase, there):
+    of = migrating(phase, to=IN_DATA, manager_spec=K3S.spec_hash(UNMANAGED_BY_US))
+
+    def after(note):
+        return of.model_copy(update={"stored_status": of.status.model_copy(update=note.fields)})
+
+    (note,) = steps_of(of, there, manager=UNMANAGED_BY_US)
+    assert after(note).status.migration.awaits_start
+    assert said(steps_of(after(note), there, manager=UNMANAGED_BY_US)[-1]) == "lift the pause of HelmChart db"
+    (seen,) = steps_of(after(note), there, JOB, manager=UNMANAGED)
+    assert not after(seen).status.migration.awaits_start
+
+
+@situations(
+    ("phase", "awaits_start", "facts", "first"),
+    {
+        "called off": (Phase.LEARNING, True, {}, THEIR_LIFT),
+        "after days": (Phase.RESTORING, True, {"seconds": 10**6}, THEIR_LIFT),
+        "during the install": (Phase.INSTALLING, True, {}, THEIR_LIFT),
+        "by another Hold": (Phase.RESTORING, True, {"manager": UNMANAGED_BY_US, "pause_keeper": "x"}, THEIR_LIFT),
+        "our own pause is lifted again": (Phase.RESTORING, True, {"manager": UNMANAGED_BY_US}, "lift the pause"),
+        "its Job has come and gone": (Phase.RESTORING, None, {}, "delete Secret orders.v1"),
+    },
+)
+def test_the_placeholder_outlasts_somebody_elses_pause_of_k3s(phase, awaits_start, facts, first):
+    of = migrating(phase, Answer.REJECT, to=IN_DATA, awaits_start=awaits_start)
+    there = RESERVED if phase == Phase.INSTALLING else PLACEHOLDER
+    assert said(steps_of(of, there, **{"manager": UNMANAGED} | facts)[0]).startswith(first)
 
 
 @situations(

@@ -12,7 +12,7 @@ from helmhold.migrate.plan import (
     plan_migration,
     pods_in_the_way,
 )
-from helmhold.migrate.volumes import goes_with
+from helmhold.migrate.volumes import goes_with, secrets_at_risk
 from helmhold.model.keys import CRD, Kind, ObjectKey
 from helmhold.model.manifest import Manifest
 from helmhold.model.patches import merged
@@ -232,3 +232,9 @@ def test_only_a_pod_that_would_stay_is_in_the_way(owner, blocks):
     pod = objects.obj("v1", "Pod", "pod", spec={"volumes": [{"persistentVolumeClaim": {"claimName": "disk-a-0"}}]})
     pod["metadata"] |= {"namespace": "shop", "ownerReferences": [dict(zip(("kind", "name"), owner, strict=True))]}
     assert bool(pods_in_the_way(found, [pod])) == blocks
+
+
+def test_a_volumes_secret_must_not_go_with_the_old_namespace():
+    key = ObjectKey.at(Kind("", "Secret"), "luks", "shop")
+    assert "Keep that namespace" in next(secrets_at_risk([key], {"shop"}))
+    assert not list(secrets_at_risk([key], {"other"}))

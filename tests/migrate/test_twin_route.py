@@ -2,6 +2,7 @@
 
 from helmhold.model.kept import KeptVolume
 from helmhold.model.migration import Phase
+from helmhold.model.patches import merged
 from helmhold.sandbox.processes import wait_for
 from tests.support import disks, objects
 from tests.support.migrations import TwinRename
@@ -41,6 +42,7 @@ def test_the_twin_gets_the_data_and_what_it_had_written_is_kept(rig):
     (hold,) = move.old.holds()
     assert hold["migration"]["twinSnapshot"] in [each["id"] for each in move.new.snapshots()]
     assert not move.new.holds()
+    assert "this run has checked nothing" in rig.cli("migrate", hold["id"], "--yes", exit_code=1).stderr
 
 
 def test_under_protect_undo_a_rename_asks_and_moves_only_with_the_same_hand_made_secret(rig):
@@ -60,6 +62,28 @@ def test_under_protect_undo_a_rename_asks_and_moves_only_with_the_same_hand_made
     move.begin()
     move.finish()
     assert not move.retired.live()
+
+
+def test_a_key_that_an_operator_draws_during_the_install_fails_the_move_and_undo_works(rig):
+    def with_existing_secret(name):
+        return [disks.stateful_set(f"{name}-store", secret=f"{name}-auth")]
+
+    def generate(app, key):
+        owner = {"apiVersion": "example.com/v1", "kind": "ExternalSecret", "name": "auth", "uid": "auth"}
+        secret = objects.obj("v1", "Secret", f"{app.name}-auth", stringData={"key": key})
+        return rig.apply(merged(objects.within(app.namespace, secret), {"metadata": {"ownerReferences": [owner]}}))[0]
+
+    move = TwinRename(rig, with_existing_secret, ["disk-before-store-0"])
+    old = generate(move.old, "opens the data")
+    move.begin()
+    move.await_phase(Phase.INSTALLING)
+    assert move.install_when_resumed().returncode == 0
+    generate(move.new, "does not")
+    assert "after-auth does not have the key" in move.old.hold(state="failed")["outcome"]["reason"]
+
+    rig.cli("undo", move.hold["id"], "--yes")
+    move.disks[0].assert_back()
+    assert move.old.live(old)["data"] == old["data"]
 
 
 def test_after_a_failed_install_both_sets_of_volumes_are_kept_and_undo_works(rig):

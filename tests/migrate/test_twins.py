@@ -13,7 +13,14 @@ from helmhold.managers.retries import reopens
 from helmhold.migrate.consent import is_deleted_by_migration
 from helmhold.migrate.stash import stash_key
 from helmhold.migrate.twin_plan import overwritten_secrets, pods_on_twins_claims, with_displaced
-from helmhold.migrate.twins import deletes_to_part, doubt_about_twin, keeps_its_twin, may_hide_renames, twin_of
+from helmhold.migrate.twins import (
+    deletes_to_part,
+    doubt_about_twin,
+    is_being_renamed,
+    keeps_its_twin,
+    may_hide_renames,
+    twin_of,
+)
 from helmhold.model.case import Operation, Rule
 from helmhold.model.decision import Answer
 from helmhold.model.hold import JoinedDelete, Refusal
@@ -147,25 +154,17 @@ def test_the_values_of_a_pair(before, after, is_paired):
     assert bool(twin_of(held(old), [old, made("orders", 0, after)], [])) == is_paired
 
 
-BIG_CACHE = manager("cache", minutes=-YEAR, values={"size": 9})
-BIG_BILLING = manager("billing", values={"size": 9})
-
-
 @situations(
-    ("others", "also_deleted", "doubt"),
+    ("twin", "doubt"),
     {
-        "the only new one": ([NEW, BIG_CACHE], [], None),
-        "a preview elsewhere": ([manager("db", "preview")], [], "another namespace"),
-        "one that installs elsewhere": ([manager("orders", targetNamespace="store")], [], "another namespace"),
-        "a move that is named": ([replacing("shop/db", manager("db", "store"))], [], None),
-        "a successor with other values": ([NEW, BIG_BILLING], [], "billing is new"),
-        "which is another's twin": ([NEW, BIG_CACHE, BIG_BILLING], [BIG_CACHE], None),
-        "a new one of another chart": ([NEW, manager("web", chart="web")], [], None),
+        "a lone look-alike": (NEW, "may be another database"),
+        "a preview elsewhere": (manager("db", "preview"), "may be another database"),
+        "a rename that is named": (replacing("db", NEW), None),
+        "a move that is named": (replacing("shop/db", manager("db", "store")), None),
     },
 )
-def test_which_pair_an_intent_may_move_unasked(others, also_deleted, doubt):
-    managers, holds = [OLD, *others], [held(each) for each in (OLD, *also_deleted)]
-    found = doubt_about_twin(held(OLD, twin=twin_of(holds[0], managers, holds)), managers, holds)
+def test_which_pair_an_intent_may_move_unasked(twin, doubt):
+    found = doubt_about_twin(held(OLD, twin=twin_of(held(OLD), [OLD, twin], [])), [OLD, twin])
     assert doubt in found if doubt else found is None
 
 
@@ -187,8 +186,8 @@ def test_a_yes_stays_with_the_twin_that_was_shown():
         "it names another": ([replacing("cache", NEW)], False),
         "another database": ([OTHER_VALUES], False),
         "an older neighbour": ([manager("orders", minutes=-60)], False),
-        "the next preview": ([manager("db", "pr-2")], False),
-        "the next preview, managed from here": ([manager("pr-2", targetNamespace="pr-2")], False),
+        "a new namespace": ([manager("db", "data")], True),
+        "a new name and target": ([manager("orders", targetNamespace="data")], True),
         "a new namespace, and it names the old one": ([replacing("shop/db", manager("db", "data"))], True),
         "only the HelmRelease has moved": ([manager("db", "apps", targetNamespace="shop")], True),
     },
@@ -197,6 +196,21 @@ def test_a_rename_asks_under_protect_undo(others, asks):
     for old in (OLD, manager("db", minutes=-5)):
         attempt = Attempt(held(old).spec.cases[0], Protection(protect=Protect.UNDO))
         assert is_undoable(asking_about_a_move(attempt, old, [old, *others], NOW)) != asks
+
+
+@situations(
+    ("minutes", "new", "asks"),
+    {
+        "the next preview": (-600, manager("db", "pr-3"), False),
+        "the next preview, managed from here": (-600, manager("pr-3", targetNamespace="pr-3"), False),
+        "it is too old for a preview": (-YEAR, manager("db", "data"), True),
+        "the new one names it": (-600, replacing("shop/db", manager("db", "data")), True),
+        "the new one is beside it": (-600, NEW, True),
+    },
+)
+def test_among_several_alike_only_a_preview_goes_unasked(minutes, new, asks):
+    old = manager("db", minutes=minutes)
+    assert is_being_renamed(old, [old, manager("db", "pr-2", minutes=-300), new], NOW) == asks
 
 
 def burst(first, *others):

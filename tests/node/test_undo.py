@@ -21,9 +21,9 @@ def test_a_lost_cluster_s_database_comes_back_on_its_disk(node, helmhold, databa
     assert volume not in node.kubectl("get", "pv", "--output=name").stdout
 
     flags = ("--namespace", namespace, "--store", store, "--cluster", "lost", "--yes")
-    said = helmhold.as_admin("undo", database.release, *flags).stdout
-    assert "must no longer use its disk" in said
-    assert "the data was not checked" in said
+    said = helmhold.as_admin("undo", database.release, *flags, exit_code=1)
+    assert "must no longer use its disk" in said.stdout
+    assert "the data was not checked" in said.stderr
     database.assert_intact()
     assert node.get("pv", volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
 

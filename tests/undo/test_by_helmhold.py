@@ -57,9 +57,9 @@ def test_a_replacement_takes_the_approvers_and_survives_a_kill(rig, tmp_path):
     rig.kill()
     rig.start("--policy", tmp_path / "policy.yaml")
     rig.kube.patch(newer.claim, {"metadata": {"finalizers": None}})
-    output = rig.cli("undo", app.hold("undo", "done")["id"], env=rig.as_approver()).output
+    output = rig.cli("undo", app.hold("undo", "done")["id"], env=rig.as_approver(), exit_code=1).output
     assert "What is being replaced is in snapshot" in output
-    assert "Undone." in output
-    assert "the cluster is not checked again" in output
+    assert "Undone." not in output
+    assert f"To check the cluster now, run `helmhold undo db -n {app.namespace} --dry-run`" in output
     newer.await_released()
     assert_whole(app, disk, password)

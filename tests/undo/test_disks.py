@@ -8,6 +8,8 @@ from helmhold.cli.options import Format
 from helmhold.cli.undo_output import report_undo
 from helmhold.holds.undoing import undo_ending
 from helmhold.model.decision import Answer
+from helmhold.model.errors import Refused
+from helmhold.model.hold_status import State
 from helmhold.model.patches import apply_merge_patch, merged
 from helmhold.model.undoing import UndoRequest
 from helmhold.undo.claims import why_disk_is_taken
@@ -71,12 +73,19 @@ def test_whose_data_is_unchecked(there, lost_cluster, unchecked):
     assert as_shown(found, PLAN).unchecked_volumes == unchecked
 
 
-@pytest.mark.parametrize("unchecked", [(), ("disk",)])
-def test_no_ending_vouches_for_data_that_was_not_checked(capsys, unchecked):
-    done = undoing(True, (), steps=("create it",), unchecked_volumes=unchecked)
-    report_undo(done.plans, [], UndoRequest(name="db"), Format.TABLE)
-    said = capsys.readouterr().out
-    assert ("Undone" in said, "not checked" in said) == (not unchecked, bool(unchecked))
-    assert ("not checked" in undo_ending(asked(done, Answer.APPROVE), NOW)[1]) == bool(unchecked)
-    report_undo(done.plans, [], UndoRequest(name="db"), Format.JSON)
-    assert json.loads(capsys.readouterr().out)["uncheckedVolumes"] == list(unchecked)
+def test_a_disk_that_a_kept_copy_has_guarded_is_as_good_as_a_kept_volume():
+    copy = on_our_disk(kept(THEIRS))
+    assert plan(*REST, volumes=[OURS], copies={"disk": copy}).unchecked_volumes == []
+
+
+def test_data_that_was_not_checked_is_no_success(capsys):
+    done = undoing(True, (), steps=("create it",), unchecked_volumes=("disk",))
+    for output in (Format.JSON, Format.TABLE):
+        with pytest.raises(Refused, match="the data was not checked"):
+            report_undo(done.plans, [], UndoRequest(name="db"), output)
+    said = json.loads(capsys.readouterr().out)
+    assert (said["complete"], said["uncheckedVolumes"]) == (False, ["disk"])
+    assert undo_ending(asked(done, Answer.APPROVE), NOW)[0] == State.FAILED
+
+    report_undo(done.plans, [], UndoRequest(name="db", dry_run=True), Format.TABLE)
+    assert "Dry run" in capsys.readouterr().out

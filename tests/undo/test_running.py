@@ -5,8 +5,10 @@ from datetime import timedelta
 import pytest
 
 from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.names import RESTORING, STATUS_GIVEN
 from helmhold.model.patches import apply_merge_patch, merged
 from helmhold.model.record import decode_record
+from helmhold.model.undoing import ShownPlan
 from helmhold.snapshots.snapshot import Snapshot
 from helmhold.undo.gaps import UndoFacts
 from helmhold.undo.interrupted import already_saved, continuing
@@ -14,8 +16,9 @@ from helmhold.undo.losses import Loss
 from helmhold.undo.objects import wanted_objects, with_objects
 from helmhold.undo.plan import plan_undo
 from helmhold.undo.running import dependants
-from helmhold.writing.goals import Ready
+from helmhold.writing.goals import Ready, unmet
 from helmhold.writing.restarts import is_marked, restart_mark
+from helmhold.writing.shown import as_shown, promised
 from tests.support import objects
 from tests.support.builders import NOW
 from tests.support.live import KEEPER, by_key, kept, live, terminating, volume
@@ -203,6 +206,37 @@ def test_the_plan_names_what_an_operator_can_take_for_new(saved, is_named):
     assert [f"for new: {ObjectKey.of(saved)}" in note for note in notes] == [True] * is_named
 
 
+CACHE = resource("Cache", status={"atProvider": {"id": "first"}, "lastRun": {"id": "7"}, "size": "1"})
+
+
+def made_again(managers, mark="true", **status):
+    metadata = {"annotations": {RESTORING: mark}, "managedFields": [{"manager": each} for each in managers]}
+    return merged(live(bare(CACHE), "again"), {"metadata": metadata, "status": status})
+
+
+@situations(
+    ("obj", "shortfall"),
+    {
+        "a kill before its status": (made_again(["helmhold"]), None),
+        "and its operator has acted since": (made_again(["helmhold", "operator"], size="2"), "before it had its old"),
+        "its operator came second": (made_again(["helmhold", "operator"], STATUS_GIVEN, size="2"), None),
+        "and has run again": (made_again(["operator"], STATUS_GIVEN, lastRun={"id": "8"}), None),
+        "but had read it first": (
+            made_again(["operator"], STATUS_GIVEN, atProvider={"id": "second"}),
+            "has another status.atProvider.id",
+        ),
+    },
+)
+def test_no_undo_is_done_if_an_operator_took_its_resource_for_new(obj, shortfall):
+    for step in plan(*WHOLE, obj, saved=[CACHE]).writes:
+        obj = apply_merge_patch(obj, step.patch)
+    again = plan(*WHOLE, obj, saved=[CACHE])
+    stored = as_shown(again, ShownPlan(loss="", heading="", source=""))
+    found = unmet([goal for goal in promised(stored) if goal.key == ObjectKey.of(obj)], by_key(obj))
+    assert [shortfall in each for each in found] == ([True] if shortfall else [])
+    assert "first" not in stored.model_dump_json()
+
+
 def test_whoever_waits_for_a_missing_secret_has_to_become_ready():
     wanted = with_objects([], [PASSWORD])
     assert dependants(wanted, {}, [CLIENT]) == {ObjectKey.of(workload("Deployment", "web"))}
@@ -221,6 +255,9 @@ COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
         "a restore": (resource("PerconaXtraDBClusterRestore", status={"state": "Succeeded"}), "lost"),
         "a backup": (resource("Backup"), "lost"),
         "anything else that has ended": (resource("Workflow", status={"finishedAt": "noon"}), "lost"),
+        "a phase says that it has": (resource("SchemaChange", status={"phase": "Succeeded"}), "lost"),
+        "a condition says so": (resource("Import", status=COMPLETE), "lost"),
+        "but it is a thing that is Ready": (resource("Cache", status=ready("True", phase="Completed")), "created"),
         "a schedule": (resource("ScheduledBackup"), "created"),
         "a backup with a schedule": (resource("Backup", schedule={"cron": "@daily"}), "created"),
         "a CronJob": (resource("CronJob", "batch"), "created"),
@@ -229,7 +266,8 @@ COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
 def test_no_action_is_repeated(obj, outcome):
     found = plan(*WHOLE, listed=[bare(obj)], observed=[obj])
     outcomes = ["suspended" if step.body["spec"].get("suspend") else "created" for step in found.writes]
-    assert [*outcomes, *("lost" for _ in found.lost), *("noted" for _ in found.notes)] == [outcome]
+    noted = ("noted" for note in found.notes if "not created" in note)
+    assert [*outcomes, *("lost" for _ in found.lost), *noted] == [outcome]
 
 
 def test_a_restore_that_is_no_part_of_the_release_is_only_noted():
@@ -264,6 +302,12 @@ def test_a_volume_snapshot_is_never_taken_anew(there, observed, is_back):
     found = plan(*WHOLE, *there, saved=[NIGHTLY], observed=observed)
     sources = [{"snapshotHandle": "snap-1"}, {"volumeSnapshotContentName": "restored-main"}]
     assert ([step.body["spec"]["source"] for step in found.writes], not found.lost) == (sources * is_back, is_back)
+
+
+def test_a_rebound_volume_snapshot_is_ready_only_once_its_driver_says_so():
+    saved = merged(NIGHTLY, {"status": {"readyToUse": True}})
+    made = live(plan(*WHOLE, content("Retain"), saved=[saved]).writes[-1].body, "again")
+    assert not [step for step in plan(*WHOLE, made, saved=[saved]).writes if "status" in step.patch]
 
 
 def test_a_volume_snapshot_that_a_reinstall_took_is_pointed_out():

@@ -8,8 +8,9 @@ from datetime import timedelta
 from helmhold.adapters.agekeys import read_identities
 from helmhold.adapters.store import Store
 from helmhold.model.keys import SECRET, ObjectKey
-from helmhold.model.names import PARCEL
+from helmhold.model.names import PARCEL, SANDBOX
 from helmhold.model.patches import merged
+from helmhold.sandbox.cluster import STORAGE_CLASS
 from helmhold.sandbox.processes import wait_for
 from helmhold.snapshots.archive import Snapshots
 from helmhold.snapshots.retention import Retention
@@ -181,6 +182,12 @@ def test_nothing_to_undo_is_no_success_while_the_release_is_not_ready(rig):
     disk.await_released()
     undo(upgraded)
     upgraded.upgrade([disks.claim(), objects.deployment()])
+    # Any other cluster with no Node is one whose workloads are down.
+    rig.sandbox.kubectl("label", "storageclass", STORAGE_CLASS, f"{SANDBOX}-")
+    try:
+        assert "web is not Ready" in undo(app, exit_code=1).stderr
+    finally:
+        rig.sandbox.kubectl("label", "storageclass", STORAGE_CLASS, f"{SANDBOX}=true")
     # With no kubelet behind it, nothing becomes Ready.
     (node,) = rig.apply(objects.obj("v1", "Node", app.namespace, spec={"unschedulable": True}))
     try:

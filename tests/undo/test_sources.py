@@ -57,13 +57,14 @@ def test_a_lost_cluster(rig, binaries, tmp_path):
         new.kube.delete(ObjectKey.at(VOLUME, "imported"))
         wait_for(lambda: not new.kube.list(VOLUME), "the imported volume to go")
 
-        assert "the data was not checked" in undo_there("--cluster", "sandbox").stdout
+        assert "the data was not checked" in undo_there("--cluster", "sandbox", exit_code=1).stderr
         entries = rig.json("audit", "-n", app.namespace, "--action", "undo")["entries"]
         assert [each["cluster"] for each in entries] == ["rebuilt"]
         assert (sandbox.volume_folder(app.namespace, "disk-store-0") / "table").read_text() == ROW
         assert new.kube.get(disk.key)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
         assert new.kube.get(ObjectKey.of(app.live(objects.password())))["data"]["password"] == password
-        assert json.loads(undo_there("--cluster", "sandbox", "-o", "json").stdout)["steps"] == []
+        again = json.loads(undo_there("--cluster", "sandbox", "-o", "json", exit_code=1).stdout)
+        assert (again["steps"], again["lost"], again["complete"]) == ([], [], False)
 
 
 def test_a_live_cluster_of_the_same_name_lends_no_snapshot(rig):

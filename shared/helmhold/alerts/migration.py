@@ -60,8 +60,9 @@ def rename_line(hold: Hold) -> str:
         return ""
     return (
         f"This looks like a rename to {twin.manager}, which has the same chart and source. Its release, "
-        f"{twin.to}, is another one. `migrate` removes that release and installs it again "
-        "on this one's data. What it has written so far is not merged, and is kept only until its volumes expire."
+        f"{twin.to}, is another one. Check that it is not a second database. `migrate` removes that release and "
+        "installs it again on this one's data. What it has written so far is not merged, and is kept only until its "
+        "volumes expire."
     )
 
 

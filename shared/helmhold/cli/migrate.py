@@ -17,6 +17,7 @@ from helmhold.cli.output import confirm, say, warn
 from helmhold.cli.target import cluster_to_change
 from helmhold.cli.waiting import await_hold
 from helmhold.holds.answers import objection
+from helmhold.holds.undoing import only_an_old_result
 from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
 from helmhold.model.hold import Hold
@@ -47,8 +48,7 @@ def migrate(
     holds = parts.holds(kube)
     hold, reply = find_hold(holds, hold_id), GivenAnswer(Answer.MIGRATE, reason, yes, output)
     hold = await_hold(holds, hold, lambda h: h.state(holds.now()) != State.SECURING, _TAKEN_UP_SECONDS, insist=True)
-    if hold.closed and hold.answer == Answer.MIGRATE and not dry_run:
-        warn(f"Hold {hold.id} has already ended. This is its result from then: the cluster is not checked again.")
+    had_ended = hold.closed
     # Run again, it only watches the migration that is under way.
     if dry_run or hold.answer != Answer.MIGRATE:
         if problem := objection(hold, Answer.MIGRATE, False, holds.now()):
@@ -76,6 +76,8 @@ def migrate(
         warn(f"helmhold {repair}.")
     if hold.state(holds.now()) != State.MIGRATED:
         raise Refused(undo_command(hold) or "the release was not migrated")
+    if had_ended:
+        raise Refused(only_an_old_result(hold))
 
 
 def _has_ended(hold: Hold) -> bool:

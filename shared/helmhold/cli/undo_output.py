@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from helmhold.cli.options import Format
 from helmhold.cli.output import print_json, say, warn
-from helmhold.holds.undoing import what_is_unchecked, why_in_the_way
+from helmhold.holds.undoing import only_an_old_result, what_is_unchecked, why_in_the_way
 from helmhold.model.errors import Refused
+from helmhold.model.hold import Hold
 from helmhold.model.undoing import ShownPlan, UndoRequest
 
 
@@ -33,23 +34,21 @@ def _print_plan(plan: ShownPlan) -> None:
         say(f"Note: {line}")
 
 
-def _ending(plans: Sequence[ShownPlan]) -> str:
-    if unchecked := what_is_unchecked(plans):
-        return f"The objects are back, but {unchecked}."
-    return "Undone." if any(plan.steps for plan in plans) else "Nothing to undo."
-
-
-def report_undo(plans: Sequence[ShownPlan], failures: list[str], request: UndoRequest, output: Format) -> None:
+def report_undo(
+    plans: Sequence[ShownPlan], failures: list[str], request: UndoRequest, output: Format, ended: Hold | None = None
+) -> None:
+    """`ended` is the Hold that has this result, if that was over before the command began."""
     dry_run = request.dry_run
     lost = [line for plan in plans for line in plan.lost.values()] + failures
     steps = [step for plan in plans for step in plan.steps]
+    unchecked = None if dry_run else what_is_unchecked(plans)
     if output == Format.JSON:
         snapshots = [plan.snapshot for plan in plans if plan.snapshot]
         notes = [line for plan in plans for line in plan.notes]
         print_json(
             {
                 "dryRun": dry_run,
-                "complete": not lost,
+                "complete": not (lost or unchecked or ended),
                 "snapshots": snapshots,
                 "steps": steps,
                 "lost": lost,
@@ -59,9 +58,13 @@ def report_undo(plans: Sequence[ShownPlan], failures: list[str], request: UndoRe
         )
     elif dry_run:
         say("Dry run: nothing was changed.")
-    elif not lost:
-        say("Rewound." if request.rewind else _ending(plans))
+    elif not (lost or unchecked or ended):
+        say("Rewound." if request.rewind else "Undone." if steps else "Nothing to undo.")
     for line in failures:
         warn(line)
     if lost:
         raise Refused("not all of it can come back" if dry_run else "not all of it has come back")
+    if unchecked:
+        raise Refused(f"the objects are back, but {unchecked}")
+    if ended:
+        raise Refused(only_an_old_result(ended))

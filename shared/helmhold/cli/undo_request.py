@@ -30,6 +30,8 @@ _BY_HAND = "With --store and --key-file, this command needs no running helmhold"
 def ask_helmhold(kube: Kube, request: UndoRequest, yes: bool, timeout: int, output: Format) -> None:
     holds = parts.holds(kube)
     hold = _hold_for(kube, holds, request)
+    # A Hold that was made for this very request can have ended by now too, but its result is fresh.
+    ended_before = hold if hold.closed and hold.spec.undo != request else None
     hold = await_hold(holds, hold, lambda h: h.closed or h.status.undo is not None, _PLANNED_SECONDS, insist=True)
     undoing = _undoing(hold)
     # `undo ID` also joins the Hold of a rewind.
@@ -38,7 +40,7 @@ def ask_helmhold(kube: Kube, request: UndoRequest, yes: bool, timeout: int, outp
         raise (Refused if undoing.is_refusal else HelmholdError)(undoing.problem)
     show_plans(undoing.plans, hold.spec.undo or request, output)
     if request.dry_run or not any(plan.has_work for plan in undoing.plans):
-        report_undo(undoing.plans, [], request, output)
+        report_undo(undoing.plans, [], request, output, ended_before)
         return
     if not (hold.closed or undoing.has_begun or hold.approves(kube.now())):
         hold = _approved(kube, holds, hold, request, GivenAnswer(Answer.APPROVE, "", yes, output))
@@ -46,7 +48,7 @@ def ask_helmhold(kube: Kube, request: UndoRequest, yes: bool, timeout: int, outp
     undoing, ended = _undoing(hold), hold.status.outcome
     is_checked = all(part.shortfalls is not None for part in undoing.parts)
     stopped = [] if is_checked or not ended else [f"Hold {hold.id} has ended: {ended.reason}."]
-    report_undo(undoing.plans, [*stopped, *undoing.shortfalls], request, output)
+    report_undo(undoing.plans, [*stopped, *undoing.shortfalls], request, output, ended_before)
 
 
 def _undoing(hold: Hold) -> Undoing:
@@ -61,8 +63,6 @@ def _hold_for(kube: Kube, holds: Holds, request: UndoRequest) -> Hold:
     except NotServed:
         raise HelmholdError(f"helmhold is not installed in cluster {kube.context}. {_BY_HAND}") from None
     if not request.namespace and (named := find_hold(holds, request.name)).spec.undo:
-        if named.closed:
-            warn(f"Hold {named.id} has already ended. This is its result from then: the cluster is not checked again.")
         return named
     if shared := hold_to_share(request, holds.for_undo(request), kube.now()):
         return shared

@@ -46,7 +46,22 @@ def what_is_unchecked(plans: Sequence[ShownPlan]) -> str | None:
         return None
     return (
         f"the data was not checked: helmhold cannot see what is on the disk of volume {listed(volumes)}, and a "
-        "database also becomes Ready on one that was emptied. Check the data before you rely on it"
+        "database also becomes Ready on one that was emptied. Log in and check the data before you rely on it"
+    )
+
+
+def only_an_old_result(hold: Hold) -> str:
+    """An exit status of 0 is a claim about the present, and a Hold that has ended shows only the past."""
+    ended, undoing, migration = hold.status.outcome, hold.status.undo, hold.status.migration
+    assert ended
+    releases = [(plan.release, plan.namespace) for plan in (undoing.plans if undoing else ()) if plan.release]
+    if migration and migration.to:
+        releases = [(migration.to.name, migration.to.storage_namespace)]
+    commands = [f"`helmhold undo {name} -n {namespace} --dry-run`" for name, namespace in releases]
+    return (
+        f"Hold {hold.id} ended as {ended.state} at {ended.at:%Y-%m-%d %H:%M:%S} UTC. That is its result from then, and "
+        "this run has checked nothing. "
+        + (f"To check the cluster now, run {listed(commands)}" if commands else "Check the workloads yourself")
     )
 
 
@@ -78,7 +93,7 @@ def undo_ending(hold: Hold, now: datetime) -> tuple[State, str] | None:
             if lacking := [*undoing.lost, *undoing.shortfalls]:
                 return State.FAILED, f"not all of it has come back. {' '.join(lacking[:5]).removesuffix('.')}"
             if unchecked := what_is_unchecked(undoing.plans):
-                return State.DONE, f"the objects are back, but {unchecked}"
+                return State.FAILED, f"the objects are back, but {unchecked}"
             return (
                 State.DONE,
                 f"it is {'rewound' if noun == 'rewind' else 'back'}, and the cluster was checked against the plan",

@@ -10,7 +10,7 @@ from helmhold.holds.subjects import history_of, managers_of
 from helmhold.managers.base import Managed
 from helmhold.managers.roles import Migrating
 from helmhold.migrate.actions import MigrationFacts
-from helmhold.migrate.borrowed import keys_left_behind
+from helmhold.migrate.borrowed import keys_left_behind, to_compare
 from helmhold.migrate.outline import outline_of
 from helmhold.migrate.passwords import OldValues, RenderedSecrets
 from helmhold.migrate.plan import (
@@ -24,7 +24,7 @@ from helmhold.migrate.stage import Stage, destination_of
 from helmhold.migrate.stash import stash_key
 from helmhold.migrate.twin_gather import twin_objections, with_twin
 from helmhold.migrate.twin_plan import is_twins, with_displaced
-from helmhold.migrate.volumes import goes_with, secrets_named_by
+from helmhold.migrate.volumes import goes_with, secrets_at_risk, secrets_named_by
 from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.errors import Refused
 from helmhold.model.history import History
@@ -126,7 +126,7 @@ def _keys(hold: Hold) -> list[ObjectKey]:
     return [
         *keys,
         *(key for move in plan.claims for key in (move.old, move.new, ObjectKey.at(VOLUME, move.volume))),
-        *(key for move in plan.secrets for key in (move.old, move.new)),
+        *(key for move in (*plan.secrets, *(plan.borrowed or ())) for key in (move.old, move.new)),
         *objects.get(migration.phase, ()),
     ]
 
@@ -155,10 +155,12 @@ def read_plan(reader: ClusterReader, stage: Stage, new: Outline) -> MigrationPla
         plan = with_displaced(plan, new)
         plan = plan.model_copy(update={"objections": plan.objections or tuple(twin_objections(reader, stage, plan))})
     of_volumes = sorted(secrets_named_by(volumes.values()), key=str)
-    objections = plan.objections or tuple(_obstacles(reader, plan, data, of_volumes, to))
+    doomed = {each.name for each in stage.hold.spec.deletions if each.group_kind == NAMESPACE}
+    objections = plan.objections or tuple(secrets_at_risk(of_volumes, doomed))
+    objections = objections or tuple(_obstacles(reader, plan, data, of_volumes, to))
     borrowed = reader.existing([*outline.borrowed, *new.borrowed])
     objections = objections or tuple(keys_left_behind(outline, new, borrowed))
-    return plan.model_copy(update={"objections": objections})
+    return plan.model_copy(update={"objections": objections, "borrowed": to_compare(outline, new, borrowed) or None})
 
 
 def _obstacles(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from helmhold.managers.roles import Remembering
 from helmhold.migrate.actions import MigrationStep
+from helmhold.migrate.borrowed import Uncarried, keys_not_carried
 from helmhold.migrate.plan import missing_from
 from helmhold.migrate.secrets import (
     exempting_secrets,
@@ -149,7 +150,7 @@ def installing(stage: Stage) -> list[MigrationStep]:
     if (problem := _failure(stage)) or not facts.managed:
         return stage.awaiting_start() or [stage.enter(Phase.ABANDONING, problem=problem)]
     if lifting := stage.lifting():
-        return [*guarding_secrets(stage, True), *lifting]
+        return stage.noting_lift() or [*guarding_secrets(stage, True), *lifting]
     if repairing := repairing_secrets(stage) or exempting_secrets(stage):
         return repairing
     is_deployed = facts.new and facts.new.newest.status == Status.DEPLOYED
@@ -168,9 +169,13 @@ def installing(stage: Stage) -> list[MigrationStep]:
     # Flux can be told not to wait for the workloads, and k3s never does.
     ready = [Ready(key) for key in facts.workloads if facts.can_run_pods]
     goals = [*(BoundTo(move.new, move.volume) for move in plan.claims), *secret_goals(stage), *ready]
-    if lacking := unmet(goals, facts.live):
+    if lacking := [*(each.text for each in _uncarried(stage)), *unmet(goals, facts.live)]:
         return [Await(f"this to change: {lacking[0]}")]
     return [stage.enter(Phase.VERIFIED)]
+
+
+def _uncarried(stage: Stage) -> list[Uncarried]:
+    return list(keys_not_carried(stage.plan.borrowed or (), stage.stash, stage.facts.live))
 
 
 def _failure(stage: Stage) -> str | None:
@@ -188,12 +193,15 @@ def _failure(stage: Stage) -> str | None:
     for move in stage.plan.replaced:
         if dig(facts.live.get(move.new), "spec", "volumeName") not in (None, "", move.volume):
             return f"{move.new} did not bind to volume {move.volume}."
+    # The Pods must not go on writing to the old data with another key.
+    if wrong := next((each.text for each in _uncarried(stage) if each.is_final), None):
+        return f"{wrong}. Have whatever makes that Secret give it the old values."
     return _lost_volume(stage)
 
 
 def verified(stage: Stage) -> list[MigrationStep]:
     kept = (move.volume for move in stage.plan.replaced if KeptVolume.of(stage.volume(move.volume)))
-    state = "Ready" if stage.facts.can_run_pods else "deployed (Ready was not checked, because the cluster has no Node)"
+    state = "Ready" if stage.facts.can_run_pods else "deployed (Ready was not checked, because a sandbox runs no Pods)"
     reason = (
         f"{stage.to.namespace}/{stage.to.name} is {state}, each claim is bound to its old volume, "
         "and the Secrets that the plan listed are carried over"

@@ -11,7 +11,7 @@ from helmhold.managers.roles import Remembering
 from helmhold.migrate import moving
 from helmhold.migrate.actions import MakePlan, MigrationFacts, MigrationStep, Note, SaveRelease
 from helmhold.migrate.stage import Stage, destination_of
-from helmhold.migrate.stash import new_stash, placeholder, stash_key, stashing
+from helmhold.migrate.stash import new_stash, placeholder, stash_key, stashing, stashing_borrowed
 from helmhold.migrate.twin_phases import twin_obstacle, twin_steps
 from helmhold.model.base import is_terminating
 from helmhold.model.decision import Answer
@@ -35,6 +35,8 @@ def next_steps(hold: Hold, facts: MigrationFacts, now: datetime) -> list[Migrati
     if not migration or not hold.is_migrating:
         return [Note({"migration": _beginning(hold, facts, now)})] if has_migration_work(hold) else []
     stage = Stage(hold, migration, facts, now)
+    if noting := stage.noting_start():
+        return noting
     return (twin_steps(stage, _interruption(stage)) if migration.twin else []) or _PHASES[migration.phase](stage)
 
 
@@ -133,7 +135,7 @@ def _learning(stage: Stage) -> list[MigrationStep]:
     if not stage.is_blocking:
         return [Create(f"create {migration.blocker}", placeholder(hold, migration.blocker))]
     if lifting := stage.lifting():
-        return [*stage.labelling({LEARNING: "true"}), *stage.status_for_new_release(), *lifting]
+        return stage.noting_lift() or [*stage.labelling({LEARNING: "true"}), *stage.status_for_new_release(), *lifting]
     return [Await(f"{facts.managed.ref} to render the new release")]
 
 
@@ -175,6 +177,8 @@ def _preparing(stage: Stage) -> list[MigrationStep]:
         return settling
     secrets = ((number, stage.facts.live.get(move.old)) for number, move in enumerate(stage.plan.secrets))
     values = {name: text for number, secret in secrets if secret for name, text in stashing(number, secret).items()}
+    for secret in filter(None, (stage.facts.live.get(move.old) for move in stage.plan.borrowed or ())):
+        values |= stashing_borrowed(secret)
     return [Change("save the Secrets' values", stage.stash, {"data": values}), SaveRelease(), stage.enter(Phase.MOVING)]
 
 

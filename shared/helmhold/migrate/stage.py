@@ -66,10 +66,10 @@ class Stage:
 
     def pausing(self) -> list[MigrationStep]:
         managed, spec = self.facts.managed, self.hold.spec
+        if self.is_blocking and (starting := self.awaiting_start()):
+            return starting
         if not managed or managed.paused:
             return []
-        if self.is_blocking and not self._has_rendered and (starting := self.awaiting_start()):
-            return starting
         patch = managed.manager.pause.patch(managed.obj, spec.subject, spec.requester)
         return [Change(f"pause {managed.ref}", managed.obj, patch)]
 
@@ -77,19 +77,38 @@ class Stage:
     def _has_rendered(self) -> bool:
         return self.facts.outline is not None and self.facts.outline.request == self.migration.request
 
+    def _signs_of_work(self) -> list[ObjectKey]:
+        managed = self.facts.managed
+        return managed.manager.signs_of_work(managed.obj) if managed and isinstance(managed.manager, Migrating) else []
+
+    @property
+    def _has_started(self) -> bool:
+        has_rendered = self._has_rendered and self.migration.phase in (Phase.LEARNING, Phase.RESTORING)
+        return has_rendered or bool(self.facts.new) or any(key in self.facts.live for key in self._signs_of_work())
+
+    def noting_lift(self) -> list[MigrationStep]:
+        """If somebody else pauses the manager just afterwards, only this shows that a Job may be on its way."""
+        is_due = self._signs_of_work() and not self._has_started and not self.migration.awaits_start
+        return [self.enter(self.migration.phase, awaits_start=True)] if is_due else []
+
+    def noting_start(self) -> list[MigrationStep]:
+        is_due = self.migration.awaits_start and self._has_started
+        return [self.enter(self.migration.phase, awaits_start=None)] if is_due else []
+
     def awaiting_start(self) -> list[MigrationStep]:
         """Where a controller shows rest by removing its Job, a Job that it has yet to make looks the same.
 
-        So once its pause is lifted, the manager is paused again only after the Job has been seen.
+        So once its pause is lifted, the manager counts as paused again only after the Job has been seen.
         """
-        managed = self.facts.managed
-        if not managed or managed.paused or not isinstance(managed.manager, Migrating) or self.facts.new:
+        managed, signs = self.facts.managed, self._signs_of_work()
+        if not managed or not signs or self._has_started or (managed.paused and not self.migration.awaits_start):
             return []
-        signs = managed.manager.signs_of_work(managed.obj)
         # Nothing would stop Helm at any other target.
-        is_harmless = managed.manager.destination(managed.obj).ref in (self.to.ref, self.old.ref)
-        if not signs or not is_harmless or any(key in self.facts.live for key in signs):
+        if not (target := destination_of(managed)) or target.ref not in (self.to.ref, self.old.ref):
             return []
+        if managed.paused:
+            why = f"its controller may be about to create {signs[0]}, and has to be seen doing so"
+            return self.lifting() or [Await(f"whoever paused {managed.ref} to lift that pause: {why}")]
         return [Await(f"the controller of {managed.ref} to create {signs[0]}, so that it can be stopped")]
 
     def lifting(self) -> list[MigrationStep]:

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from helmhold.model.base import Json, dig
+from helmhold.model.base import Json, dig, digest
 from helmhold.model.hold import HOLD_API_VERSION, Hold
 from helmhold.model.keys import HOLD, SECRET, ObjectKey
 
@@ -39,6 +39,18 @@ def new_stash(hold: Hold, manager: Json) -> Json:
 def stashing(number: int, secret: Json) -> Json:
     """The entry for one of the plan's Secrets."""
     return {f"secret-{number}": _packed({name: secret[name] for name in ("type", "data") if name in secret})}
+
+
+def stashing_borrowed(secret: Json) -> Json:
+    return {_borrowed_entry(ObjectKey.of(secret)): _packed(secret.get("data") or {})}
+
+
+def stashed_borrowed(stash: Json | None, key: ObjectKey) -> Json:
+    return _unpacked(stash, _borrowed_entry(key)) or {}
+
+
+def _borrowed_entry(key: ObjectKey) -> str:
+    return f"borrowed-{digest(str(key))}"
 
 
 def stashed_status(stash: Json | None) -> Json | None:

@@ -23,6 +23,7 @@ from helmhold.model.names import REPLACES
 
 # This only decides which manager may be a twin. Both times are the API server's.
 _ONE_CHANGE_TAKES = timedelta(minutes=30)
+_A_PREVIEW_LASTS = timedelta(days=30)
 
 
 def renamable_manager(hold: Hold) -> ObjectRef | None:
@@ -62,14 +63,17 @@ def deletes_to_part(hold: Hold, managers: Sequence[Json], holds: Sequence[Hold])
 def is_being_renamed(old: Json, managers: Sequence[Json], now: datetime) -> bool:
     """For a delete that would otherwise pass unasked, and leave the application on its twin's empty release.
 
-    One that installs into another namespace has to name the old one, because the next preview looks just the same.
+    The next preview looks just like a move to another namespace. But a preview is young, and is one of several.
     """
     manager = MANAGERS[Kind.of(old)]
     if not isinstance(manager, Twinning):
         return False
+    others = [obj for obj in managers if ObjectKey.of(obj) != ObjectKey.of(old)]
+    alike = [obj for obj in others if _is_made_like(obj, old) and manager.has_values_of(obj, old)]
+    is_a_preview = len(alike) > 1 and now - created_at(old) < _A_PREVIEW_LASTS
     home = manager.destination(old).namespace
-    twins = (new for new in managers if ObjectKey.of(new) != ObjectKey.of(old) and _could_replace(new, old, [now]))
-    return any(_replaced_by(new) or manager.destination(new).namespace == home for new in twins)
+    twins = (new for new in others if _could_replace(new, old, [now]))
+    return any(not is_a_preview or _replaced_by(new) or manager.destination(new).namespace == home for new in twins)
 
 
 def twin_of(hold: Hold, managers: Sequence[Json], holds: Sequence[Hold]) -> Twin | None:
@@ -94,25 +98,17 @@ def twin_of(hold: Hold, managers: Sequence[Json], holds: Sequence[Hold]) -> Twin
     return Twin(manager=object_ref(found[0]), to=manager.destination(found[0]))
 
 
-def doubt_about_twin(hold: Hold, managers: Sequence[Json], holds: Sequence[Hold]) -> str | None:
-    """A likeness is enough to suggest a twin to a person. An Intent names no destination, so it takes more."""
+def doubt_about_twin(hold: Hold, managers: Sequence[Json]) -> str | None:
+    """A likeness is enough to suggest a twin to a person. An Intent names no destination, so the twin has to.
+
+    A second database with the same values looks the same, and the real successor may be yet to come.
+    """
     live, ref, twin = {object_ref(obj): obj for obj in managers}, renamable_manager(hold), hold.twin
     if not (ref and twin and ref in live and twin.manager in live):
         return "one of the pair has gone"
-    old = live[ref]
-    if _replaced_by(live[twin.manager]):
+    if _replaced_by(live[twin.manager]) == ref.key:
         return None
-    if (twin.manager.namespace, twin.to.namespace) != (ref.namespace, hold.spec.releases[0].namespace):
-        return f"{twin.manager} would take the data to another namespace"
-    held = _held(holds, live)
-    accounted_for = {twin.manager, *(deleted for _, deleted in held), *_taken(hold, holds)}
-    for each, obj in live.items():
-        is_new = created_at(obj) > created_at(old) and _is_near(obj, _deleted_at(hold))
-        replaces = (_could_replace(obj, live[deleted], _deleted_at(its)) for its, deleted in held)
-        is_anothers = _replaced_by(obj) or any(replaces)
-        if is_new and each not in accounted_for and _is_made_like(obj, old) and not is_anothers:
-            return f"{each} is new and has the same chart too"
-    return None
+    return f"{twin.manager} only looks like its successor, and may be another database"
 
 
 def _held(holds: Sequence[Hold], live: Collection[ObjectRef]) -> list[tuple[Hold, ObjectRef]]:

@@ -1,6 +1,6 @@
 """What a volume demands of the claim that it moves to, and of the Secrets that its driver reads."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.keys import SECRET, ObjectKey
@@ -41,6 +41,12 @@ def secrets_named_by(volumes: Iterable[Json]) -> set[ObjectKey]:
         for field, reference in block.items()
         if field.endswith("SecretRef") and reference
     }
+
+
+def secrets_at_risk(secrets: Iterable[ObjectKey], doomed_namespaces: Collection[str]) -> Iterator[str]:
+    """A volume's `csi` block cannot change, so its Secret cannot follow the release out of a namespace."""
+    for key in (key for key in secrets if key.namespace in doomed_namespaces):
+        yield f"A volume needs {key}, and the same change deletes its namespace. Keep that namespace."
 
 
 def goes_with(secret: Json, doomed: Iterable[ObjectKey]) -> ObjectKey | None:

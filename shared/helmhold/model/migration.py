@@ -90,6 +90,8 @@ class MigrationPlan(Model):
     changes_chart: bool = False
     claims: tuple[ClaimMove, ...] = ()
     secrets: tuple[SecretMove, ...] = ()
+    # Each Secret that the data's workload reads and no chart makes, with each one that may take its place.
+    borrowed: tuple[SecretMove, ...] | None = None
     # The old release's objects: those to delete, those that pass to the new release, and those that stay unmanaged.
     remove: tuple[ObjectKey, ...] = ()
     adopt: tuple[ObjectKey, ...] = ()
@@ -141,6 +143,8 @@ class Migration(Model):
     plan: MigrationPlan | None = None
     # Why it was declined, or why it failed.
     problem: str | None = None
+    # Set from just before the manager's pause is lifted until its controller is seen to act on that.
+    awaits_start: bool | None = None
     # Set where the manager itself was renamed: its twin, the snapshot of what that had installed, and whether
     # that release has been removed.
     twin: Twin | None = None

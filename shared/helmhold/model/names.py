@@ -39,8 +39,12 @@ REWIND_POINT = f"{GROUP}/rewind-point"
 # On a volume that `rewind` has restored.
 RESTORED_BY = f"{GROUP}/restored-by"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-# On an object that `undo` has created, until its owners and field managers are back too.
+# On an object that `undo` has created, until its owners and field managers are back too. It gets the second value
+# once the object has had its old status.
 RESTORING = f"{GROUP}/restoring"
+STATUS_GIVEN = "status-given"
+# On such an object, if its operator acted on it before it had that status. Only a person removes it.
+TAKEN_FOR_NEW = f"{GROUP}/taken-for-new"
 # On a Secret whose values were put back, until the Pods that read the others have been restarted.
 RESTARTING = f"{GROUP}/restarting"
 # On a Secret that `undo` has put values back into: the time of the newest loss that it knew of.
@@ -55,6 +59,8 @@ POLICY = f"{GROUP}/policy"
 MODE_CHANGE = f"{GROUP}/mode-change"
 # On a webhook configuration: the digests of the secret paths on which the gate answers.
 ACCEPTED_PATHS = f"{GROUP}/accepted-paths"
+# On the StorageClass of the throwaway control plane, which has no kubelet and can never get a Node.
+SANDBOX = f"{GROUP}/sandbox"
 # On the dry-run objects that `doctor` sends. With the second value, it asks for a trial snapshot.
 PROBE = f"{GROUP}/probe"
 SNAPSHOT_PROBE = "snapshot"

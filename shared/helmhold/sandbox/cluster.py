@@ -14,6 +14,7 @@ import urllib3
 
 from helmhold.adapters.certificates import issue_certificate
 from helmhold.model.errors import HelmholdError
+from helmhold.model.names import SANDBOX
 from helmhold.sandbox.binaries import Binaries
 from helmhold.sandbox.processes import Process, free_port, wait_for
 
@@ -75,7 +76,8 @@ class Sandbox:
         return Path(self.kubectl("get", "pv", volume, "-o=jsonpath={.spec.hostPath.path}").stdout)
 
     def _add_storage_class(self) -> None:
-        kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": STORAGE_CLASS}}
+        metadata = {"name": STORAGE_CLASS, "labels": {SANDBOX: "true"}}
+        kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": metadata}
         self.kubectl(
             "create", "--validate=false", "-f", "-", stdin=json.dumps(kind | {"provisioner": "kubernetes.io/host-path"})
         )

@@ -29,7 +29,7 @@ class Rebinding:
     # Why its data cannot come back. The claim is then not created, so that nothing starts on an empty volume.
     lost: str | None = None
     note: str | None = None
-    # Its volume, if that is made again from a saved spec.
+    # Its volume, if that is made again for a disk that no object has guarded meanwhile.
     unchecked_volume: str | None = None
 
 
@@ -52,9 +52,10 @@ def rebinding(claim: Wanted, facts: UndoFacts) -> Rebinding:
             copy = facts.copies.get(name)
             stopping_its_time = reserving(copy, claim.key, facts.now) if copy else ()
             found.reserve = [*stopping_its_time, _making_volume(facts.saved_volumes[name], claim.key)]
-            found.note = _about_making(name, facts.loss.lost_cluster)
+            found.note = None if copy else _about_making(name, facts.loss.lost_cluster)
     # A run that was interrupted has made the volume already, and has checked its disk no more than this one.
-    if not volume or facts.loss.lost_cluster:
+    # A kept copy has guarded the disk just as a kept volume does.
+    if facts.loss.lost_cluster or not (volume or name in facts.copies):
         found.unchecked_volume = name
     if live and dig(live, "spec", "volumeName") not in (None, "", name):
         found.displace = _displacing(live, facts)

@@ -12,6 +12,7 @@ from helmhold.writing.readiness import condition_of
 # Operators name such kinds alike: PerconaXtraDBClusterRestore, Velero's Backup, KafkaRebalance, KubeBlocks' OpsRequest.
 _ACTION = re.compile(r"(Restore|Backup|Snapshot|Rebalance|OpsRequest|Switchover|SqlJob|PipelineRun|TaskRun)$")
 _RECURRING = re.compile(r"Schedule|Cron|Periodic")
+_ENDED = ("Succeeded", "Complete", "Completed", "Finished")
 _ENDED_AT = ("completed", "completedAt", "completionTime", "completionTimestamp", "finishedAt")
 
 
@@ -44,8 +45,16 @@ def is_one_off(wanted: Wanted) -> bool:
         return False
     if _RECURRING.search(kind.kind) or dig(spec, "schedule"):
         return False
-    has_ended = any(dig(wanted.last_seen, "status", field) for field in _ENDED_AT)
-    return kind == JOB or bool(_ACTION.search(kind.kind)) or has_ended
+    return kind == JOB or bool(_ACTION.search(kind.kind)) or _has_ended(wanted.last_seen or {})
+
+
+def _has_ended(obj: Json) -> bool:
+    """Whatever its kind is called. Only what runs to completion reports that, and anything else reports Ready."""
+    states = (str(dig(obj, "status", field)).capitalize() for field in ("phase", "state"))
+    conditions = (condition_of(obj, name) for name in _ENDED)
+    says_so = any(state in _ENDED for state in states) or any(dig(each, "status") == "True" for each in conditions)
+    has_an_end = any(dig(obj, "status", field) for field in _ENDED_AT)
+    return has_an_end or (says_so and not condition_of(obj, "Ready"))
 
 
 def is_finished(job: Json | None) -> bool:

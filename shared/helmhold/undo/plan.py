@@ -15,7 +15,7 @@ from helmhold.undo.one_offs import is_one_off, omission_of
 from helmhold.undo.running import READY_IS_UNCHECKED, awaiting_life, letting_go, readiness, started_since_the_loss
 from helmhold.undo.secret_values import SecretRepair, is_same_object
 from helmhold.undo.standing import Standing
-from helmhold.undo.statuses import about_late_statuses, completing, creating, is_created_paused
+from helmhold.undo.statuses import about_late_statuses, completing, creating, is_created_paused, status_goals
 from helmhold.undo.stopping import awaiting_helm, stopping, workloads_to_stop
 from helmhold.undo.volume_snapshots import rebound, taken_anew
 from helmhold.writing.goals import Goal, HasValues
@@ -91,6 +91,7 @@ class _Planner:
             *self._becoming_ready(is_disturbed=any(restoring.values()) or bool(unpausing)),
         ]
         plan.goals += [*record_goals(history), *(each.goal for each in claims if each.goal)]
+        plan.goals += status_goals((each for each in self._wanted if each.key not in self._left_out), self._live)
         if self._facts.loss.swap:
             # Replacing what is there is what was asked for.
             plan.conflicts = []

@@ -16,7 +16,9 @@ from helmhold.writing.readiness import STARTING_SECONDS, WORKLOAD_KINDS, conditi
 from helmhold.writing.restarts import awaiting_stop, comes_back, is_marked, readers_of
 from helmhold.writing.steps import Await, AwaitRunning, Change, Step, removing
 
-READY_IS_UNCHECKED = "The cluster has no Node, so it was not checked that anything becomes Ready."
+READY_IS_UNCHECKED = (
+    "This is helmhold's sandbox, which runs no Pods, so it was not checked that anything becomes Ready."
+)
 
 
 def users_of(claim: ObjectKey, pods: Iterable[Json]) -> list[Json]:

@@ -20,7 +20,7 @@ from helmhold.undo.running import READY_IS_UNCHECKED
 from helmhold.undo.secret_finder import SecretFinder
 from helmhold.undo.sources import Sources
 from helmhold.writing.executor import Executor
-from helmhold.writing.goals import Ready
+from helmhold.writing.goals import IsItsOldSelf, Ready
 from helmhold.writing.plan import Plan
 from helmhold.writing.shown import as_shown
 
@@ -70,7 +70,9 @@ class UndoSearch:
             refs |= releases_named(reader, self._snapshots, request.name, request.namespace)
         goals = [Ready(key) for key in to_be_ready(reader, refs) if key not in judged]
         can_be_checked = not goals or executor.can_run_pods()
-        if can_be_checked and (unready := executor.check(goals)):
+        # An earlier run has said this already, and running again must not make it pass.
+        doubts = [goal for plan in plans for goal in plan.goals if isinstance(goal, IsItsOldSelf)]
+        if unready := executor.check([*(goals if can_be_checked else ()), *doubts]):
             what = request if request.namespace else listed(sorted(map(str, refs)))
             raise Refused(f"there is nothing to undo, but {what} is not working. {'. '.join(unready)}")
         notes = () if can_be_checked else (READY_IS_UNCHECKED,)

@@ -2,19 +2,20 @@
 
 Operators keep in the status what must not be made twice, such as Strimzi's cluster id. The API server drops the status
 of a new object, so one that can be paused is created paused, and any other gets its status in the very next write.
+If its operator is quicker than that, or gives it a new id, the final check fails.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from helmhold.model.base import Json, annotations_of, dig
-from helmhold.model.keys import JOB, Kind, ObjectKey
-from helmhold.model.names import FIELD_MANAGER, RESTORING
+from helmhold.model.keys import JOB, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, Kind, ObjectKey
+from helmhold.model.names import FIELD_MANAGER, RESTORING, STATUS_GIVEN, TAKEN_FOR_NEW
 from helmhold.model.patches import merged
 from helmhold.model.text import listed
 from helmhold.undo.objects import Wanted, former_owners
-from helmhold.undo.one_offs import is_finished
-from helmhold.writing.goals import LiveObjects
+from helmhold.undo.one_offs import is_finished, is_one_off
+from helmhold.writing.goals import IsItsOldSelf, LiveObjects, identifiers_in
 from helmhold.writing.readiness import STARTING_SECONDS, condition_of
 from helmhold.writing.steps import Await, AwaitRunning, Change, Create, Step
 
@@ -57,9 +58,17 @@ def about_late_statuses(steps: Iterable[Step]) -> Iterator[str]:
     if late := [str(ObjectKey.of(step.body)) for step in steps if isinstance(step, Create) and step.status]:
         yield (
             f"An operator that is running can take these for new: {listed(late, 10)}. Kubernetes drops the status of "
-            "a new object, so theirs follows one write later, and helmhold knows no way to pause them. To rule that "
-            "out, scale their operator to zero first, and back up when undo waits for Ready."
+            "a new object, so theirs follows one write later. undo exits with 1 if the operator writes first, or gives "
+            "them a new id. To rule that out, scale it to zero first, and back up when undo waits for Ready."
         )
+
+
+def status_goals(wanted: Iterable[Wanted], live: LiveObjects) -> Iterator[IsItsOldSelf]:
+    """For those that are, or will be, other objects than the ones that were saved."""
+    for each in (each for each in wanted if each.key.group_kind.is_custom and not is_one_off(each)):
+        is_the_same = dig(live.get(each.key), "metadata", "uid") == dig(each.last_seen, "metadata", "uid")
+        if (status := _status_of(each)) and not is_the_same:
+            yield IsItsOldSelf(each.key, tuple(identifiers_in(status)))
 
 
 def is_created_paused(wanted: Wanted) -> bool:
@@ -74,6 +83,10 @@ def completing(wanted: Wanted, live: LiveObjects, can_run_pods: bool) -> Iterato
     if (status := _status_of(wanted)) and not _has_its_status(obj):
         if switch and switch.answer and can_run_pods and not condition_of(obj, switch.answer):
             yield AwaitRunning(f"the operator of {key} to see that it is paused", patience=STARTING_SECONDS)
+        # It has one field manager as it is created, so a second one has written to it since.
+        if not switch and len(dig(obj, "metadata", "managedFields") or ()) > 1:
+            mark = {"metadata": {"annotations": {TAKEN_FOR_NEW: "true"}}}
+            yield Change(f"note that the operator of {key} has acted on it", obj, mark, may_fail=True)
         yield Change(f"give {key} its status", obj, {"status": status}, "status", may_fail=True)
         if switch:
             # If the cluster refuses the status, the pause has to stay.
@@ -93,6 +106,9 @@ def _status_of(wanted: Wanted) -> Json | None:
     """It must not say that the new object is Ready, or that its operator has already seen it."""
     kind, status = wanted.key.group_kind, dig(wanted.last_seen, "status")
     if not isinstance(status, dict) or not (kind.is_custom or kind == JOB):
+        return None
+    # Only its driver may say that a backup is ready to use, and a rebound one has another content.
+    if kind in (VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT):
         return None
     if not isinstance(conditions := status.get("conditions"), list):
         return _unobserved(status)
@@ -114,6 +130,8 @@ def _has_its_status(obj: Json) -> bool:
     """What the operator has made of that status since is newer, and stays."""
     if Kind.of(obj) == JOB:
         return is_finished(obj)
+    if annotations_of(obj).get(RESTORING) == STATUS_GIVEN:
+        return True
     ours = (each for each in dig(obj, "metadata", "managedFields") or () if each.get("manager") == FIELD_MANAGER)
     return any("f:status" in (each.get("fieldsV1") or {}) for each in ours)
 

@@ -10,13 +10,14 @@ from helmhold.adapters.kubernetes.errors import NotFound
 from helmhold.model.base import Json
 from helmhold.model.errors import Refused
 from helmhold.model.keys import CRD, POD, Kind, ObjectKey
+from helmhold.model.names import RESTORING, SANDBOX, STATUS_GIVEN, TAKEN_FOR_NEW
 from helmhold.model.patches import merged
 from helmhold.releases.data import defined_kind
 from helmhold.volumes.kept import KeptVolumes
 from helmhold.writing.goals import Goal, Ready, unmet
 from helmhold.writing.steps import PATIENCE_SECONDS, Change, Create, GiveBack, Remove, Step
 
-_NODE = Kind("", "Node")
+_NODE, _STORAGE_CLASS = Kind("", "Node"), Kind("storage.k8s.io", "StorageClass")
 _POLL_SECONDS = 0.1
 # No object has this version. A server-side apply that names it creates an absent object, and fails on any other.
 _ONLY_IF_ABSENT = "1"
@@ -57,9 +58,9 @@ class Executor:
         return {ObjectKey.of(pod): pod for home in homes for pod in self._kube.list(POD, home)}
 
     def can_run_pods(self) -> bool:
-        """In a cluster with no Node nothing can become Ready. Whoever may not see the Nodes has to assume some."""
+        """Only helmhold's own sandbox cannot. Any other cluster that has no Node can get one, as from an autoscaler."""
         try:
-            return self._kube.count(_NODE) > 0
+            return self._kube.count(_NODE) > 0 or not self._kube.list(_STORAGE_CLASS, "", SANDBOX)
         except Forbidden:
             return True
 
@@ -69,13 +70,21 @@ class Executor:
         else:
             made = self._kube.create(step.body | ({"status": step.status} if step.status else {}))
         if step.status:
-            # Unless the kind has a status subresource, it was created with its status. A version would not do as the
-            # precondition, because an operator's first write is often to add its finalizer.
+            # Unless the kind has a status subresource, it was created with its status.
             with contextlib.suppress(ApiError):
-                patch = {"metadata": {"uid": made["metadata"]["uid"]}, "status": step.status}
-                self._kube.patch(ObjectKey.of(made), patch, subresource="status")
+                self._give_status(made, step.status)
         if Kind.of(made) == CRD:
             self._await_served(defined_kind(made))
+
+    def _give_status(self, made: Json, status: Json) -> None:
+        """An operator's first write is often only to add its finalizer, so a late status is still worth giving."""
+        key, same = ObjectKey.of(made), {"uid": made["metadata"]["uid"]}
+        try:
+            self._kube.patch(key, {"status": status}, made["metadata"]["resourceVersion"], "status")
+        except Conflict:
+            self._kube.patch(key, {"metadata": same | {"annotations": {TAKEN_FOR_NEW: "true"}}})
+            self._kube.patch(key, {"metadata": same, "status": status}, subresource="status")
+        self._kube.patch(key, {"metadata": same | {"annotations": {RESTORING: STATUS_GIVEN}}})
 
     def _change(self, step: Change) -> None:
         key, seen = ObjectKey.of(step.seen), step.seen["metadata"]["resourceVersion"]

@@ -1,16 +1,20 @@
 """What a plan promises of the cluster. Only a check of these may say that an operation is done."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from helmhold.model.base import Json, dig, is_terminating, labels_of
+from helmhold.model.base import Json, annotations_of, dig, digest, is_terminating, labels_of
 from helmhold.model.keys import POD, VOLUME, ObjectKey
+from helmhold.model.names import TAKEN_FOR_NEW
 from helmhold.model.text import listed
 from helmhold.volumes.disks import is_bound
 from helmhold.writing.readiness import Unready, why_unready
 from helmhold.writing.steps import AwaitRunning, Step
 
 LiveObjects = Mapping[ObjectKey, Json]
+
+_IDENTIFIER = re.compile(r"(cluster|system|instance|database|resource)?_?(u{0,2}id|arn)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,35 @@ class HasStatus(Goal):
     def shortfall(self, obj: Json, live: LiveObjects) -> str | None:
         found = labels_of(obj).get("status")
         return None if found == self.status else f"is {found}, and should be {self.status}"
+
+
+@dataclass(frozen=True)
+class IsItsOldSelf(Goal):
+    """For a custom resource that was made again: its operator has not set it up as a new one."""
+
+    # What `identifiers_in` found in its old status.
+    identifiers: tuple[tuple[str, str], ...] = ()
+
+    def shortfall(self, obj: Json, live: LiveObjects) -> str | None:
+        now, check = dict(identifiers_in(obj.get("status"))), "Check that it uses its old data"
+        if changed := [path for path, old in self.identifiers if now.get(path, old) != old]:
+            return f"has another {listed(changed)} than it had, so its operator has set it up anew. {check}"
+        if TAKEN_FOR_NEW not in annotations_of(obj):
+            return None
+        return (
+            f"was taken up by its operator before it had its old status, and may have been set up anew. {check}, "
+            f"and then remove its annotation {TAKEN_FOR_NEW}"
+        )
+
+
+def identifiers_in(value: object, path: str = "status") -> Iterator[tuple[str, str]]:
+    """The path and a hash of each field that names what the resource stands for, such as Strimzi's `clusterId`."""
+    for name, each in value.items() if isinstance(value, dict) else ():
+        if each and isinstance(each, str) and _IDENTIFIER.fullmatch(name):
+            yield f"{path}.{name}", digest(each, length=8)
+        # Such fields are about a past action, and the next one has another id.
+        elif not name.lower().startswith(("last", "latest", "current")):
+            yield from identifiers_in(each, f"{path}.{name}")
 
 
 @dataclass(frozen=True)
