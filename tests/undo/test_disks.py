@@ -63,7 +63,7 @@ def test_a_disk_gets_no_second_writer(made, other, is_taken):
     ("there", "lost_cluster", "unchecked"),
     {
         "its volume was kept": ((*REST, KEPT), None, ()),
-        "its volume's object was deleted": (REST, None, ("disk",)),
+        "only its volume's object was deleted, under Retain": (REST, None, ()),
         "its cluster was lost": (REST, "prod", ("disk",)),
         "and an earlier run has made the volume": (WHOLE, "prod", ("disk",)),
     },
@@ -71,11 +71,6 @@ def test_a_disk_gets_no_second_writer(made, other, is_taken):
 def test_whose_data_is_unchecked(there, lost_cluster, unchecked):
     found = plan(*there, volumes=[OURS], loss=Loss(NOW, None, lost_cluster=lost_cluster))
     assert as_shown(found, PLAN).unchecked_volumes == unchecked
-
-
-def test_a_disk_that_a_kept_copy_has_guarded_is_as_good_as_a_kept_volume():
-    copy = on_our_disk(kept(THEIRS))
-    assert plan(*REST, volumes=[OURS], copies={"disk": copy}).unchecked_volumes == []
 
 
 def test_data_that_was_not_checked_is_no_success(capsys):

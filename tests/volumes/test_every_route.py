@@ -252,7 +252,7 @@ def test_a_charts_own_volume_comes_back_under_its_name_and_is_wiped_in_the_end(r
             key = ObjectKey.at(HOLD, hold["id"])
             rig.kube.patch(key, {"status": {"copiesVolumes": None}}, subresource="status")
             rig.kube.patch(key, {"metadata": {"annotations": {BEGUN: None}}})
-        assert "data was not checked" in rig.cli("undo", "db", "-n", app.namespace, "--yes", exit_code=1).stderr
+        undo(app, "db")
         disk.assert_back()
         app.upgrade()
 

@@ -29,7 +29,7 @@ class Rebinding:
     # Why its data cannot come back. The claim is then not created, so that nothing starts on an empty volume.
     lost: str | None = None
     note: str | None = None
-    # Its volume, if that is made again for a disk that no object has guarded meanwhile.
+    # Its volume, if that comes from another cluster, which may have wiped the disk.
     unchecked_volume: str | None = None
 
 
@@ -52,10 +52,10 @@ def rebinding(claim: Wanted, facts: UndoFacts) -> Rebinding:
             copy = facts.copies.get(name)
             stopping_its_time = reserving(copy, claim.key, facts.now) if copy else ()
             found.reserve = [*stopping_its_time, _making_volume(facts.saved_volumes[name], claim.key)]
-            found.note = None if copy else _about_making(name, facts.loss.lost_cluster)
+            found.note = _about_making(name, facts.loss.lost_cluster)
     # A run that was interrupted has made the volume already, and has checked its disk no more than this one.
-    # A kept copy has guarded the disk just as a kept volume does.
-    if facts.loss.lost_cluster or not (volume or name in facts.copies):
+    # Here, Retain has kept Kubernetes from wiping the disk. Nothing shows that of another cluster.
+    if facts.loss.lost_cluster:
         found.unchecked_volume = name
     if live and dig(live, "spec", "volumeName") not in (None, "", name):
         found.displace = _displacing(live, facts)
@@ -123,7 +123,7 @@ def _disk_outlives_its_object(name: str, facts: UndoFacts) -> bool:
 
 def _about_making(name: str, lost_cluster: str | None) -> str:
     if not lost_cluster:
-        return f"Volume {name} is made again from its saved spec. helmhold cannot see its disk."
+        return f"Volume {name} is made again from its saved spec, for the disk that it left behind under Retain."
     return (
         f"Volume {name} is from another cluster, named {lost_cluster}, and is made again here as Retain. That cluster "
         "must no longer use its disk: two writers corrupt the data, and a claim that is deleted there wipes it. "

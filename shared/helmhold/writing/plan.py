@@ -19,7 +19,7 @@ class Plan:
     # What is in the way, and only --replace may push aside.
     conflicts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # The volumes that are made from a saved spec, so that nothing shows whether their disks still have the data.
+    # The volumes that come from another cluster, so that nothing shows whether their disks still have the data.
     unchecked_volumes: list[str] = field(default_factory=list)
     # For a plan that is read back from a Hold, which has no steps: what they displaced when it was shown.
     may_displace: Sequence[Displaced] = ()
