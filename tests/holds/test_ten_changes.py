@@ -225,7 +225,7 @@ def a_preview_looks_like_the_successor(story):
     retired, _ = (helm_release(app, story.namespace) for app in (old, preview))
     story.plan(action="migrate")
     story.is_refused(lambda: retired.delete(check=False))
-    patiently(lambda: "to another namespace" in " ".join(story.questions()), "the alert to doubt the pair")
+    patiently(lambda: "another database" in " ".join(story.questions()), "the alert to doubt the pair")
 
 
 def a_release_gets_a_new_name_that_was_planned_for_its_neighbour(story):
