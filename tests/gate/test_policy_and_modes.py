@@ -13,6 +13,12 @@ rules:
   - {clusters: [another], protect: never}
   - {namespaces: ["trial-*"], mode: observe}
 """
+BY_LABEL_ALONE = """
+rules:
+  - {labels: {tier: trial}, mode: observe}
+  - {labels: {tier: ledger}, mode: observe, approvers: [finance]}
+  - {namespaces: ["scratch-*"], protect: never}
+"""
 BY_NAME_AND_USER = """
 rules:
   - {releases: ["ledger*"], approvers: [finance]}
@@ -123,6 +129,19 @@ def test_observe_mode_reports_once_changes_nothing_and_fails_open(rig):
     rig.kill()
     unwatched.uninstall()
     assert unwatched.is_gone(objects.claim())
+
+
+def test_observe_mode_reports_the_second_step_where_only_a_label_of_the_release_selected_the_rule(rig, tmp_path):
+    (tmp_path / "policy.yaml").write_text(BY_LABEL_ALONE)
+    rig.start("--policy", tmp_path / "policy.yaml")
+    # Enforce mode would ask about a claim in a scratch namespace only for the sake of its release's approvers.
+    for prefix, tier, is_reported in (("t", "trial", True), ("scratch", "ledger", True), ("scratch", "trial", False)):
+        app = rig.app(prefix=prefix)
+        app.install(disks.postgres(), "--labels", f"tier={tier}")
+        await_claim(app, "disk-store-0")
+        assert "would hold this" in app.uninstall("--wait").stderr
+        warnings = app.kubectl("delete", "pvc", "disk-store-0", "--wait=false").stderr
+        assert ("would hold this" in warnings, app.holds()) == (is_reported, [])
 
 
 def test_doctor_fails_while_the_gate_is_down(rig):

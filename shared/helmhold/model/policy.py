@@ -256,6 +256,13 @@ class Policy(Model):
     def observes_anything(self) -> bool:
         return Mode.OBSERVE in (self.mode, *(rule.mode for rule in self.rules))
 
+    def enforcing(self) -> Self:
+        """The policy as it would be with observe mode switched off everywhere."""
+        enforce = {"mode": Mode.ENFORCE}
+        return self.model_copy(
+            update=enforce | {"rules": tuple(rule.model_copy(update=enforce) for rule in self.rules)}
+        )
+
     def asked_by(self, user: str | None) -> Self:
         """The policy as it applies to one user's request. Until then, and with None, the requester is not known."""
         if not self.names_requesters:

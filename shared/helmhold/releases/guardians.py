@@ -104,10 +104,18 @@ def _named_by_holds(reader: ClusterReader, claim: Json, holds: Sequence[Hold]) -
 
 def _left_while_observed(reader: ClusterReader, claim: Json) -> Iterator[Guardian]:
     """It stands for the Hold that enforce mode would have opened, and so can lead to a report and to nothing more."""
-    if release := release_that_left(reader, claim):
-        protection, named = _as_it_is_now(reader, claim, release)
-        if protection.mode == Mode.OBSERVE:
-            yield Guardian(protection, named, Tie.LEFT, is_stand_in=True)
+    if not (left := release_that_left(reader, claim)):
+        return
+    protection, named = _as_it_is_now(reader, claim, left.release)
+    if named and named.uninstalled:
+        policy, cluster, home = reader.policy, reader.cluster.name, ObjectKey.of(claim).namespace
+        asked = (cluster, home, [left.labels, labels_of(reader.namespace(home))], named.name)
+        if protection.mode == Mode.OBSERVE or merge(policy.protections(*asked)).mode == Mode.OBSERVE:
+            # That Hold would have passed the release's approvers on.
+            inherited = (each for each in policy.enforcing().protections(*asked) if each.quorums)
+            protection = merge([protection, *inherited]).model_copy(update={"mode": Mode.OBSERVE, "quorums": ()})
+    if protection.mode == Mode.OBSERVE:
+        yield Guardian(protection, named, Tie.LEFT, is_stand_in=True)
 
 
 def _as_it_is_now(
