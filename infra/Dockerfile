@@ -7,6 +7,7 @@ COPY requirements.txt ./
 RUN /venv/bin/pip install --no-cache-dir --no-deps -r requirements.txt
 COPY pyproject.toml README.md ./
 COPY shared shared
+COPY docs/on-call.md docs/
 RUN /venv/bin/pip install --no-cache-dir --no-deps . && /venv/bin/pip check
 
 FROM python:3.11-slim

@@ -36,6 +36,11 @@ jobs:
           done
           # Registries take only lower case.
           printf 'VERSION=%s\nIMAGE=ghcr.io/%s\n' "$version" "${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+      # The wheel and the image are both built from this file, so the pages of either link to this version's runbook.
+      - name: Link the runbook
+        run: |
+          url=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/on-call.md
+          printf '\n[project.urls]\nRunbook = "%s"\n' "$url" >> pyproject.toml
       - name: Build the wheel
         run: uv build --wheel --out-dir "$RUNNER_TEMP/dist"
 

@@ -7,10 +7,11 @@ from typer.main import get_command
 
 from helmhold.alerts.alert import Alert
 from helmhold.alerts.auditing import audit_entries
-from helmhold.alerts.page_text import TAKE_A_CONTEXT, PageText
+from helmhold.alerts.page_text import TAKE_A_CONTEXT, PageText, runbook_link
 from helmhold.alerts.updates import hold_update
 from helmhold.cli import build_app
 from helmhold.events.explanations import explain_hold, explain_kept
+from helmhold.events.recorder import EventRecorder
 from helmhold.holds.referring import referred_case
 from helmhold.holds.urgency import why_it_pages
 from helmhold.managers.commits import commits_of
@@ -29,6 +30,7 @@ from helmhold.model.policy import parse_policy
 from tests.alerts.slack.desk import FLUX, SECURED, answered, ended, manager, pruned, retargeted, rewritten, waiting
 from tests.support import builders, objects
 from tests.support.builders import NOW
+from tests.support.rig import invoke
 from tests.support.table import situations
 
 QUARTER = timedelta(minutes=15)
@@ -315,3 +317,23 @@ def test_an_event_has_one_line_of_bounded_length_that_names_the_hold():
 def test_what_a_kept_volume_says(changes, reasons):
     kept = KeptVolume(volume="disk", was="Delete", claim=CLAIM, by="dana", kept_at=NOW, seconds=3 * 86400)
     assert [each.reason for each in explain_kept(kept.model_copy(update=changes), "uid", NOW)] == reasons
+
+
+def test_a_new_holds_events_overtake_all_that_a_restart_brings_up_and_keep_their_own_order():
+    recorder, old = EventRecorder(kube=None), pruned("old")
+    new = pruned("new").model_copy(update={"created": old.opened_at + QUARTER})
+    kept = KeptVolume(volume="disk", was="Delete", claim=CLAIM, by="dana", kept_at=NOW + 2 * QUARTER, seconds=86400)
+    # These are more than the recorder has room for.
+    for number in range(3000):
+        recorder.record(explain_kept(kept.model_copy(update={"volume": f"disk-{number}"}), "uid", NOW))
+    for hold in (old, new, answered(new, Answer.REJECT)):
+        recorder.record(explain_hold(hold, NOW))
+    written = [recorder.take_next() for _ in range(4)]
+    assert [each.reason for each in written] == ["Held", "HoldRejected", "Held", "VolumeKept"]
+    assert [new.id in each.message for each in written] == [True, True, False, False]
+
+
+def test_with_no_link_set_a_page_names_the_command_that_prints_the_runbook():
+    page = PageText().completed(hold_update("prod", retargeted(), NOW))
+    assert ("helmhold runbook" in dict(page.alert.facts)["Runbook"], runbook_link(page)) == (True, None)
+    assert "## What pages" in invoke("runbook").stdout

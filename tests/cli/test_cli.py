@@ -77,6 +77,7 @@ def test_an_unreachable_cluster(server, tmp_path, args):
 
 # `demo` makes a cluster of its own, and `retire` and `hub` change only the store.
 CHANGE_NO_CLUSTER = {
+    "runbook",
     "scan",
     "check",
     "holds",

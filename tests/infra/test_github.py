@@ -97,3 +97,24 @@ def test_the_released_chart_installs_the_image_that_is_signed_with_it(binaries, 
     values = yaml.safe_load(subprocess.run(command, capture_output=True, check=True).stdout)
     assert dig(values, "image", "repository").endswith("/example/helmhold")
     assert dig(values, "image", "tag") == f"{VERSION}@{digest}"
+
+
+def test_a_released_wheel_has_the_runbook_and_links_to_it_in_the_repository_that_built_it(tmp_path):
+    source, installed = tmp_path / "source", tmp_path / "installed"
+    # The image is built from no more than these.
+    for name in re.findall(r"^!(.+)", (ROOT / "infra/Dockerfile.dockerignore").read_text(), re.MULTILINE):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    runner = {"PATH": f"{sys.prefix}/bin{os.pathsep}{os.environ['PATH']}", "RUNNER_TEMP": str(tmp_path)}
+    runner |= {"GITHUB_SERVER_URL": "https://git.example.com", "GITHUB_REPOSITORY": "a/b", "GITHUB_REF_NAME": "v1.2.3"}
+    for step in ("Link the runbook", "Build the wheel"):
+        assert run_step(RELEASE, step, source, **runner).returncode == 0
+    shutil.unpack_archive(next((tmp_path / "dist").glob("*.whl")), installed, "zip")
+
+    def printed(*args):
+        env = os.environ | {"PYTHONPATH": str(installed), "PYTHONUTF8": "1"}
+        return subprocess.run([sys.executable, *args], cwd=tmp_path, env=env, capture_output=True, check=True).stdout
+
+    assert printed("-m", "helmhold", "runbook") == (ROOT / "docs/on-call.md").read_bytes()
+    link = printed("-c", "from helmhold.adapters.version import published_runbook; print(published_runbook())")
+    assert link == b"https://git.example.com/a/b/blob/v1.2.3/docs/on-call.md\n"

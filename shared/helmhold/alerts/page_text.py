@@ -23,7 +23,7 @@ TAKE_A_CONTEXT = (
 )
 # A command stands in backticks or after a colon. Anywhere else, "helmhold" begins a sentence about it.
 _COMMAND = re.compile(rf"(?:^|(?<=`)|(?<=: ))(?:kubectl|helmhold (?:{'|'.join(TAKE_A_CONTEXT)}))(?=[ `]|$)")
-_NO_LINK = "docs/on-call.md in helmhold's source. Set HELMHOLD_RUNBOOK_URL to get a link here."
+_NO_LINK = "`helmhold runbook` prints it."
 
 
 @dataclass(frozen=True)

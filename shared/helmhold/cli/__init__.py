@@ -18,6 +18,7 @@ _SECTIONS = {
     "Know beforehand": ("scan.scan", "check.check"),
     "Set up": ("demo.demo", "install.run", "install.agent", "install.hub", "doctor.doctor", "teardown.teardown"),
     "On call": (
+        "runbook.runbook",
         "holds.holds",
         "holds.show",
         "deciding.approve",

@@ -26,7 +26,15 @@ class Explanation:
     happening: str
     reason: str
     message: str
+    # When its Hold opened, or its volume was kept.
+    since: datetime
     is_warning: bool = False
+    is_about_hold: bool = False
+
+    @property
+    def urgency(self) -> tuple[bool, datetime]:
+        """Somebody may be looking at what a new Hold has stopped. A restart brings up all the older news again."""
+        return self.is_about_hold, self.since
 
     @property
     def name(self) -> str:
@@ -74,7 +82,10 @@ def explain_hold(hold: Hold, now: datetime) -> list[Explanation]:
     message = f"Hold {hold.id} {news}. Run `helmhold show {hold.id}`. What was held: {spec.message}"
     is_warning = is_waiting or state == State.FAILED or bool(ended and ended.unapproved)
     happening = digest(hold.id, hold.uid, spec.round)
-    return [Explanation(about, happening, reason, message, is_warning) for about in _concerned(hold)]
+    return [
+        Explanation(about, happening, reason, message, hold.opened_at, is_warning, is_about_hold=True)
+        for about in _concerned(hold)
+    ]
 
 
 def _concerned(hold: Hold) -> list[ObjectRef]:
@@ -102,7 +113,8 @@ def explain_kept(kept: KeptVolume, volume_uid: str, now: datetime) -> list[Expla
             f"If the delete was a mistake, run `helmhold undo {claim.name} -n {claim.namespace}`."
         )
     volume = _ref(ObjectKey.at(VOLUME, kept.volume), volume_uid)
-    return [Explanation(about, digest(kept.volume, claim.uid), reason, message) for about in (claim, volume)]
+    happening = digest(kept.volume, claim.uid)
+    return [Explanation(about, happening, reason, message, kept.kept_at) for about in (claim, volume)]
 
 
 def _ref(key: ObjectKey, uid: str) -> ObjectRef:

@@ -1,8 +1,7 @@
 """Writes Kubernetes Events from a thread of its own, so that one that fails or hangs keeps nothing else back."""
 
-import contextlib
+import bisect
 import logging
-import queue
 import threading
 from collections.abc import Iterable
 
@@ -24,23 +23,30 @@ _SECONDS_BETWEEN_WRITES = 0.1
 class EventRecorder:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
-        self._waiting: queue.Queue[Explanation] = queue.Queue(_MOST_WAITING)
+        # The next to be written is the last. Equally urgent ones are written in the order in which they came.
+        self._waiting: list[Explanation] = []
         self._taken: TTLCache[str, bool] = TTLCache(_MOST_REMEMBERED, _AGAIN_AFTER_SECONDS)
         self._failures: TTLCache[type, bool] = TTLCache(100, _AGAIN_AFTER_SECONDS)
         self._guard = threading.Lock()
 
     def record(self, explanations: Iterable[Explanation]) -> None:
         """Never blocks. Callers may pass repeats."""
-        with self._guard, contextlib.suppress(queue.Full):
+        with self._guard:
             for each in explanations:
                 if each.name not in self._taken:
-                    self._waiting.put_nowait(each)
+                    bisect.insort_left(self._waiting, each, key=lambda waiting: waiting.urgency)
                     self._taken[each.name] = True
+                if len(self._waiting) > _MOST_WAITING:
+                    self._taken.pop(self._waiting.pop(0).name, None)
+
+    def take_next(self) -> Explanation | None:
+        with self._guard:
+            return self._waiting.pop() if self._waiting else None
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(_SECONDS_BETWEEN_WRITES):
-            with contextlib.suppress(queue.Empty):
-                self.write(self._waiting.get(timeout=1))
+            if explanation := self.take_next():
+                self.write(explanation)
 
     def write(self, explanation: Explanation) -> None:
         try:

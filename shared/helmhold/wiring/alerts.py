@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from helmhold.adapters.store import StateStore, Store
+from helmhold.adapters.version import published_runbook
 from helmhold.alerts.console import print_alert
 from helmhold.alerts.notify import Notifier, Outlet
 from helmhold.alerts.notify.heartbeats import Heartbeats
@@ -32,7 +33,7 @@ def notifier(settings: Settings, clock: Clock = utc_now, hub_store: StateStore |
     contended = hub_store is not None
     slack = _slack_outlet(config, store, clock, contended)
     paging = PagingSettings.load()
-    text = PageText(paging.runbook_url, paging.page_context)
+    text = PageText(paging.runbook_url or published_runbook(), paging.page_context)
     outlets = _pagers(paging, text, store, config.remind_after, clock)
     if config.webhook_url:
         webhook = Webhook(config.webhook_url.get_secret_value(), text)
