@@ -1,7 +1,7 @@
 """Which Pending claims wait for a kept volume, and which for something else."""
 
 from helmhold.model.patches import merged
-from helmhold.volumes.waiting import Storage, waiting_claims
+from helmhold.volumes.waiting import Storage, waiting_claims, where_warnings_count
 from tests.releases.test_shares import situations
 from tests.support import objects
 from tests.volumes.test_places import HOUR, kept_for
@@ -45,5 +45,11 @@ def warning(message, uid="new"):
 )
 def test_which_claims_are_reported(wanting, kept_class, others, warnings, is_reported):
     kept = merged(kept_for("old", HOUR), {"spec": DISK | {"storageClassName": kept_class}})
-    found = list(waiting_claims([wanting], [kept], Storage([kept, *others], PROVISIONERS, warnings)))
+    read = warnings if "shop" in where_warnings_count([wanting], [kept], PROVISIONERS) else []
+    found = list(waiting_claims([wanting], [kept], Storage([kept, *others], PROVISIONERS, read)))
     assert ["helmhold purge old -n shop" in each.fix for each in found] == [True] * is_reported
+
+
+def test_no_events_are_read_for_a_claim_that_no_kept_volumes_provisioner_serves():
+    kept = [merged(kept_for("old", HOUR), {"spec": {"storageClassName": name}}) for name in ("fast", "local", "")]
+    assert where_warnings_count([claim(name) for name in ("nfs", "local", "", "unknown")], kept, PROVISIONERS) == set()

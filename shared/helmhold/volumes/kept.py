@@ -25,7 +25,7 @@ from helmhold.volumes.life import (
     would_be_wiped,
 )
 from helmhold.volumes.places import can_be_mounted_inline, inline_volumes, wipe_would_reach
-from helmhold.volumes.waiting import Storage, WaitingClaim, is_pending, waiting_claims
+from helmhold.volumes.waiting import Storage, WaitingClaim, is_pending, waiting_claims, where_warnings_count
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class KeptVolumes:
         if not (pending := [claim for claim in (kube.list(CLAIM) if kept else ()) if is_pending(claim)]):
             return []
         provisioners = {ObjectKey.of(each).name: each["provisioner"] for each in kube.list(_STORAGE_CLASS)}
-        homes = {ObjectKey.of(claim).namespace for claim in pending}
+        homes = where_warnings_count(pending, kept, provisioners)
         pages = (page for home in homes for page in kube.pages(EVENT, home, fields="type=Warning"))
         warnings = [event for page in pages for event in page["items"]]
         return list(waiting_claims(pending, kept, Storage(kube.list(VOLUME), provisioners, warnings)))

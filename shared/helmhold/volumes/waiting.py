@@ -25,7 +25,7 @@ class Storage:
     volumes: Sequence[Json] = field(repr=False)
     # The provisioner of each StorageClass.
     provisioners: dict[str, str]
-    # The Warning events in the namespaces of the Pending claims.
+    # The Warning events in `where_warnings_count`.
     warnings: Sequence[Json] = field(default=(), repr=False)
 
 
@@ -54,6 +54,12 @@ class WaitingClaim:
 
 def is_pending(claim: Json) -> bool:
     return dig(claim, "status", "phase") == "Pending" and not is_terminating(claim)
+
+
+def where_warnings_count(pending: Sequence[Json], kept: Sequence[Json], provisioners: dict[str, str]) -> set[str]:
+    """The namespaces in which a claim waits for the provisioner of a kept volume. Each one costs a list."""
+    pools = {provisioners.get(_class_of(volume)) for volume in kept} - {None, _NO_PROVISIONER}
+    return {ObjectKey.of(claim).namespace for claim in pending if provisioners.get(_class_of(claim)) in pools}
 
 
 def waiting_claims(claims: Sequence[Json], kept: Sequence[Json], storage: Storage) -> Iterator[WaitingClaim]:
