@@ -3,6 +3,7 @@
 import contextlib
 import json
 from datetime import timedelta
+from pathlib import Path
 
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.model import names
@@ -66,10 +67,10 @@ class Disk:
     def __init__(self, app, claim_name="data"):
         self.app, self.kube = app, app.rig.kube
         self.claim = ObjectKey.at(CLAIM, claim_name, app.namespace)
-        self.file = app.rig.sandbox.volume_folder(app.namespace, claim_name) / "table"
+        volume = wait_for(lambda: dig(self.kube.get(self.claim), "spec", "volumeName"), f"{self.claim} to be bound")
+        self.uid, self.key = self.kube.get(self.claim)["metadata"]["uid"], ObjectKey.at(VOLUME, volume)
+        self.file = Path(self.volume["spec"]["hostPath"]["path"]) / "table"
         self.file.write_text(ROW)
-        live = self.kube.get(self.claim)
-        self.uid, self.key = live["metadata"]["uid"], ObjectKey.at(VOLUME, live["spec"]["volumeName"])
         wait_for(lambda: self.volume["status"]["phase"] == "Bound", "the volume to be bound")
 
     @property
