@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import sys
 
 import urllib3
 from typer.testing import CliRunner
@@ -19,10 +18,11 @@ from helmhold.model.hold import Hold
 from helmhold.model.keys import HOLD, INTENT, SECRET, ObjectKey
 from helmhold.model.names import BYPASS
 from helmhold.model.record import RECORD_KINDS
-from helmhold.sandbox.processes import free_port, wait_for
+from helmhold.sandbox.processes import Process, free_port, wait_for
 from tests.infra import chart
 from tests.support import objects
 from tests.support.app import App
+from tests.support.forked import PROGRAM, ForkedHelmhold
 
 MINIMAL_CRDS = [
     objects.crd("helm.toolkit.fluxcd.io", "HelmRelease", ("v2beta1", "v2beta2", "v2")),
@@ -44,7 +44,8 @@ ACCOUNTS = {
 
 def invoke(*args, env=None, stdin=None):
     """Run the CLI in this process, which saves a second of imports on every call."""
-    return CliRunner().invoke(build_app(), [str(arg) for arg in args], stdin, env, catch_exceptions=False)
+    arguments = [str(arg) for arg in args]
+    return CliRunner().invoke(build_app(*arguments[:1]), arguments, stdin, env, catch_exceptions=False)
 
 
 class Rig:
@@ -76,15 +77,17 @@ class Rig:
 
         wait_for(served, f"the API server to serve {kind.kind}")
 
-    def start(self, *flags, env=None, command="run", program=(sys.executable, "-m", "helmhold")):
+    def start(self, *flags, env=None, command="run", program=PROGRAM):
         """Start helmhold, or restart it with other settings."""
         pulls = {"HELMHOLD_PULL", "HELMHOLD_NATS_URL"} & set(env or {})
         account = self.as_chart("helmhold" if command == "run" else "pulling-agent" if pulls else "agent")
         settings = self.env | account | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {})
         command = [*program, command, "--gate-url", self.gate_url, *map(str, flags)]
         starts = self.output().count("Guarding cluster")
-        self.process = self.sandbox.spawn("helmhold", command, settings)
-        self._is_default = not flags and not env and "-m" in program
+        self.process = self.sandbox.spawn(
+            "helmhold", command, settings, ForkedHelmhold if program == PROGRAM else Process
+        )
+        self._is_default = not flags and not env and program == PROGRAM
         self.process.wait_until(lambda: self.output().count("Guarding cluster") > starts, "helmhold to start")
         self.process.wait_until(lambda: all(check.ok for check in check_up(self.kube, "default")), "the gate to answer")
 
@@ -149,7 +152,7 @@ class Rig:
 
     def run_cli(self, *args, env=None):
         """In a process of its own, for use from a thread."""
-        return self.sandbox.run(sys.executable, "-m", "helmhold", *args, env=self.env | (env or {}), check=False)
+        return self.sandbox.run(*PROGRAM, *args, env=self.env | (env or {}), check=False)
 
     def json(self, *args, **options):
         return json.loads(self.cli(*args, "-o", "json", **options).stdout)

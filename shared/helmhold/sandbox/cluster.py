@@ -107,11 +107,13 @@ class Sandbox:
             "no_proxy": "127.0.0.1",
         }
 
-    def spawn(self, name: str, command: Sequence[str | Path], env: dict[str, str] | None = None) -> Process:
+    def spawn(
+        self, name: str, command: Sequence[str | Path], env: dict[str, str] | None = None, kind: type[Process] = Process
+    ) -> Process:
         """Start a program that ends with the sandbox, replacing any earlier one of that name."""
         if name in self._processes:
             self._processes.pop(name).kill()
-        self._processes[name] = Process(command, self.folder / f"{name}.log", self.env | (env or {}))
+        self._processes[name] = kind(command, self.folder / f"{name}.log", self.env | (env or {}))
         return self._processes[name]
 
     def run(

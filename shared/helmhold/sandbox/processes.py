@@ -28,14 +28,14 @@ class Process:
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _REAPER], stdin=subprocess.PIPE, process_group=0
         )
-        with log.open("ab") as output:
-            self._child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=env,
-                process_group=self._reaper.pid,
+        self._child = self._start(command, env, self._reaper.pid)
+
+    def _start(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None, group: int
+    ) -> subprocess.Popen[bytes]:
+        with self.log.open("ab") as output:
+            return subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, env=env, process_group=group
             )
 
     @property
@@ -92,6 +92,7 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60) 
 
 
 def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
+    """A closed connection lingers on it, so for a minute the kernel gives it only to a server that asks for it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return int(listener.getsockname()[1])
