@@ -3,6 +3,8 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 export NO_GCE_CHECK := true
+# A cluster test waits for controllers about a third of the time, so three workers fill two cores.
+SIDE_BY_SIDE := -n 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-node test-floors bench soak lint requirements clean
 
@@ -10,7 +12,7 @@ demo: .venv/.synced
 	$(BIN)/helmhold demo
 
 test: .venv/.synced
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(ARGS)
 
 # It needs root. The first run's downloads do not count towards a test's time limit.
 test-node: .venv/.synced
@@ -21,7 +23,7 @@ test-floors: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .tools/floors
 	$(UV) pip install --quiet --python .tools/floors --group dev
 	$(UV) pip install --quiet --python .tools/floors --upgrade --resolution lowest-direct --editable '.[demo]'
-	.tools/floors/bin/pytest -n 2 --dist loadfile $(ARGS)
+	.tools/floors/bin/pytest $(SIDE_BY_SIDE) $(ARGS)
 
 bench: .venv/.synced
 	$(BIN)/python -m benchmarks $(ARGS)

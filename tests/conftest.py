@@ -1,8 +1,10 @@
+import contextlib
 import os
 
 import pytest
 from hypothesis import settings
 
+from helmhold.model.keys import NAMESPACE
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.settings import load_settings
@@ -12,10 +14,20 @@ from tests.support.rig import Rig
 os.environ["NO_GCE_CHECK"] = "true"
 # Container images often set this, and each process that a test starts would then compile helmhold again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Kubernetes and Helm take a fifth less CPU if they collect garbage less often and no spare thread looks for work.
+# Kubernetes and Helm take less CPU if they collect garbage less often and no spare thread looks for work.
 os.environ.update(GOGC="300", GOMAXPROCS="1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")
+
+
+# Every test leaves a namespace behind, whose objects the controllers and helmhold go on reading.
+_NAMESPACES_PER_CLUSTER = 50
+
+
+def pytest_collection_modifyitems(items):
+    """Files that need no cluster go last. They are short, so the workers finish together."""
+    slow = {item.path for item in items if "binaries" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session")
@@ -23,18 +35,43 @@ def binaries():
     return find_binaries()
 
 
-@pytest.fixture(scope="session")
-def shared_rig(binaries, tmp_path_factory):
-    with Sandbox(tmp_path_factory.mktemp("sandbox"), binaries) as sandbox:
-        rig = Rig(sandbox)
+class Clusters(contextlib.ExitStack):
+    """One cluster at a time, with helmhold running."""
+
+    def __init__(self, binaries, folders):
+        super().__init__()
+        self._binaries, self._folders, self._rig = binaries, folders, None
+
+    def uncrowded(self):
+        if self._rig and self._rig.kube.count(NAMESPACE) <= _NAMESPACES_PER_CLUSTER:
+            return self._rig
+        self._rig = self.fresh()
+        return self._rig
+
+    def fresh(self):
+        """No later file gets this one, so a file may change it for good."""
+        self._rig = None
+        self.close()
+        rig = Rig(self.enter_context(Sandbox(self._folders.mktemp("sandbox"), self._binaries)))
         rig.install_minimal_crds()
         rig.start()
-        yield rig
+        return rig
+
+
+@pytest.fixture(scope="session")
+def shared_clusters(binaries, tmp_path_factory):
+    with Clusters(binaries, tmp_path_factory) as found:
+        yield found
+
+
+@pytest.fixture(scope="module")
+def shared_rig(shared_clusters):
+    return shared_clusters.uncrowded()
 
 
 @pytest.fixture
 def rig(shared_rig):
-    """One cluster with helmhold running, shared by the tests of a process. Each test has its own namespaces."""
+    """One cluster with helmhold running, shared by the tests of a few files. Each test has its own namespaces."""
     logged_before = len(shared_rig.output())
     yield shared_rig
     log = shared_rig.output()[logged_before:]

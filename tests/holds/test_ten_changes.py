@@ -12,7 +12,6 @@ from helmhold.adapters.holds import Holds
 from helmhold.model.keys import EVENT
 from helmhold.model.migration import Phase
 from helmhold.model.names import REPLACES
-from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import wait_for
 from tests.check import support as check
 from tests.check.test_what_fails import flux
@@ -22,20 +21,15 @@ from tests.support.disks import ROW, Disk
 from tests.support.intents import intent, write
 from tests.support.managers import ClusterSummary, HelmChart, HelmRelease
 from tests.support.pagers import PagerDuty
-from tests.support.rig import Rig
 
 DATABASES = "postgresql.cnpg.io"
 patiently = partial(wait_for, timeout=180)
 
 
 @pytest.fixture(scope="module")
-def shared_rig(binaries, tmp_path_factory):
+def shared_rig(shared_clusters):
     """A cluster of its own, because every page counts here, also one about what another test has left."""
-    with Sandbox(tmp_path_factory.mktemp("sandbox"), binaries) as sandbox:
-        rig = Rig(sandbox)
-        rig.install_minimal_crds()
-        rig.start()
-        yield rig
+    return shared_clusters.fresh()
 
 
 class Story:
