@@ -11,7 +11,7 @@ import yaml
 from yaml.resolver import Resolver
 
 from helmhold.model.base import lazy
-from helmhold.model.yamltext import KubernetesLoader
+from helmhold.model.yamltext import KubernetesLoader, given_twice, unquoted
 
 MAX_DEPTH = 100
 # With aliases expanded.
@@ -35,7 +35,6 @@ _TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{[{%#]|<%|%\{)", re.MULTILINE)
 _SURROGATES = re.compile(r"(?<!\\)(?:\\u[dD][89abAB][\da-fA-F]{2}\\u[dD][c-fC-F][\da-fA-F]{2})+")
 _STRING = Resolver.DEFAULT_SCALAR_TAG
 _LINE_ENDS = "its lines must end in LF or CRLF"
-_QUOTED = re.compile(r"'.*'")
 
 
 class Malformed(Exception):
@@ -162,9 +161,7 @@ def parse_document(text: str) -> Document:
         )
         # An unclosed quote or bracket is noticed only at the end, which is not where to look.
         line = marks[-1] if not "".join(lines[marks[0] :]).strip() else marks[0]
-        problem = error.problem or "it is not YAML"
-        problem = _QUOTED.sub("value", problem) if isinstance(error, yaml.constructor.ConstructorError) else problem
-        raise Malformed(line + 1, problem, bool(templated)) from None
+        raise Malformed(line + 1, unquoted(error), bool(templated)) from None
     except yaml.reader.ReaderError as error:
         raise Malformed(text.encode()[: error.position].count(b"\n") + 1, error.reason) from None
     except (yaml.YAMLError, ValueError, KeyError, IndexError, AttributeError):
@@ -242,7 +239,7 @@ def _check_keys(node: yaml.Node | None, levels: int = 2) -> None:
     for key, value in node.value:
         if isinstance(key, yaml.ScalarNode) and key.value != "<<":
             if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value[:80]} is given twice", problem_mark=key.start_mark)
+                raise given_twice(key)
             seen.add(key.value)
             if levels > 1 and key.value in ("metadata", "spec"):
                 _check_keys(value, levels - 1)

@@ -87,7 +87,7 @@ def read_tables(text: str, origin: str, *, as_text: bool = False) -> list[Table]
             table = load_yaml(piece, _TextLoader if as_text else KubernetesLoader)
         except PastLimit as error:
             raise BadInput(f"{origin}, line {offset + error.line}: {error.problem}") from None
-        except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        except yaml.YAMLError as error:
             # The parser's message can quote a secret value, so only its position is reported.
             mark = getattr(error, "problem_mark", None)
             raise BadInput(f"{origin}, line {offset + (mark.line if mark else 0) + 1}: it is not YAML") from None

@@ -1,8 +1,9 @@
 """What every model is built on: raw Kubernetes JSON, and typed values that serialise like it."""
 
+import difflib
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar, cast
 
@@ -11,6 +12,8 @@ from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
 T = TypeVar("T")
+
+_OBJECT_FIELDS = ("apiVersion", "kind", "metadata", "name", "namespace", "spec", "data", "stringData", "values")
 
 
 class Model(BaseModel):
@@ -74,9 +77,26 @@ def hour_of(time: datetime) -> str:
 def first_problem(error: ValidationError) -> str:
     """One line for a validation error. It leaves out the input, which may be secret."""
     problem = error.errors()[0]
-    place = ".".join(str(part) for part in problem["loc"])
+    path = list(problem["loc"])
+    # Any other key is a name that belongs there, such as that of a cluster with its settings under it.
+    is_stray = problem["type"] == "extra_forbidden" or (len(path) == 1 and not isinstance(problem["input"], dict))
+    if path and is_stray and isinstance(last := path[-1], str) and not is_like_a_field(last):
+        path[-1] = "(a key that may be secret)"
+    place = ".".join(map(str, path))
     reason = problem["msg"].removeprefix("Value error, ")
     return f"{place}: {reason}" if place else reason
+
+
+def is_like_a_field(key: str) -> bool:
+    """Whether an error may quote a key. A file that is misread as YAML has its secrets in the keys too."""
+    return bool(difflib.get_close_matches(key[:100], {*_OBJECT_FIELDS, *_fields_below(BaseModel)}, 1, 0.8))
+
+
+def _fields_below(base: type[BaseModel]) -> Iterator[str]:
+    for model in base.__subclasses__():
+        for name, field in model.model_fields.items() if model.__module__.startswith("helmhold.") else ():
+            yield from (name, to_camel(name), field.alias or name)
+        yield from _fields_below(model)
 
 
 class lazy(Generic[T]):

@@ -8,6 +8,9 @@ from typing import Any
 
 import yaml
 from yaml.composer import Composer, ComposerError
+from yaml.constructor import ConstructorError
+
+from helmhold.model.base import is_like_a_field
 
 _MAX_VALUES = 250_000
 _TAG = "tag:yaml.org,2002:"
@@ -20,6 +23,9 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0[oO]?[0-7]{1,22}|0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _OCTAL = re.compile(r"[-+]?0[0-7]+")
+# Python's own message for this quotes the value.
+_MISFIT = "a value does not fit its tag"
+_QUOTED = re.compile(r"""['"].*['"]""")
 
 
 class _LenientLoader(yaml.CSafeLoader):
@@ -76,14 +82,13 @@ class _SettingsLoader(_LenientLoader):
         try:
             return super().construct_object(node, deep)
         except (ValueError, LookupError):
-            # Python's own message quotes the value.
-            raise yaml.MarkedYAMLError(problem="a value does not fit its tag", problem_mark=node.start_mark) from None
+            raise yaml.MarkedYAMLError(problem=_MISFIT, problem_mark=node.start_mark) from None
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
             if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                raise given_twice(key)
             seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -96,8 +101,20 @@ class _ReanchoringComposer(Composer):
         return super().compose_node(parent, index)
 
 
+def given_twice(key: yaml.ScalarNode) -> yaml.MarkedYAMLError:
+    name = key.value if is_like_a_field(key.value) else "a key"
+    return yaml.MarkedYAMLError(problem=f"{name} is given twice", problem_mark=key.start_mark)
+
+
 def load_yaml(text: str | bytes, loader: type[KubernetesLoader] = KubernetesLoader) -> Any:
     _check_size(text)
+    try:
+        return _load_with_any_anchors(text, loader)
+    except (ValueError, LookupError, AttributeError):
+        raise yaml.YAMLError(_MISFIT) from None
+
+
+def _load_with_any_anchors(text: str | bytes, loader: type[KubernetesLoader]) -> Any:
     try:
         return yaml.load(text, loader)
     except ComposerError as error:
@@ -125,5 +142,11 @@ def load_yaml_documents(text: str | bytes) -> list[Any]:
 def yaml_problem(error: yaml.YAMLError) -> str:
     """One line that says where and what, without quoting the text."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1}: {error.problem}"
+        return f"line {error.problem_mark.line + 1}: {unquoted(error)}"
     return str(error).partition("\n")[0]
+
+
+def unquoted(error: yaml.MarkedYAMLError) -> str:
+    """The parser quotes only YAML's own signs. The later stages quote anchors, tags and values."""
+    problem = error.problem or "it is not YAML"
+    return _QUOTED.sub("(hidden)", problem) if isinstance(error, ComposerError | ConstructorError) else problem
