@@ -13,6 +13,7 @@ from helmhold.model.patches import apply_merge_patch
 from tests.check.support import compare, complaint, obj, release, run, write
 from tests.check.test_argocd import application, parent
 from tests.check.test_data import DATA, MOUNTING, annotated, applied, claim, stateful_set, switched, switching
+from tests.check.test_secrets_and_addresses import APP, balancer, secret
 from tests.check.test_what_fails import OFF, OWN, bucket, clusters, database, flux, loose, stored
 
 IN_STORE, STORE = release(namespace="store"), obj("v1", "Namespace", "store", None)
@@ -65,6 +66,13 @@ LOSSES = {
         {"action": "drop", "claims": ["db-files"]},
     ),
     "a database": (flux(database("db")), flux(), "shop", {"action": "drop", "objects": ["Cluster/db"]}),
+    "a Secret": (
+        flux(APP, secret()),
+        flux(APP),
+        "shop",
+        {"action": "drop", "release": "login", "objects": ["Secret/login"]},
+    ),
+    "an address": (flux(balancer("db")), flux(), "shop", {"action": "drop", "objects": ["Service/db"]}),
     "a StatefulSet of no release": (
         flux(apply_merge_patch(stateful_set(replicas=1), {"metadata": {"namespace": "shop"}})),
         flux(),

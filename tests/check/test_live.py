@@ -1,6 +1,20 @@
 """Manifests against a real API server."""
 
-from tests.check.support import chart_from, obj, release, report, write
+import shutil
+
+import pytest
+
+from helmhold.check.inputs.sources import from_paths
+from helmhold.check.managers.flux.targets import FLUX, as_installed
+from helmhold.check.run import Options, check_live
+from helmhold.model.keys import ObjectKey
+from helmhold.model.patches import apply_merge_patch
+from tests.check.support import applier, chart_from, obj, release, report, text, write
+from tests.check.test_argocd import parent
+from tests.check.test_data import annotated, claim
+from tests.check.test_secrets_and_addresses import APP, balancer, secret
+from tests.check.test_unseen_data import synced, workload
+from tests.check.test_what_fails import STORE, flux
 from tests.support import objects
 from tests.support.managers import HelmRelease
 
@@ -38,3 +52,89 @@ def test_the_cluster_says_what_is_installed(rig):
     live.patch({"spec": {"suspend": True}})
     live.set_status(storageNamespace="elsewhere")
     assert check(manifest(**taken)).gist == "reinstall storage-namespace-changed"
+
+
+def test_plain_data_is_compared_with_the_cluster(rig):
+    namespace = rig.app().namespace
+
+    def graded(files):
+        shutil.rmtree("after", ignore_errors=True)
+        return report("--live", write("after", files), "--context", rig.kube.context, env=rig.env).graded
+
+    def media(size):
+        return claim("media", namespace, accessModes=["ReadWriteOnce"], resources={"requests": {"storage": size}})
+
+    def app(**changes):
+        found, labels = workload(namespace=namespace, **changes), {"app": "a"}
+        spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}
+        return apply_merge_patch(found, {"spec": spec})
+
+    def forced(size):
+        return annotated(media(size), {"kustomize.toolkit.fluxcd.io/force": "enabled"})
+
+    for each in (media("5Gi"), app(), balancer(namespace=namespace)):
+        rig.apply(each)
+    unserved = obj("example.com/v1", "Widget", "a", namespace)
+    assert graded([forced("5Gi"), app(), balancer(namespace=namespace), unserved]) == ""
+    assert graded([forced("10Gi")]) == ""
+    assert graded([forced("2Gi")]) == "data-deleted!"
+    assert graded([app(volume=None)]) == "data-deleted!"
+    # Nothing here gives it an address.
+    assert graded([balancer(namespace=namespace, type="ClusterIP")]) == ""
+
+
+class Listed:
+    """The objects of a cluster, for the decisions that need no API server."""
+
+    def __init__(self, *objects):
+        self.objects = {ObjectKey.of(each): each for each in objects}
+        self.get = self.objects.get
+
+    def all_of(self, kind):
+        return [each for key, each in self.objects.items() if key.group_kind == kind]
+
+    def installed(self, obj):
+        return FLUX.installed(as_installed(obj))
+
+    def recorded(self, ref):
+        return None
+
+
+def owning(name, *objects, **spec):
+    ids = [{"id": "_".join((k.namespace, k.name, k.group, k.kind))} for k in map(ObjectKey.of, objects)]
+    return applier(name, f"./{name}", **spec) | {"status": {"inventory": {"entries": ids}}}
+
+
+ADDRESSED = balancer() | {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}
+INNER, LOST = owning("inner", claim()), ["data-deleted"]
+LISTS_CLAIM = {
+    "resources": [{"kind": "PersistentVolumeClaim", "namespace": "shop", "name": "media", "status": "Synced"}]
+}
+ROOT, CHART = (parent()["root.yaml"] | {"status": LISTS_CLAIM | {"sourceType": way}} for way in ("Directory", "Helm"))
+INVENTORIES = {
+    "a claim has left Git": (flux(), [owning("apps", claim()), claim()], LOST),
+    "it is still there": (flux(claim()), [owning("apps", claim()), claim()], []),
+    "something else has applied it": (flux(), [owning("apps"), claim()], []),
+    "nothing is pruned": (flux(prune=False), [owning("apps", claim()), claim()], []),
+    "it may have a variable for a name": (flux(claim("${A}")), [owning("apps", claim()), claim()], []),
+    "its Kustomization has left": (flux(), [owning("apps", INNER), INNER, claim()], LOST),
+    "a LoadBalancer has left": (flux(), [owning("apps", ADDRESSED), ADDRESSED], LOST),
+    "it changes its type": (flux(balancer(type="ClusterIP")), [ADDRESSED], LOST),
+    "a workload with no namespace loses its claim": ([workload(namespace=None, volume=None)], [workload()], LOST),
+    "a Secret in use has left": (flux(APP), [owning("apps", APP, secret()), APP, secret()], LOST),
+    "a Namespace has left": (flux(), [owning("apps", STORE), STORE], LOST),
+    "a claim has left an Application": (synced(), [ROOT, claim()], LOST),
+    "or comes from its chart": (synced(), [CHART, claim()], []),
+    "a release has left": (flux(), [owning("apps", release()), release()], ["manager-deleted"]),
+    "a template may have it": (
+        flux() | {"apps/db.yaml": text(release("{{ a }}")) + "{{ end }}"},
+        [owning("apps", release()), release()],
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "live", "rules"), INVENTORIES.values(), ids=INVENTORIES)
+def test_what_is_pruned_or_edited_in_the_cluster(files, live, rules):
+    found = check_live(Listed(*live), from_paths([write("after", files)]), Options())
+    assert [each.rule for each in found.findings if each.severity == "critical"] == rules

@@ -17,12 +17,12 @@ def app(**fields):
     return {"app/db.yaml": release(), "app/kustomization.yaml": {"resources": ["db.yaml"]} | fields}
 
 
-def named_by_a_service(name):
-    """We read no Services, so only the real tool can follow this."""
+def named_by_an_account(name):
+    """We read no ServiceAccounts, so only the real tool can follow this."""
     target = {"select": {"kind": "HelmRelease"}, "fieldPaths": ["spec.releaseName"], "options": {"create": True}}
-    replacements = [{"source": {"kind": "Service"}, "targets": [target]}]
+    replacements = [{"source": {"kind": "ServiceAccount"}, "targets": [target]}]
     return app(resources=["db.yaml", "svc.yaml"], replacements=replacements) | {
-        "app/svc.yaml": obj("v1", "Service", name)
+        "app/svc.yaml": obj("v1", "ServiceAccount", name)
     }
 
 
@@ -34,19 +34,19 @@ def prefixed(prefix):
 @pytest.mark.parametrize("tool", ["kustomize", "kubectl"])
 def test_either_tool_follows_what_we_do_not_model(install, tool):
     install(tool)
-    found = compare(named_by_a_service("db"), named_by_a_service("pg"))
+    found = compare(named_by_an_account("db"), named_by_an_account("pg"))
     assert (found.gist, found.releases[0]["file"]) == ("reinstall release-name-changed", "after/app/db.yaml")
 
 
 def test_with_neither_it_is_unknown_with_the_reason_and_the_cure():
-    (finding,) = compare(named_by_a_service("db"), named_by_a_service("pg")).findings
+    (finding,) = compare(named_by_an_account("db"), named_by_an_account("pg")).findings
     assert finding["rule"] == "unknown"
     assert "`replacements`" in finding["message"]
     assert finding["fix"].startswith("Install kustomize or kubectl")
 
 
 def test_such_a_build_is_no_news_while_nothing_in_it_changes():
-    files = named_by_a_service("db")
+    files = named_by_an_account("db")
     assert compare(files, files | {"other.yaml": release("web")}).gist == "install no-change"
 
 
@@ -79,12 +79,24 @@ def test_the_doubt_reaches_what_a_kustomization_in_that_build_applies(install):
 
 def test_a_commit_is_built_with_what_flux_adds_and_nothing_is_written(install):
     install("kustomize")
-    write(".", named_by_a_service("db") | {"cluster/app.yaml": applier("app", "./app", targetNamespace="store")})
+    write(".", named_by_an_account("db") | {"cluster/app.yaml": applier("app", "./app", targetNamespace="store")})
     git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start")
-    write(".", named_by_a_service("pg"))
+    write(".", named_by_an_account("pg"))
     (finding,) = report("--ref", "HEAD", "app/svc.yaml").findings
     assert (finding["namespace"], finding["rule"]) == ("store", "release-name-changed")
     assert git("status", "--porcelain") == " M app/svc.yaml\n"
+
+
+def test_the_source_of_a_replacement_has_a_say_in_its_target():
+    def named(name):
+        files = named_by_an_account(name) | {"app/svc.yaml": obj("v1", "Service", name)}
+        files["app/kustomization.yaml"]["replacements"][0]["source"]["kind"] = "Service"
+        return files
+
+    write(".", named("db"))
+    git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start")
+    write(".", named("pg"))
+    assert report("--ref", "HEAD", "app/svc.yaml").rules == ["release-name-changed"]
 
 
 def test_a_base_above_the_folder_is_copied_too(install):

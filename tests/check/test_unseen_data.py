@@ -142,16 +142,35 @@ DEFINITION = obj(
     spec={"group": "platform.example.com", "names": {"kind": "XPostgres"}, "claimNames": {"kind": "Postgres"}},
 )
 TEMPLATE = {"volumeClaimTemplate": {"spec": {"resources": {"requests": {"storage": "1Gi"}}}}}
+LARGER = {"volumeClaimTemplate": {"spec": {"resources": {"requests": {"storage": "2Gi"}}}}}
+COMPOSITION = obj(
+    "apiextensions.crossplane.io/v1",
+    "Composition",
+    "shop",
+    None,
+    spec={"compositeTypeRef": {"apiVersion": "platform.example.com/v1", "kind": "XShop"}},
+)
 CUSTOM = {
     "a Crossplane claim, told by its fields": (flux(custom(compositionRef={"name": "aws"})), flux(), LOST),
     "or by its definition": (flux(DEFINITION, custom()), flux(DEFINITION), LOST),
+    "with no definition, by its kind": (flux(custom("PostgreSQLInstance")), flux(), "unknown!"),
+    "by its parameters": (flux(custom("Shop", parameters={"tier": "gold"})), flux(), "unknown!"),
+    "or by a Composition for its group": (flux(COMPOSITION, custom("Shop")), flux(COMPOSITION), "unknown!"),
+    "unless it is spared": (flux(annotated(custom("XDatabase"), SPARED)), flux(), ""),
+    "or only edited": (flux(custom(parameters={"a": 1})), flux(custom(parameters={"a": 2})), ""),
+    "a kind that only refers to a database": (flux(custom("DatabaseUser")), flux(), ""),
+    "a claim template that is forced to grow": (
+        flux(custom(storage=TEMPLATE)),
+        flux(custom(storage=LARGER), force=True),
+        "unknown!",
+    ),
     "the definition itself": (flux(DEFINITION), flux(), LOST),
     "a managed resource of any group": (flux(custom(forProvider={})), flux(), LOST),
     "an orphaned one": (flux(custom(forProvider={}, deletionPolicy="Orphan")), flux(), ""),
     "any other kind": (flux(DEFINITION, custom("Widget", size=1)), flux(DEFINITION), ""),
     "one with a claim template": (flux(custom(storage=TEMPLATE)), flux(), LOST),
     "which it drops": (flux(custom(storage=TEMPLATE)), flux(custom()), LOST),
-    "one that only names a claim": (flux(custom(sources=[{"pvc": {"name": "media"}}])), flux(), ""),
+    "one that only names a claim": (flux(custom("Backup", sources=[{"pvc": {"name": "media"}}])), flux(), ""),
     "a policy that speaks of one": (flux(obj("kyverno.io/v1", "Policy", "a", spec={"rules": [TEMPLATE]})), flux(), ""),
     "one that keeps its template": (flux(custom(storage=TEMPLATE)), flux(custom(storage=TEMPLATE, replicas=2)), ""),
     "a database inside another object": (flux(custom(resources=[bucket()])), flux(custom(resources=[])), "unknown!"),
@@ -166,9 +185,9 @@ def test_custom_resources(before, after, graded):
 
 
 def test_the_kinds_that_a_policy_adds():
-    Path("policy.yaml").write_text("dataKinds: [platform.example.com/Postgres]")
-    assert compare(flux(custom()), flux()).graded == ""
-    assert compare(flux(custom()), flux(), "--policy", "policy.yaml").graded == LOST
+    Path("policy.yaml").write_text("dataKinds: [platform.example.com/Ledger]")
+    assert compare(flux(custom("Ledger")), flux()).graded == ""
+    assert compare(flux(custom("Ledger")), flux(), "--policy", "policy.yaml").graded == LOST
 
 
 def moved(path, **files):
@@ -203,6 +222,19 @@ VALUES = {
     "a bare switch": ({"persistence": True}, {"persistence": False}, "unknown!"),
     "the CRDs": ({"installCRDs": True}, {"installCRDs": False}, "unknown!"),
     "storage with another name": ({"server": {"dataStorage": ON}}, {"server": {"dataStorage": OFF}}, "unknown!"),
+    "any name with a disk's size": (
+        {"a": {"b": ON | {"size": "5Gi"}}},
+        {"a": {"b": OFF | {"size": "5Gi"}}},
+        "unknown!",
+    ),
+    "but not that of scratch space": ({"a": {"shm": {"size": "5Gi"}}}, {"a": {}}, ""),
+    "a switch whose last word is about data": ({"keepData": True}, {"keepData": False}, "unknown!"),
+    "or only ends like one": ({"a": {"metadata": True}}, {"a": {"metadata": False}}, "not-rendered"),
+    "a switch for forgetting": ({}, {"server": {"inMemory": True}}, "unknown!"),
+    "another kind of workload": ({"a": "StatefulSet"}, {"a": "Deployment"}, "unknown!"),
+    "another layout": ({"architecture": "standalone"}, {"architecture": "replication"}, "unknown!"),
+    "another word for the same": ({"type": "pvc"}, {"type": "persistentVolumeClaim"}, ""),
+    "a switch that says nothing": ({"big": True}, {"big": False}, "not-rendered"),
     "a database's metrics": ({"metrics": {"redis": ON}}, {"metrics": {"redis": OFF}}, ""),
     "an object in the values": ({"extraObjects": [bucket()]}, {"extraObjects": []}, "unknown!"),
     "a nested mount's path": (mounted(), mounted(path="/srv"), "unknown!"),
@@ -271,6 +303,14 @@ VERSIONED = {
 )
 def test_a_major_version_of_a_chart_that_makes_a_claim(manager, version, values, status):
     assert compare(manager("1.9.0", values), manager(version, values)).exit_code == status
+
+
+@pytest.mark.parametrize("manager", VERSIONED.values(), ids=VERSIONED)
+def test_any_other_version_says_that_the_claim_was_not_checked(manager):
+    before, after = (manager(version, stored(**OWN)) for version in ("1.9.0", "1.9.1"))
+    assert compare(before, after).graded == ("unknown" if manager is as_dependency else "not-rendered")
+    assert compare(before, after, "--fail-on", "warning").exit_code == 1
+    assert "not-rendered" not in compare(manager("1.9.0", {}), manager("1.9.1", {})).rules
 
 
 def with_key(expression, value):

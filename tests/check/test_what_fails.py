@@ -141,6 +141,11 @@ def sized(size):
     return claim(resources={"requests": {"storage": size}})
 
 
+def packed(*objects):
+    files = flux(*objects, force=True, sourceRef={"kind": "OCIRepository", "name": "flux-system"})
+    return {f"k8s/{path}": content for path, content in files.items()}
+
+
 def instance(*components):
     return obj("fluxcd.controlplane.io/v1", "FluxInstance", "flux", spec={"components": list(components)})
 
@@ -177,9 +182,12 @@ PLAIN = {
     ),
     "one that is forced to shrink": (flux(database()), flux(database(size="10Gi"), force=True), "data-deleted!"),
     "or into another class": (flux(database()), flux(database(storageClass="b"), force=True), "data-deleted!"),
-    "or to grow": (flux(database()), flux(database(size="1Ti"), force=True), "unknown"),
+    "or to grow": (flux(database()), flux(database(size="1Ti"), force=True), "unknown!"),
+    "or is spelt otherwise": (flux(sized("1Gi")), flux(sized("1024Mi"), force=True), ""),
+    "a claim that is forced to grow": (flux(sized("1Gi")), flux(sized("2Gi"), force=True), "unknown!"),
     "one that is only asked to shrink": (flux(database()), flux(database(size="10Gi")), ""),
     "a claim that is forced to shrink": (flux(sized("2Gi")), flux(sized("1Gi"), force=True), "data-deleted!"),
+    "in an image that is packed from a folder": (packed(sized("1Gi")), packed(sized("2Gi")), "unknown!"),
     "a bucket": (flux(bucket()), flux(), "data-deleted!"),
     "an orphaned bucket": (flux(bucket(deletionPolicy="Orphan")), flux(), ""),
     "a topic": (flux(obj("kafka.strimzi.io/v1", "KafkaTopic", "orders")), flux(), "data-deleted!"),
@@ -237,6 +245,8 @@ VALUES = {
     "with no claim in sight": ({}, {"fullnameOverride": "pg"}, ""),
     "a subchart is switched off": ({"postgresql": ON}, {"postgresql": OFF}, "unknown!"),
     "or on": ({}, {"postgresql": ON}, "unknown"),
+    "Grafana, which asks for no claim": ({"grafana": ON}, {"grafana": OFF}, "unknown"),
+    "unless it is told to": ({"grafana": ON | stored(**ON)}, {"grafana": OFF | stored(**ON)}, "unknown!"),
     "metrics are switched off": ({"metrics": ON}, {"metrics": OFF}, "unknown"),
 }
 
@@ -295,6 +305,7 @@ def image(tag):
     return {"image": {"tag": tag}}
 
 
+SPELLED_OUT = {"app": {"controllers": {"main": {"containers": {"app": image("1.0")}}}}}
 URL = "https://example.com/v{}/all.yaml"
 DOUBTS = {
     "a remote resource is added": (remote(), remote(URL.format("1.0")), "unknown"),
@@ -318,6 +329,13 @@ DOUBTS = {
     "with no Helm, any other value": (from_folder({"a": 1}, a=DATA), from_folder({"a": 2}, a=DATA), "unknown!"),
     "a dependency gets a value": (from_folder({"a": 1}, "pg"), from_folder({"a": 2}, "pg"), "unknown"),
     "is replaced": (from_folder(None, "pg"), from_folder(None, "mysql"), "unknown!"),
+    "gives way to containers with no storage": (
+        from_folder({"web": {"a": 1}}, "web"),
+        from_folder(SPELLED_OUT, "app"),
+        "unknown",
+    ),
+    "which it had": (from_folder({"web": stored(**OWN)}, "web"), from_folder(SPELLED_OUT, "app"), "unknown! unknown!"),
+    "or has by its name": (from_folder(None, "postgresql"), from_folder(SPELLED_OUT, "app"), "unknown!"),
     "loses its subchart": (from_folder(None, "app"), from_folder({"app": {"redis": OFF}}, "app"), "unknown!"),
     "or the claim beside it goes": (from_folder(None, "pg", a=DATA), from_folder(None, "pg"), "unknown!"),
     "no release, and a manifest changes": (CONFIG, CONFIG | {"data": {"a": "b"}}, "no-releases"),

@@ -15,6 +15,7 @@ from helmhold.check.manifests.files import Files, Parsed
 from helmhold.check.model.forecast import Forecast
 from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
 from helmhold.check.model.variables import unresolved
+from helmhold.check.repository.counterparts import left_out, plain_counterparts
 from helmhold.check.repository.layout import Layout
 from helmhold.check.repository.unseen import changed_manifests, changed_unread
 from helmhold.model.keys import Kind, ObjectKey
@@ -62,17 +63,20 @@ def check_live(cluster: Cluster, after: Source, options: Options) -> Forecast:
     objects = layout.objects()
     kinds = kinds_to_list({placed.key.group_kind for placed in objects})
     live = {ObjectKey.of(obj): Placed(obj) for kind in kinds for obj in cluster.all_of(kind)}
+    live |= plain_counterparts(objects, cluster)
     objects = [_located(placed, live) for placed in objects]
+    unread = layout.files.unread.values()
+    pruned = list(left_out(objects, unread, cluster))
+    live |= {placed.key: placed for placed in pruned}
     shelf = ChartShelf(options.charts, objects)
     before = Side(list(live.values()), shelf.finder(None, is_before=True), cluster)
-    pairs = [_with_live(placed, live) for placed in objects]
+    pairs = [*(_with_live(placed, live) for placed in objects), *(Pair(placed, None) for placed in pruned)]
     manifests = Side(objects, shelf.finder(after.tree), cluster, after.tree)
     change = Comparison(
         before, manifests, pairs, options.flux_version, applying=APPLYING, added_kinds=options.added_kinds
     )
     # A release that is not in the manifests can still be changed by them, through its source or its values.
     bystanders = [Pair(placed, replace(placed)) for placed in live.values() if change.successor(placed) is placed]
-    unread = layout.files.unread.values()
     result = forecast(replace(change, pairs=[*pairs, *bystanders]), unread, (), options.tools.renderer, options.now)
     shelf.require_used()
     return result

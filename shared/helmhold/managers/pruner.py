@@ -16,6 +16,10 @@ class Pruner(ABC):
     plural: ClassVar[str]
 
     @abstractmethod
+    def inventory(self, obj: Json) -> list[ObjectKey]:
+        """What it has applied."""
+
+    @abstractmethod
     def listed_for_deletion(self, obj: Json) -> list[ObjectKey]:
         """What its controller goes through when it is deleted. Empty if its settings leave everything in place."""
 

@@ -37,11 +37,11 @@ class EndedService:
 def ended_services(change: Upgrade) -> Iterator[EndedService]:
     before = {key: body for key, body in change.before(SERVICE.kind).items() if _is_service(key)}
     after = change.after(_LOAD_BALANCER) if before else {}
-    balancers = {key: body for key, body in after.items() if _is_service(key) and _is_balancer(body)}
+    balancers = {key: body for key, body in after.items() if _is_service(key) and is_balancer(body)}
     for key, body in before.items():
         # One that is deleted counts whatever its manifest says, because its type can have been changed by hand.
         is_deleted = not change.new.find(key)
-        if is_deleted or (_is_balancer(body) and key not in balancers):
+        if is_deleted or (is_balancer(body) and key not in balancers):
             yield EndedService(key, body, is_deleted, tuple(balancers.values()))
 
 
@@ -52,7 +52,7 @@ def deleted_directly(live: Json) -> EndedService:
 
 def lost_addresses(service: EndedService, live: Json, of_nodes: Collection[str] = ()) -> list[str]:
     """`of_nodes` are the nodes' own addresses, which k3s gives to every LoadBalancer."""
-    if not _is_balancer(live) or is_terminating(live) or (service.is_deleted and survives_upgrade(live)):
+    if not is_balancer(live) or is_terminating(live) or (service.is_deleted and survives_upgrade(live)):
         return []
     if _has_reservation(service.body):
         return []
@@ -63,14 +63,14 @@ def lost_addresses(service: EndedService, live: Json, of_nodes: Collection[str] 
 
 def may_lose_address(body: Json) -> bool:
     """From the manifest, for a Service that may not be read."""
-    return _is_balancer(body) and not (_has_reservation(body) or _asked_for(body))
+    return is_balancer(body) and not (_has_reservation(body) or _asked_for(body))
 
 
 def _is_service(key: ObjectKey) -> bool:
     return key.group_kind == SERVICE
 
 
-def _is_balancer(service: Json) -> bool:
+def is_balancer(service: Json) -> bool:
     return bool(dig(service, "spec", "type") == _LOAD_BALANCER)
 
 

@@ -34,7 +34,7 @@ class _Replaced:
     is_beside_certificate: bool = False
 
 
-class _Use(NamedTuple):
+class SecretUse(NamedTuple):
     # The variable that gets the value. It is empty for files, and where every entry becomes a variable.
     variable: str
     holder: ObjectKey
@@ -64,7 +64,7 @@ def _in_holders(change: Upgrade, hooks: Bodies, live: Callable[[ObjectKey], Json
     for key, body in (after | hooks).items():
         old, new = _entries(key, before.get(key)), _entries(key, body)
         changed = {name: value for name, value in new.items() if old.get(name) != value}
-        uses = _uses_of(key, bodies_in(change.new, key.name)) if changed else []
+        uses = uses_of(key, bodies_in(change.new, key.name)) if changed else []
         has_pair = body.get("type") == "kubernetes.io/tls" or any(map(has_certificate, changed.values()))
         for entry, value in changed.items():
             for use in (use for use in uses if use.entry in (None, entry)):
@@ -75,7 +75,7 @@ def _in_holders(change: Upgrade, hooks: Bodies, live: Callable[[ObjectKey], Json
                         break
 
 
-def _replaced_by(change: Upgrade, use: _Use, entry: str) -> Iterator[tuple[ObjectKey, str]]:
+def _replaced_by(change: Upgrade, use: SecretUse, entry: str) -> Iterator[tuple[ObjectKey, str]]:
     """Where the same variable or file came from before, as when a Secret is renamed."""
     remaining = {each for key, body in change.after("ecret").items() for each in _uses(key, body)}
     for key, body in change.before("ecret").items():
@@ -97,11 +97,11 @@ def _variables(key: ObjectKey, body: Json) -> dict[tuple[str, str], str]:
         (str(container.get("name")), str(each.get("name"))): value
         for container in (mappings_at(pod_spec(body), "containers") if keeps_running(key) else ())
         for each in mappings_at(container, "env")
-        if _is_named_as_key(str(each.get("name"))) and (value := dig_as(str, each, "value"))
+        if is_named_as_key(str(each.get("name"))) and (value := dig_as(str, each, "value"))
     }
 
 
-def _is_named_as_key(name: str) -> bool:
+def is_named_as_key(name: str) -> bool:
     return bool(_NAMES_A_KEY.search(name)) and not _NAMES_A_DIGEST.search(name)
 
 
@@ -116,23 +116,23 @@ def _entries(key: ObjectKey, body: Json | None) -> dict[str, str]:
 
     if key.group_kind == SECRET:
         return {name: decoded(value) for name, value in texts("data").items()} | texts("stringData")
-    return {name: text if _is_named_as_key(name) else _lines_with_keys(text) for name, text in texts("data").items()}
+    return {name: text if is_named_as_key(name) else _lines_with_keys(text) for name, text in texts("data").items()}
 
 
 def _lines_with_keys(text: str) -> str:
     settings = ((line, re.split("[:=]", line, maxsplit=1)) for line in text.splitlines())
-    return "\n".join(line for line, parts in settings if len(parts) == 2 and _is_named_as_key(parts[0]))
+    return "\n".join(line for line, parts in settings if len(parts) == 2 and is_named_as_key(parts[0]))
 
 
-def _uses_of(holder: ObjectKey, users: Bodies) -> list[_Use]:
+def uses_of(holder: ObjectKey, users: Bodies) -> list[SecretUse]:
     uses = [use for key, body in users.items() for use in _uses(key, body) if use.holder == holder]
     # An operator has its own fields for naming a Secret.
     resources = (body for key, body in users.items() if key.group_kind.is_custom and key.namespace == holder.namespace)
     is_named = holder.group_kind == SECRET and any(holder.name in scalars_within(b.get("spec")) for b in resources)
-    return uses or ([_Use("", holder, None)] if is_named else [])
+    return uses or ([SecretUse("", holder, None)] if is_named else [])
 
 
-def _uses(user: ObjectKey, body: Json) -> Iterator[_Use]:
+def _uses(user: ObjectKey, body: Json) -> Iterator[SecretUse]:
     def holder(reference: str, target: Json) -> ObjectKey:
         name = dig_as(str, target, "secretName") or dig_as(str, target, "name") or ""
         return ObjectKey.at(SECRET if reference.startswith("secret") else CONFIG_MAP, name, user.namespace)
@@ -140,8 +140,8 @@ def _uses(user: ObjectKey, body: Json) -> Iterator[_Use]:
     for each in mappings_within(body.get("spec")) if keeps_running(user) else ():
         for reference in ("secretKeyRef", "configMapKeyRef"):
             if target := dig_as(dict, each, "valueFrom", reference):
-                yield _Use(str(each.get("name")), holder(reference, target), str(dig(target, "key")))
+                yield SecretUse(str(each.get("name")), holder(reference, target), str(dig(target, "key")))
         for reference in _WHOLE_REFERENCES:
             if target := dig_as(dict, each, reference):
                 entries: list[str | None] = [str(item.get("key")) for item in mappings_at(target, "items")]
-                yield from (_Use("", holder(reference, target), entry) for entry in entries or [None])
+                yield from (SecretUse("", holder(reference, target), entry) for entry in entries or [None])

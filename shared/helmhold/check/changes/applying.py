@@ -6,6 +6,7 @@ from typing import Protocol
 
 from helmhold.check.model.placed import Placed
 from helmhold.model.base import Json
+from helmhold.model.keys import ObjectKey
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Applying(Protocol):
     """How a manager applies manifests from a repository, as an Argo CD Application does."""
 
     def folders(self, obj: Json) -> list[AppliedFolder]: ...
+
+    def inventory(self, live: Json) -> list[ObjectKey]:
+        """What it has applied to this cluster, if all of that comes from one folder of manifests."""
 
     def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:
         """Why an object that leaves its manifests stays in the cluster. `after` is None if the manager goes too."""

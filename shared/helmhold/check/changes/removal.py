@@ -7,7 +7,7 @@ from helmhold.check.changes.outcomes import REMOVAL, Impact, described, doubts, 
 from helmhold.check.changes.sides import Comparison, Pair, Side, together
 from helmhold.check.model.forecast import Outlook
 from helmhold.check.model.placed import Placed, appliers_of
-from helmhold.check.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY, WORKLOADS, stands_for_data
+from helmhold.check.model.shapes import FLUX_KUSTOMIZATION, GIT_REPOSITORY, USERS, stands_for_data
 from helmhold.check.model.variables import unresolved
 from helmhold.model.base import annotations_of, dig_as, labels_of
 from helmhold.model.case import Rule
@@ -215,7 +215,7 @@ def _handed_over(old: Placed, new: Placed, change: Comparison) -> Impact | None:
 
 
 def _is_plain(placed: Placed) -> bool:
-    return stands_for_data(placed.key.group_kind) or placed.key.group_kind in WORKLOADS
+    return stands_for_data(placed.key.group_kind) or placed.key.group_kind in USERS
 
 
 def namespace_deleted(old: Placed, names: Iterable[str], change: Comparison) -> Impact | None:

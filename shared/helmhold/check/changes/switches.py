@@ -2,23 +2,32 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from helmhold.charts.values import REST, Table, overlaid, read_tables
-from helmhold.check.changes.outcomes import Impact, Loses, unchecked, unknown
+from helmhold.check.changes.outcomes import Concern, Impact, Loses, unchecked, unknown
+from helmhold.check.changes.storage_values import (
+    PERSISTENCE,
+    STORAGE,
+    ValuePath,
+    asks_for_claim,
+    balancers,
+    is_other_storage,
+    named_claims,
+    shows_data,
+    tables_in_use,
+)
+from helmhold.check.model.forecast import NOT_RENDERED_RULE, Outlook
 from helmhold.check.model.placed import Location, Placed
 from helmhold.check.model.shapes import data_within
 from helmhold.check.model.variables import unresolved
 from helmhold.model.base import Json, dig
 from helmhold.model.errors import BadInput
 from helmhold.model.intent import IntentAction
-from helmhold.model.keys import CLAIM
+from helmhold.model.keys import CLAIM, SERVICE
+from helmhold.model.report import Severity
 from helmhold.model.text import listed
 from helmhold.upgrades.change import mappings_within
-
-ValuePath = tuple[str, ...]
-
-RELEASE_NAME = re.compile(r"\{\{-?\s*\$?\.Release\.Name\s*-?\}\}")
 
 # Charts name these switches after the Kubernetes feature that they turn on, which holds no data and is no subchart.
 _FEATURES = frozenset(
@@ -30,8 +39,6 @@ _FEATURES = frozenset(
 _STATELESS = re.compile(
     r"metrics|monitor|exporter|collector|dashboard|webhook|ingress|gateway|tls|debug|test|pdb", re.IGNORECASE
 )
-_PERSISTENCE = re.compile(r"persisten|pvc$|volumeClaim", re.IGNORECASE)
-_STORAGE = re.compile(r"persisten|pvc$|volumeClaim|storage$", re.IGNORECASE)
 _SWITCHES = ("enabled", "create", "install", "deploy")
 # At any depth, switching off something with one of these names takes data with it.
 _HOLDS_DATA = re.compile(
@@ -39,10 +46,20 @@ _HOLDS_DATA = re.compile(
     r"|mongo\w*|redis|valkey|minio|kafka|rabbitmq|elasticsearch|opensearch|clickhouse|cassandra|zookeeper|etcd",
     re.IGNORECASE,
 )
+# The last word of a switch's name, as in `keepData`, `useStatefulSet` and `disk.enabled`.
+_KEEPS = re.compile(
+    r"(?:^|_|(?=(?-i:[A-Z])))(?:storage|disks?|volumes?|data|stateful(?:set)?|durable|persist\w*|claims?|db)$", re.I
+)
+_FORGETS = re.compile(r"(?:use)?(?:ephemeral(?:Storage)?|emptyDir|inMemory|stateless|tmpfs)", re.IGNORECASE)
+# Under any key, another value in place of one of these takes the claim away, or gives it another name.
+_LAYOUTS = (
+    ("statefulset", "sts"),
+    ("pvc", "persistentvolumeclaim", "persistent", "persistent-claim", "dynamic"),
+    *((word,) for word in ("standalone", "replication", "replicaset", "distributed", "singlebinary", "simplescalable")),
+)
+# These make no claim unless their values ask for one.
+_ASKS_FIRST = ("grafana",)
 _MAJOR = re.compile(r"(?<![\w.])v?(\d+)\.[\dx*]")
-_DESCRIBES_CLAIM = ("size", "capacity", "accessMode", "accessModes")
-_NAMES_CLAIM = ("existingClaim", "existingClaimName", "claimName")
-_OTHER_VOLUMES = ("emptydir", "ephemeral", "hostpath", "nfs", "configmap", "secret", "custom", "image")
 _COMPARE = "Compare what the chart renders on both sides. For Flux and Argo CD, pass it with --chart."
 
 
@@ -51,6 +68,7 @@ class _Hint(NamedTuple):
     # This completes "whether that".
     effect: str
     claim: str | None = None
+    kind: str = CLAIM.kind
 
 
 def by_convention(
@@ -70,46 +88,89 @@ def by_convention(
         if any(each.path[: len(path) - 1] == path[:-1] for each in hints):
             continue
         is_off = dig(after, *path) is False or (dig(before, *path) is True and dig(after, *path) is None)
-        if is_off and not _STATELESS.search(".".join(path[-2:])):
+        if is_off and path[-2] not in _ASKS_FIRST and not _STATELESS.search(".".join(path[-2:])):
             hints.append(_Hint(path, "removes a subchart with its data"))
         else:
             yield unchecked(_question(new, _Hint(path, "switches a subchart")), _COMPARE, locate(path))
-    for path in _stores_switched_off(before, after):
+    edits = [each for each in _edits(before, after) if not _STATELESS.search(".".join(each[0]))]
+    for path in (path for path, was, now in edits if _ends_storage(path, was, now)):
         if not any(path[: len(each.path) - 1] == each.path[:-1] for each in hints):
             hints.append(_Hint(path, "removes something with data"))
+    hints += _address_hints(before, after)
+    # A value's name is not quoted here, because it can be anything, and may come from a Secret.
+    switched = (path for path, was, now in edits if now is False and was is True and not _FEATURES.intersection(path))
+    if not hints and (other := next((path for path in switched if path[1:] != ("enabled",)), None)):
+        yield _not_rendered(f"The values of {new.key} switch something off.", locate(other))
     if gone := tuple(sorted(data_within(before) - data_within(after))) if not hints else ():
         message = f"The values of {new.key} no longer have {listed(gone)}, which the chart may have made from them."
         yield unknown(message, _COMPARE, locate(("",)), Loses(IntentAction.DROP, gone))
     for hint in hints:
         name = hint.claim or _likely_claim(release, hint.path[1:] if hint.path[0] in subcharts else hint.path)
-        loses = Loses(IntentAction.DROP, (f"{CLAIM.kind}/{name}",), is_guess=not hint.claim)
+        loses = Loses(IntentAction.DROP, (f"{hint.kind}/{name}",), is_guess=not hint.claim)
         yield unknown(_question(new, hint), _COMPARE, locate(hint.path), loses)
 
 
 def new_major(versions: Iterable[object], values: object, new: Placed, release: str, at: Location) -> Iterator[Impact]:
     """A chart's authors keep the changes that rename or drop a claim for a major version."""
-    was, now = (_MAJOR.findall(str(each))[:1] for each in versions)
-    if not (was and now) or was == now:
+    first, second = map(str, versions)
+    if first == second:
         return
     # An operator names the claims of a template under `…Spec`, whatever the chart's version.
-    own = (path for path, table in _tables_in_use(values) if _asks_for_claim(path, table))
+    own = (path for path, table in tables_in_use(values) if asks_for_claim(path, table))
     if not (path := next((path for path in own if not any(part.endswith("Spec") for part in path)), None)):
+        return
+    was, now = _MAJOR.findall(first)[:1], _MAJOR.findall(second)[:1]
+    if not (was and now) or was == now:
+        yield _not_rendered(f"{new.key} asks for a claim in {'.'.join(path)}, and its chart's version changes.", at)
         return
     message = f"{new.key} gets another major version. Only the chart can tell whether {'.'.join(path)} keeps its claim."
     yield unknown(message, _COMPARE, at, Loses(IntentAction.DROP, (f"{CLAIM.kind}/{release}",), is_guess=True))
 
 
-def _stores_switched_off(before: object, after: object, path: ValuePath = ()) -> Iterator[ValuePath]:
-    """Such as `app.postgresql.enabled`, `pvc.create` and `installCRDs`."""
-    if path and after is False and before is not False and not _STATELESS.search(".".join(path)):
-        name = path[-2] if len(path) > 1 and path[-1] in _SWITCHES else path[-1]
-        # Storage is often on by default. Its usual switch is judged with the rest of its table.
-        was_on = path[-1] != "enabled" if _PERSISTENCE.search(name) else before is True
-        if was_on and _HOLDS_DATA.fullmatch(name):
-            yield path
-    elif isinstance(after, dict) and before != after and dig(before, "enabled") is not False:
+def _not_rendered(change: str, at: Location) -> Impact:
+    message = f"{change} Nothing in that points to a loss, but without the chart its effect on data was not checked."
+    return Impact(Outlook.UPGRADE, change, at, (Concern(NOT_RENDERED_RULE, Severity.WARNING, message, _COMPARE, at),))
+
+
+def is_stateless_rewrite(subchart: str, before: Table, after: Table) -> bool:
+    """Whether a subchart gives way to values that spell out the containers, and neither side has any storage."""
+    heirs = {name: values for name, values in after.items() if name not in before}
+    is_spelled_out = any("containers" in table for _, table in tables_in_use(heirs))
+    had_data = shows_data(before.get(subchart)) or _HOLDS_DATA.search(subchart)
+    return is_spelled_out and not had_data and not shows_data(heirs)
+
+
+def _edits(before: object, after: object, path: ValuePath = ()) -> Iterator[tuple[ValuePath, object, object]]:
+    """Each value that is set anew, outside the tables that were switched off, with what it was."""
+    if before == after:
+        return
+    if not isinstance(after, dict):
+        yield from [(path, before, after)] if path else ()
+    elif dig(before, "enabled") is not False:
         for key, value in after.items():
-            yield from _stores_switched_off(dig(before, key), value, (*path, str(key)))
+            yield from _edits(dig(before, key), value, (*path, str(key)))
+
+
+def _ends_storage(path: ValuePath, was: object, now: object) -> bool:
+    """Such as `app.postgresql.enabled`, `pvc.create`, `installCRDs`, `ephemeral` and `kind: StatefulSet`."""
+    name = path[-2] if len(path) > 1 and path[-1] in _SWITCHES else path[-1]
+    if now is False:
+        # Storage is often on by default. Its usual switch is judged with the rest of its table.
+        was_on = path[-1] != "enabled" if PERSISTENCE.search(name) else was is True
+        return was_on and bool(_HOLDS_DATA.fullmatch(name) or _KEEPS.search(name))
+    if now is True:
+        return bool(_FORGETS.fullmatch(name))
+    return isinstance(now, str) and any(str(was).lower() in same and now.lower() not in same for same in _LAYOUTS)
+
+
+def _address_hints(before: object, after: object) -> Iterator[_Hint]:
+    was, now = dict(tables_in_use(before)), dict(tables_in_use(after))
+    for path in balancers(was):
+        # With no type in the values, the chart's own default applies, which is rarely a LoadBalancer.
+        if dig(now.get(path), "type") != was[path]["type"]:
+            yield _Hint((*path, "type"), "gives up a LoadBalancer's address", kind=SERVICE.kind)
+        elif renamed := _renaming(before, after):
+            yield _Hint((renamed[0],), "renames a LoadBalancer, which gives up its address", kind=SERVICE.kind)
 
 
 def _is_remounted(was: Json, now: Json) -> bool:
@@ -130,15 +191,15 @@ def _question(new: Placed, hint: _Hint) -> str:
 
 
 def _storage_hints(before: object, after: object, release: str, subcharts: Collection[str]) -> Iterator[_Hint]:
-    was, now = dict(_tables_in_use(before)), dict(_tables_in_use(after))
+    was, now = dict(tables_in_use(before)), dict(tables_in_use(after))
     dropped = _outermost([*_claims_dropped(was, now), *_defaults_dropped(before, after)])
     yield from (_Hint(path, "drops a claim") for path in dropped)
-    mounted = _named_claims(now, release)
-    for claim, path in _named_claims(was, release).items():
+    mounted = named_claims(now, release)
+    for claim, path in named_claims(was, release).items():
         if claim not in mounted:
             yield _Hint(path, "starts a workload without its claim", None if unresolved(claim) else claim)
-    own = [path for path, table in was.items() if _asks_for_claim(path, table)]
-    for path in (*own, *(path[:-1] for path in _named_claims(was, release).values())):
+    own = [path for path, table in was.items() if asks_for_claim(path, table)]
+    for path in (*own, *(path[:-1] for path in named_claims(was, release).values())):
         if path in now and path not in dropped and _is_remounted(was[path], now[path]):
             yield _Hint(path, "makes a workload look for its data in another folder")
     for top in ((), *((name,) for name in subcharts)):
@@ -177,37 +238,13 @@ def _renaming(before: object, after: object) -> list[str]:
     return [name for name in names if (dig(before, name) or None) != (dig(after, name) or None)]
 
 
-def _tables_in_use(value: Any, path: ValuePath = ()) -> Iterator[tuple[ValuePath, Json]]:
-    """Every table that is not switched off. In a path, an item of a list goes by its name."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _tables_in_use(item, (*path, str(dig(item, "name") or dig(item, "metadata", "name") or "*")))
-    elif isinstance(value, dict) and value.get("enabled") is not False:
-        yield path, value
-        for key, item in value.items():
-            yield from _tables_in_use(item, (*path, str(key)))
-
-
-def _is_other_storage(table: Json) -> bool:
-    return any(map(table.get, _NAMES_CLAIM)) or str(table.get("type")).lower() in _OTHER_VOLUMES
-
-
-def _asks_for_claim(path: ValuePath, table: Json) -> bool:
-    if not any(map(_STORAGE.search, path)) or _is_other_storage(table):
-        return False
-    is_switched_on = table.get("enabled") is True and any(map(_PERSISTENCE.search, path[-2:]))
-    return (
-        is_switched_on or any(map(table.get, _DESCRIBES_CLAIM)) or bool(dig(table, "resources", "requests", "storage"))
-    )
-
-
 def _claims_dropped(was: dict[ValuePath, Json], now: dict[ValuePath, Json]) -> Iterator[ValuePath]:
     for path, table in was.items():
-        if not _asks_for_claim(path, table):
+        if not asks_for_claim(path, table):
             continue
-        if path not in now or _is_other_storage(now[path]):
+        if path not in now or is_other_storage(now[path]):
             yield path
-        elif table.get("enabled") is True and "enabled" not in now[path] and _PERSISTENCE.search(path[-1]):
+        elif table.get("enabled") is True and "enabled" not in now[path] and PERSISTENCE.search(path[-1]):
             yield (*path, "enabled")
 
 
@@ -215,12 +252,12 @@ def _defaults_dropped(before: object, after: object, path: ValuePath = ()) -> It
     """Many charts make a claim by default, so the values before need not have asked for it."""
     if not isinstance(after, dict) or before == after or dig(before, "enabled") is False:
         return
-    if after.get("enabled") is False and any(map(_PERSISTENCE.search, path[-2:])):
-        if not (isinstance(before, dict) and _is_other_storage(before)):
+    if after.get("enabled") is False and any(map(PERSISTENCE.search, path[-2:])):
+        if not (isinstance(before, dict) and is_other_storage(before)):
             yield (*path, "enabled")
-    elif path and _PERSISTENCE.search(path[-1]) and _is_other_storage(after):
+    elif path and PERSISTENCE.search(path[-1]) and is_other_storage(after):
         earlier = before if isinstance(before, dict) else {}
-        if not _is_other_storage(earlier) and earlier.get("enabled") == after.get("enabled"):
+        if not is_other_storage(earlier) and earlier.get("enabled") == after.get("enabled"):
             yield path
     for key, value in after.items():
         yield from _defaults_dropped(dig(before, key), value, (*path, str(key)))
@@ -231,16 +268,7 @@ def _outermost(paths: list[ValuePath]) -> list[ValuePath]:
     return [path for path in found if not any(path[:end] in found for end in range(len(path)))]
 
 
-def _named_claims(tables: dict[ValuePath, Json], release: str) -> dict[str, ValuePath]:
-    return {
-        RELEASE_NAME.sub(lambda _: release, table[key]): (*path, key)
-        for path, table in tables.items()
-        for key in _NAMES_CLAIM
-        if table.get(key) and isinstance(table[key], str)
-    }
-
-
 def _likely_claim(release: str, path: ValuePath) -> str:
     """Charts name a claim after the release, and after the component or entry that asks for it."""
     words = (word for word in path if word.isalnum() and not re.search("enabled|Override|^spec$", word))
-    return "-".join((release, *(word.lower() for word in words if not _STORAGE.search(word))))
+    return "-".join((release, *(word.lower() for word in words if not STORAGE.search(word))))

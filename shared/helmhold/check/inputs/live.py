@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from helmhold.adapters.kubernetes import Forbidden
+from helmhold.check.managers.kinds import READ_KINDS
 from helmhold.managers.base import Installed
 from helmhold.model.base import Json
 from helmhold.model.keys import SECRET, Kind, ObjectKey, ReleaseRef
@@ -19,8 +20,8 @@ class LiveCluster:
             return self._reader.get(key)
         except Forbidden:
             # A CI pipeline often may not read Secrets. Their values then count as unknown, which is reported where it
-            # matters.
-            if key.group_kind == SECRET:
+            # matters. Nor can it be expected to read every custom kind.
+            if key.group_kind == SECRET or (key.group_kind.is_custom and key.group_kind not in READ_KINDS):
                 return None
             raise
 

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from helmhold.charts.chart import Chart
 from helmhold.charts.values import Table, overlaid
 from helmhold.check.changes.outcomes import Impact, Loses, unchecked, unknown
 from helmhold.check.changes.rendering import Rendering
-from helmhold.check.changes.switches import by_convention, new_major
+from helmhold.check.changes.switches import by_convention, is_stateless_rewrite, new_major
 from helmhold.check.kustomize.builds import ToolFailed
 from helmhold.check.managers.kinds import CARRIERS
 from helmhold.check.model.placed import Location, Placed
@@ -22,7 +22,12 @@ from helmhold.model.text import listed
 
 DATA_KINDS = Policy().all_data_kinds
 # A chart that has none of these words makes nothing that could hold data. `tpl` can render objects from the values.
-_DATA_WORDS = (*(kind.group if kind.is_custom else f"kind: {kind.kind}" for kind in DATA_KINDS), "Claim", "claimName")
+_DATA_WORDS = (
+    *(kind.group if kind.is_custom else f"kind: {kind.kind}" for kind in DATA_KINDS),
+    "Claim",
+    "claimName",
+    "LoadBalancer",
+)
 _CARRIER_WORDS = tuple(f"kind: {kind.kind}" for kind in CARRIERS)
 _OPEN_ENDED = ("tpl ", "toYaml .", "kind: {{", 'kind: "')
 # `helm template` gives these other answers than an upgrade in a cluster gets.
@@ -43,12 +48,13 @@ def unrendered(error: ToolFailed, was: Rendering, now: Rendering, new: Placed, a
     versions = {each.key: each.version for each in now.chart.dependencies or ()}
     for each in was.chart.dependencies or ():
         yield from new_major((each.version, versions.get(each.key)), first.get(each.key), new, now.name, at)
+    rewritten = [name for name in subcharts if name not in versions and is_stateless_rewrite(name, first, second)]
     message = f"Cannot tell whether the upgrade of {new.key} drops data: {error}."
     cure = "Install it, and check again." if isinstance(error, NotInstalled) else "Run `helm template` to see why."
     if not unvendored(now.chart):
         is_routine = _chart_gist(was) == _chart_gist(now)
         yield (unchecked if is_routine else unknown)(message, cure, at)
-    elif gone := list((_parts_with_data(was.chart) - _parts_with_data(now.chart)).elements()):
+    elif gone := list((_parts_with_data(was.chart, rewritten) - _parts_with_data(now.chart)).elements()):
         loses = Loses(IntentAction.DROP, (f"{CLAIM.kind}/{now.name}",), is_guess=True)
         yield unknown(f"{message} It no longer has {listed(gone)}.", cure, at, loses)
     else:
@@ -66,11 +72,12 @@ def _chart_gist(release: Rendering) -> str:
     return gist_of(release.name, given(release), release.post_renderers, *files)
 
 
-def _parts_with_data(chart: Chart) -> Counter[str]:
+def _parts_with_data(chart: Chart, stateless: Collection[str] = ()) -> Counter[str]:
     """The subcharts, and the objects with data that its own templates spell out."""
     kinds = (kind for text in chart.templates.values() for kind in _kinds_in(text))
     objects = [f"a {kind.kind}" for kind in kinds if stands_for_data(kind) or kind in (*DATA_KINDS, *CARRIERS)]
-    return Counter([*(f"the subchart {each.key}" for each in chart.dependencies or ()), *objects])
+    subcharts = (f"the subchart {each.key}" for each in chart.dependencies or () if each.key not in stateless)
+    return Counter([*subcharts, *objects])
 
 
 def _kinds_in(template: str) -> Iterator[Kind]:

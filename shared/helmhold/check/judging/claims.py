@@ -11,9 +11,10 @@ from helmhold.charts.values import REST, Unknown
 from helmhold.check.changes.outcomes import Impact
 from helmhold.check.changes.rendering import Rendering
 from helmhold.check.changes.sides import Comparison, together
-from helmhold.check.changes.switches import RELEASE_NAME
+from helmhold.check.changes.storage_values import RELEASE_NAME
 from helmhold.check.judging.plain import keeps_its_bytes, lost
 from helmhold.check.judging.rendered import Renderer
+from helmhold.check.judging.secrets import LostSecrets
 from helmhold.check.kustomize.builds import ToolFailed
 from helmhold.check.managers.kinds import CHART_USES, MANAGER_KINDS
 from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
@@ -34,6 +35,7 @@ class LostData:
     def __init__(self, change: Comparison, renderer: Renderer) -> None:
         self._change, self._renderer = change, renderer
         self._lost = {pair.old: outcome for pair in change.pairs if pair.old and (outcome := lost(pair, change))}
+        self._lost |= LostSecrets(change, renderer).all()
         self._by_namespace: dict[str, dict[Placed, Impact]] = defaultdict(dict)
         self._by_applier: dict[Placed | None, list[Placed]] = defaultdict(list)
         self._reported: set[Placed] = set()

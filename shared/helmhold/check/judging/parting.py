@@ -21,6 +21,7 @@ from helmhold.upgrades.mounts import lost_mounts
 from helmhold.upgrades.templates import lost_templates, resources_with_templates
 
 KEEP_MOUNT = "Keep the claim, its template's name, its mount path and its subPath as they are, or copy the data first."
+KEEP_ADDRESS = "Keep the Service's name and type, or first reserve the address and ask for it, as with loadBalancerIP."
 _STATES_SIZE = re.compile(r"'(?:size|storage|storageSize)': '?[\d$]|olumeClaimTemplate")
 # Policies, schemas and pipelines speak of the storage of other objects, or of scratch space.
 _DESCRIBING = re.compile(
@@ -38,11 +39,11 @@ def asks_for_claims(placed: Placed) -> bool:
     if placed.key.group_kind in DATABASE_KINDS:
         return True
     # One that states no size only refers to a claim, as a backup's schedule does.
-    is_candidate = _STATES_SIZE.search(str(placed.spec)) and not _only_describes(placed)
+    is_candidate = _STATES_SIZE.search(str(placed.spec)) and not only_describes(placed)
     return bool(is_candidate and resources_with_templates(as_manifest([placed.obj], "")))
 
 
-def _only_describes(placed: Placed) -> bool:
+def only_describes(placed: Placed) -> bool:
     return bool(_DESCRIBING.search(f"{placed.key.group}/{placed.key.kind}"))
 
 
@@ -66,7 +67,7 @@ def mounted_claims(placed: Placed) -> list[str]:
 
 
 def _lost(old: Placed, new: Placed | None, change: Comparison) -> Iterator[tuple[str, Loses]]:
-    if _only_describes(old) or (not new and (old.key.group_kind not in WORKLOADS or why_not_pruned(old, change))):
+    if only_describes(old) or (not new and (old.key.group_kind not in WORKLOADS or why_not_pruned(old, change))):
         return
     added = (each for each in change.added_with(_workload_in, old.key.namespace) if together(each, old))
     heirs = [each.obj for each in (new, *added) if each]

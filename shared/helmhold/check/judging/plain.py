@@ -7,22 +7,22 @@ from typing import Any
 
 from helmhold.charts.documents import FieldPath
 from helmhold.check.changes import removal
-from helmhold.check.changes.outcomes import Concern, Impact, Loses, dropping, unchecked, unknown
+from helmhold.check.changes.outcomes import Concern, Impact, Loses, dropping, unknown
 from helmhold.check.changes.sides import Comparison, Pair
-from helmhold.check.judging.holders import XRD, has_data, outside_family
-from helmhold.check.judging.parting import mounted_claims, parted
+from helmhold.check.judging.holders import XRD, has_data, outside_family, seems_to_have_data
+from helmhold.check.judging.parting import KEEP_ADDRESS, mounted_claims, parted
 from helmhold.check.managers.kinds import CARRIERS
 from helmhold.check.model.forecast import Outlook
 from helmhold.check.model.placed import Location, Placed
 from helmhold.check.model.shapes import data_within
 from helmhold.model.base import annotations_of, dig, labels_of
 from helmhold.model.case import Rule
-from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.intent import IntentAction
-from helmhold.model.keys import CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME, ObjectKey
+from helmhold.model.keys import CLAIM, CRD, NAMESPACE, SERVICE, STATEFUL_SET, VOLUME, ObjectKey
 from helmhold.model.manifest import ClaimPolicy, ManifestObject
 from helmhold.model.report import Severity
 from helmhold.model.text import listed, quantity_bytes
+from helmhold.upgrades.addresses import is_balancer
 
 _FORCE = "kustomize.toolkit.fluxcd.io/force"
 _IMMUTABLE = {
@@ -31,7 +31,7 @@ _IMMUTABLE = {
 }
 _ABOUT_STORAGE = re.compile(r"storage|volume|persisten|pvc", re.IGNORECASE)
 _MAX_REPLICAS = 1000
-_SIZES = ("size", "storage")
+_SIZES = ("size", "storage", "storageSize", "capacity")
 _CLASSES = ("storageClass", "storageClassName")
 
 
@@ -55,6 +55,8 @@ def _itself_lost(pair: Pair, change: Comparison) -> Impact | None:
     if has_data(old, change):
         keys = _claims_left(old, new) or [old.key]
         outcome = _worst(_edited(pair, change) if new else _pruned(old, change), _taken_along(old, change))
+    elif not new and seems_to_have_data(old, change):
+        keys, outcome = [old.key], _pruned(old, change, is_certain=False)
     else:
         # A claim that is in no manifest still goes with its Namespace.
         claims = (ObjectKey.at(CLAIM, name, old.key.namespace) for name in mounted_claims(old))
@@ -83,9 +85,12 @@ def keeps_its_bytes(placed: Placed, change: Comparison) -> bool:
     return volume.spec.get("persistentVolumeReclaimPolicy") in (None, "Retain")
 
 
-def _pruned(old: Placed, change: Comparison) -> Impact | None:
+def _pruned(old: Placed, change: Comparison, is_certain: bool = True) -> Impact | None:
     fix = f"Put it back, or {removal.sparing(old)}."
     if not (outcome := removal.not_deleted(old, change)):
+        if not is_certain:
+            message = f"{old.key} leaves the manifests, so it is pruned. Its kind looks like one that stands for data."
+            return unknown(message, fix, old.at())
         return _deleted(old, f"{old.key} leaves the manifests, so it is pruned{_effect(old)}.", fix, old.at(), change)
     if outcome.verdict == Outlook.UNKNOWN:
         return outcome
@@ -99,6 +104,8 @@ def _effect(old: Placed) -> str:
     kind = old.key.group_kind
     if kind == STATEFUL_SET and not ClaimPolicy.of(old.obj).deleted_with_set:
         return ", which leaves its claims with no workload"
+    if kind == SERVICE:
+        return ", which gives up its LoadBalancer address"
     if kind == CRD:
         return f" with every {removal.kind_defined_by(old).kind} in the cluster"
     if outside_family(old.obj):
@@ -109,6 +116,9 @@ def _effect(old: Placed) -> str:
 def _edited(pair: Pair, change: Comparison) -> Impact | None:
     old, new = pair.old, pair.new
     assert old and new
+    if old.key.group_kind == SERVICE and not is_balancer(new.obj):
+        message = f"{new.key} stops being a LoadBalancer, and gives up its address."
+        return _deleted(old, message, KEEP_ADDRESS, new.at("spec", "type"), change)
     if gone := _templates_dropped(old, new):
         message = f"{new.key} no longer has the claim template {listed(gone)}, whose claims are left with no workload."
         return _deleted(old, message, "Put it back.", new.at("spec", "volumeClaimTemplates"), change)
@@ -193,12 +203,11 @@ def _forced(old: Placed, new: Placed, change: Comparison) -> Impact | None:
     kind = old.key.group_kind
     if kind == STATEFUL_SET and not ClaimPolicy.of(old.obj).deleted_with_set:
         return None
-    # A field that one side leaves out may have a default that equals the other side's value.
-    fixed = (
-        name for name in _IMMUTABLE.get(kind, ()) if None is not old.spec.get(name) != new.spec.get(name) is not None
-    )
+    fixed = (name for name in _IMMUTABLE.get(kind, ()) if _differs(old.spec.get(name), new.spec.get(name), old))
     edits: list[tuple[FieldPath, bool]] = [((name,), True) for name in fixed]
-    edits += _storage_edits(old.spec, new.spec) if kind in (CLAIM, *DATABASE_KINDS) else ()
+    resized = _storage_edits(old.spec, new.spec) if kind == CLAIM or kind.is_custom else ()
+    # A size that is read from the cluster is the real one, so what is larger does grow.
+    edits += (edit for edit in resized if edit[1] or old.origin)
     if not edits:
         return None
     path, is_refused = max(edits, key=lambda edit: edit[1])
@@ -209,7 +218,16 @@ def _forced(old: Placed, new: Placed, change: Comparison) -> Impact | None:
         fix = f"Revert the change, and copy the data to a {new.key.kind} with another name."
         return _deleted(old, f"The cluster refuses {subject}, so {effect}.", fix, at, change)
     message = f"If it has already been grown further by hand, the cluster refuses {subject}. Then {effect}."
-    return unchecked(message, "Check its size in the cluster, or apply it from a Kustomization with no force.", at)
+    return unknown(message, "Check it with --live, or apply it with no force.", at)
+
+
+def _differs(before: Any, after: Any, old: Placed) -> bool:
+    """A field that one side leaves out may have a default that equals the other's value. A cluster fills them in."""
+    if not old.origin and isinstance(before, dict) and isinstance(after, dict):
+        return any(_differs(before.get(key), value, old) for key, value in after.items())
+    if not old.origin and isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        return any(_differs(*items, old) for items in zip(before, after, strict=True))
+    return None is not before != after is not None
 
 
 def _storage_edits(before: Any, after: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, bool]]:
@@ -225,4 +243,6 @@ def _storage_edits(before: Any, after: Any, path: FieldPath = ()) -> Iterator[tu
     elif path and path[-1] in _CLASSES:
         yield path, True
     elif path and path[-1] in _SIZES and _ABOUT_STORAGE.search(str(path)):
-        yield path, 0 < quantity_bytes(str(after)) < quantity_bytes(str(before))
+        was, now = quantity_bytes(str(before)), quantity_bytes(str(after))
+        if was != now or not now:
+            yield path, 0 < now < was

@@ -50,7 +50,8 @@ def forecast(
         judge = JUDGES.get(both[0].key.group_kind)
         for judged in judge(pair, change) if judge else ():
             # A release that only the cluster has is listed when the manifests reach it.
-            if not both[0].origin and not (judged.outcome.paths - {""} and judged.outcome.verdict != Outlook.NO_CHANGE):
+            is_reached = judged.outcome.paths - {""} and judged.outcome.verdict != Outlook.NO_CHANGE
+            if pair.new and not pair.new.origin and not is_reached:
                 continue
             outcome = _with_losses(judged, pair.old, data, change)
             if outcome.is_quiet and not outcome.concerns:

@@ -23,10 +23,11 @@ from helmhold.check.judging.chart_text import (
     unvendored,
 )
 from helmhold.check.judging.holders import outside_family
-from helmhold.check.judging.parting import KEEP_MOUNT, as_manifest, left_by
+from helmhold.check.judging.parting import KEEP_ADDRESS, KEEP_MOUNT, as_manifest, left_by
 from helmhold.check.judging.plain import claims_of
 from helmhold.check.kustomize.builds import ToolFailed
 from helmhold.check.managers.kinds import APPLYING, CARRIERS, CHART_USES
+from helmhold.check.model.forecast import Outlook
 from helmhold.check.model.placed import Location, Placed
 from helmhold.check.model.variables import unresolved
 from helmhold.check.model.versions import gist_of
@@ -43,6 +44,7 @@ from helmhold.releases.contents import ObjectList
 from helmhold.releases.fates import Removal
 from helmhold.releases.losses import survives_upgrade, wanted_replicas
 from helmhold.releases.ties import ClaimTies, Owners, Piece
+from helmhold.upgrades.addresses import ended_services, may_lose_address
 from helmhold.upgrades.change import Upgrade
 from helmhold.upgrades.mounts import lost_mounts
 from helmhold.upgrades.origins import Origins
@@ -123,12 +125,15 @@ def with_data(outcome: Impact, old: Placed, new: Placed, change: Comparison, ren
             return replace(outcome, is_rendered=is_whole)
         if isinstance(error, NotInstalled) and any(map(_is_about_subchart, outcome.concerns)):
             return outcome
-        return gravest((outcome, *unrendered(error, was, now, new, outcome.at)))
+        # One of the unknowns already says that the chart was not rendered.
+        unknowns = (each for each in unrendered(error, was, now, new, outcome.at) if each.verdict == Outlook.UNKNOWN)
+        return gravest((outcome, *unknowns))
     is_exact = now.values.readable is None and not any(asks_the_cluster(each.chart) for each in (was, now))
     outcome = replace(outcome, is_rendered=is_whole and is_exact)
     if data := _harmed(before, after, old, new, change):
         outcome = _dropping(outcome, data, new)
     outcome = outcome.also(*_unmounted(before, after, {item.key.name for item in data}, new, outcome.at))
+    outcome = outcome.also(*_addresses_given_up(before, after, old, new, outcome.at))
     if data:
         return outcome
     if now.values.readable is None and not looks_up(now.chart):
@@ -166,6 +171,22 @@ def _unmounted(before: Rendered, after: Rendered, known: set[str], new: Placed, 
             yield Concern(rule, Severity.CRITICAL, message, KEEP_MOUNT, at, left_by(each.resource))
 
 
+def _addresses_given_up(before: Rendered, after: Rendered, old: Placed, new: Placed, at: Location) -> Iterator[Concern]:
+    applying = APPLYING.get(new.key.group_kind)
+    for service in ended_services(Upgrade(_as_manifest(before), _as_manifest(after))):
+        if may_lose_address(service.body) and not (service.is_deleted and _is_spared(service.body, old, new)):
+            waits = service.is_deleted and applying and applying.why_later(new.obj)
+            message = f"The upgrade of {new.key} gives up the LoadBalancer address of Service {service.key.name}."
+            severity = Severity.WARNING if waits else Severity.CRITICAL
+            yield Concern(_rule_for(new), severity, message, KEEP_ADDRESS, at, dropping([service.key]))
+
+
+def _is_spared(body: Json, old: Placed, new: Placed) -> bool:
+    """Whether an object stays when the chart no longer renders it."""
+    applying = APPLYING.get(new.key.group_kind)
+    return bool(applying.why_kept(body, old.obj, new.obj)) if applying else survives_upgrade(body)
+
+
 def _redrawn(before: Rendered, after: Rendered, now: Rendering, new: Placed, at: Location) -> Iterator[Concern]:
     """The keys that the chart draws anew at each upgrade, while the data knows only the old ones."""
     assert now.chart
@@ -196,14 +217,14 @@ def _is_about_subchart(concern: Concern) -> bool:
 
 
 def _harmed(before: Rendered, after: Rendered, old: Placed, new: Placed, change: Comparison) -> tuple[DataObject, ...]:
-    applying, scaled = APPLYING.get(new.key.group_kind), set(_scaled_away(before, after, only_to_zero=True))
+    scaled = set(_scaled_away(before, after, only_to_zero=True))
 
     def deletes(key: ObjectKey) -> bool:
         if key in scaled or key in after.replaced:
             return True
         if (body := before.bodies.get(key)) is None or key in after.bodies:
             return False
-        return not (applying.why_kept(body, old.obj, new.obj) if applying else survives_upgrade(body))
+        return not _is_spared(body, old, new)
 
     removal, ties = Removal(deletes, successor=after.manifest), ClaimTies(before.manifest)
     keys = {*_data_of(before), *scaled, *(key for key in before.bodies if key.group_kind in change.added_kinds)}

@@ -256,7 +256,9 @@ def with_replacement(objects: list[Placed], replacement: Any, path: str, at: Loc
             chosen = [placed for placed in objects if _is_selected(placed, target)]
             if not all(_takes_string(placed.obj, parts, bool(options.get("create")), value) for placed in chosen):
                 return None
-            results = {placed: edited(placed, _nested(parts, value), path, at) for placed in chosen}
+            # The source's file has a say in each target, and sets none of its fields by itself.
+            cited = {each: replace(each, edits=(*each.edits, Edit(found[0].path, at, {}))) for each in chosen}
+            results = {placed: edited(each, _nested(parts, value), path, at) for placed, each in cited.items()}
             objects = [results.get(placed, placed) for placed in objects]
     return None if any(not is_followed(Kind.of(p.obj)) or shape_problem(p.obj) for p in objects) else objects
 

@@ -12,7 +12,7 @@ from helmhold.check.model.shapes import (
     FLUX_KUSTOMIZATION,
     METADATA,
     STORAGE_CLASS,
-    WORKLOADS,
+    USERS,
     misfit,
     stands_for_data,
 )
@@ -41,12 +41,12 @@ APPLYING = {kind: applying for rules in _RULES for kind, applying in rules.apply
 EXPANDERS = {kind: expand for rules in _RULES for kind, expand in rules.expanders.items()}
 
 
-_ABOUT_DATA = re.compile(r"claim|storage|persisten|composition", re.IGNORECASE)
+_ABOUT_DATA = re.compile(r"claim|storage|persisten|composition|LoadBalancer", re.IGNORECASE)
 
 
 def is_followed(kind: Kind) -> bool:
-    """Beside the kinds that always matter, any workload or custom resource may turn out to have data."""
-    return kind in READ_KINDS or kind in WORKLOADS or kind.is_custom
+    """Beside the kinds that always matter, any workload, Service or custom resource may turn out to."""
+    return kind in READ_KINDS or kind in USERS or kind.is_custom
 
 
 def may_matter(obj: Json, patch: object = None) -> bool:

@@ -16,7 +16,7 @@ from helmhold.check.managers.kinds import (
     is_followed,
     shape_problem,
 )
-from helmhold.check.model.shapes import WORKLOADS, stands_for_data
+from helmhold.check.model.shapes import USERS, stands_for_data
 from helmhold.model.base import dig, dig_as
 from helmhold.model.keys import Kind
 from helmhold.model.outside import mentions_a_family
@@ -27,7 +27,7 @@ def _naming(kinds: Collection[Kind]) -> re.Pattern[str]:
 
 
 _NAMES_LISTED_KIND = _naming(READ_KINDS)
-_NAMES_WORKLOAD = _naming(WORKLOADS)
+_NAMES_USER = _naming(USERS)
 _CUSTOM_GROUP = re.compile(r"apiVersion\W+([\w-]+\.[\w.-]+)")
 _IS_CRD = re.compile(r"^kind: CustomResourceDefinition", re.MULTILINE)
 _SCHEMAS = re.compile(r"^  versions:\n(?:(?:   |  -|[ \t]*#).*\n|[ \t]*\n)*", re.MULTILINE)
@@ -46,7 +46,7 @@ def names_read_kind(text: str) -> bool:
 
 def names_followed_kind(text: str) -> bool:
     is_custom = any(Kind(group, "").is_custom for group in _CUSTOM_GROUP.findall(text))
-    return is_custom or bool(_NAMES_WORKLOAD.search(text) or _NAMES_LISTED_KIND.search(text))
+    return is_custom or bool(_NAMES_USER.search(text) or _NAMES_LISTED_KIND.search(text))
 
 
 _is_of_a_family = lru_cache(maxsize=1024)(mentions_a_family)

@@ -9,6 +9,8 @@ from helmhold.model.report import ReportFinding
 BUILD_FAILS_RULE = "build-fails"
 # The change touches manifests, and neither side of it deploys a release.
 NO_RELEASES_RULE = "no-releases"
+# An upgrade may matter to data, nothing in it points to a loss, and its chart is not at hand.
+NOT_RENDERED_RULE = "not-rendered"
 EXPIRED_RULE, UNMATCHED_RULE = "intent-expired", "intent-unmatched"
 
 

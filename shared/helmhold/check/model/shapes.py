@@ -17,6 +17,7 @@ from helmhold.model.keys import (
     INTENT,
     NAMESPACE,
     SECRET,
+    SERVICE,
     STATEFUL_SET,
     VOLUME,
     Kind,
@@ -32,6 +33,8 @@ EXTERNAL_ARTIFACT = Kind("source.toolkit.fluxcd.io", "ExternalArtifact")
 SECRET_MAKERS = (Kind("bitnami.com", "SealedSecret"), Kind("external-secrets.io", "ExternalSecret"))
 STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, Kind("apps", "DaemonSet"))
+# Any of these may turn out to use a claim or to have an address.
+USERS = (*WORKLOADS, SERVICE)
 _DATA_KINDS = (CLAIM, VOLUME, STATEFUL_SET, *DATABASE_KINDS)
 
 

@@ -52,14 +52,14 @@ class Follower:
         self._outputs: dict[str, dict[str, list[Json]]] = {}
         self._artifacts: dict[str, ArtifactFiles] = {}
 
-    def as_written(self, obj: Json) -> list[str]:
+    def as_written(self, obj: Json, file: str) -> list[str]:
         """The folders and files that an object would apply if nothing patched it."""
         kind = Kind.of(obj)
         if kind in EXPANDERS:
-            return [path for each in self._expanded(obj).objects for path in self.as_written(each)]
+            return [path for each in self._expanded(obj).objects for path in self.as_written(each, file)]
         if kind in APPLYING:
             return [path for each in APPLYING[kind].folders(obj) for path in self._members(each)]
-        return [folder] if not _artifact_name(obj) and (folder := self._folder_of(obj)) else []
+        return [folder] if not _artifact_name(obj) and (folder := self._folder_of(obj, file)) else []
 
     def deploy(self, top: str, scope: str) -> Deployed:
         sources = VariableSources(self._files)
@@ -123,7 +123,7 @@ class Follower:
         sources.add(by_hand)
         for root in (placed for placed in by_hand if placed.key.group_kind == FLUX_KUSTOMIZATION):
             root = finished(root, sources.of(root) if unresolved(root.spec.get("path")) else None, into.scope)
-            folder = None if _artifact_name(root.obj) else self._folder_of(root.obj)
+            folder = None if _artifact_name(root.obj) else self._folder_of(root.obj, root.path)
             if not folder or not (folder == top or is_within(root.path, folder)):
                 continue
             objects = self._made_by(root, into)
@@ -166,7 +166,7 @@ class Follower:
             builder = self._builder.within(artifact)
             folder = artifact.tree.folder_named(spec.get("path") or ".") if artifact.artifact.is_exact else None
         else:
-            folder = self._folder_of(applier.obj)
+            folder = self._folder_of(applier.obj, applier.path)
         if not folder:
             into.folderless[applier] = artifact.artifact.digest if artifact else ""
             return []
@@ -271,13 +271,18 @@ class Follower:
         overlay = self._files.kustomization(parent(path))
         return parent(path) if overlay and overlay.path == path else path
 
-    def _folder_of(self, obj: Json) -> str | None:
+    def _folder_of(self, obj: Json, file: str) -> str | None:
         if not dig(obj, "spec", "sourceRef"):
             return None
         path = dig(obj, "spec", "path") or "."
         # Every repository has a top folder, so that path alone does not show that ours is meant.
         is_foreign = not path.strip("./") and dig(obj, "spec", "sourceRef", "name") != "flux-system"
-        return None if is_foreign or unresolved(path) else self._files.tree.folder_named(path)
+        if is_foreign or unresolved(path):
+            return None
+        # An image or a bucket is often filled from one folder, which then has the Kustomization's own file too.
+        is_packed = dig(obj, "spec", "sourceRef", "kind") in ("OCIRepository", "Bucket")
+        tops = (".", *(reversed(folders_above(file)) if is_packed else ()))
+        return next(filter(None, (self._files.tree.folder_named(joined(top, path.lstrip("/"))) for top in tops)), None)
 
     def _artifact_for(self, applier: Placed, into: Deployed) -> ArtifactFiles | None:
         if not (name := _artifact_name(applier.obj)):

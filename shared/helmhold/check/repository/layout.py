@@ -154,7 +154,7 @@ class Layout:
                     if (kind := Kind.of(body)) != FLUX_KUSTOMIZATION and kind not in (*APPLYING, *EXPANDERS):
                         continue
                     self._applying.add(node)
-                    if applied := self._deployer.as_written(body):
+                    if applied := self._deployer.as_written(body, node):
                         self._applied.update(applied)
                         self._links[node] += applied
                     elif kind == FLUX_KUSTOMIZATION and (path := dig(body, "spec", "path") or "").strip("./"):

@@ -16,6 +16,9 @@ class Kustomization(Pruner):
     kind = KUSTOMIZATION
     plural = "kustomizations"
 
+    def inventory(self, obj: Json) -> list[ObjectKey]:
+        return _inventory(obj)
+
     def listed_for_deletion(self, obj: Json) -> list[ObjectKey]:
         # The CRD of a version that does not know `deletionPolicy` drops that field.
         policy = dig(obj, "spec", "deletionPolicy") or "MirrorPrune"

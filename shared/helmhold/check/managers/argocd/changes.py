@@ -195,6 +195,10 @@ class _Application:
     def folders(self, obj: Json) -> list[AppliedFolder]:
         return applied_folders(obj)
 
+    def inventory(self, live: Json) -> list[ObjectKey]:
+        is_plain = dig(live, "status", "sourceType") in ("Directory", "Kustomize")
+        return list(resources.listing(live).objects) if is_plain and not resources.other_cluster(live) else []
+
     def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:
         if after:
             # Git does not show Argo CD's version, and before 3.4 an Application's own options spare nothing.
@@ -213,6 +217,9 @@ class _Application:
 
 class _ApplicationSet:
     def folders(self, obj: Json) -> list[AppliedFolder]:
+        return []
+
+    def inventory(self, live: Json) -> list[ObjectKey]:
         return []
 
     def why_kept(self, obj: Json, before: Json, after: Json | None) -> str | None:

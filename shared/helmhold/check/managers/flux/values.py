@@ -9,7 +9,8 @@ from helmhold.check.changes.inputs import differing, find_input, input_outcomes
 from helmhold.check.changes.outcomes import Concern, Impact, changed_at, described, doubts, unchecked, unknown
 from helmhold.check.changes.rendering import Rendering
 from helmhold.check.changes.sides import Comparison, Side
-from helmhold.check.changes.switches import ValuePath, by_convention, flipped_switch, new_major
+from helmhold.check.changes.storage_values import ValuePath
+from helmhold.check.changes.switches import by_convention, flipped_switch, new_major
 from helmhold.check.managers.flux.sources import ChartOrigin, chart_changed_at, chart_origin
 from helmhold.check.model.forecast import Outlook
 from helmhold.check.model.placed import Location, Placed
