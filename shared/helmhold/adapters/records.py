@@ -27,10 +27,10 @@ class RecordGone(Conflict):
 class Records:
     """It remembers decoded bodies, never which records exist or what their statuses are."""
 
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, cache_bytes: int = _CACHE_BYTES) -> None:
         self._kube = kube
         self._lock = threading.Lock()
-        self._decoded: LRUCache[str, tuple[str, Record]] = LRUCache(_CACHE_BYTES, lambda entry: _size(entry[1]))
+        self._decoded: LRUCache[str, tuple[str, Record]] = LRUCache(cache_bytes, lambda entry: _size(entry[1]))
 
     def history(self, ref: ReleaseRef, kinds: Sequence[Kind] = RECORD_KINDS) -> History | None:
         found = (history for kind in kinds for history in self.find(ref.storage_namespace, ref.name, [kind]))
@@ -70,19 +70,26 @@ class Records:
         return [head for obj in objects if (head := RecordHead.of(obj))]
 
     def read(self, head: RecordHead) -> Record:
+        # The deletes of a large uninstall all ask at once.
+        return self._known(head) or self._kube.shared.read(
+            (head.key, head.uid, head.resource_version), lambda: self._known(head) or self._fetch(head)
+        )
+
+    def _known(self, head: RecordHead) -> Record | None:
         with self._lock:
             version, record = self._decoded.get(head.uid, (None, None))
-        if record and version == head.resource_version:
-            return record
+        return record if version == head.resource_version else None
+
+    def _fetch(self, head: RecordHead) -> Record:
         obj = self._kube.get(head.key)
         if obj is None:
             raise RecordGone(409, f"Helm record {head.key.path} was deleted while it was being read")
         return self.decode(head, obj)
 
-    def decode(self, head: RecordHead, obj: Json) -> Record:
+    def decode(self, head: RecordHead, obj: Json, unpacked: bytes | None = None) -> Record:
         """For a record that was read whole. A later `read` then needs no request."""
-        record = decode_record(obj)
-        if _size(record) <= _CACHE_BYTES:
+        record = decode_record(obj, unpacked)
+        if _size(record) <= self._decoded.maxsize:
             with self._lock:
                 self._decoded[head.uid] = (head.resource_version, record)
         return record

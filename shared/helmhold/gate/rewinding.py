@@ -11,7 +11,7 @@ from helmhold.model.events import Notice
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.policy import Protection, SnapshotVolumes
-from helmhold.model.record import Record, RecordHead, decode_record
+from helmhold.model.record import Record, RecordHead
 from helmhold.releases.reader import ClusterReader
 from helmhold.rewind.cutting import NoPoint, cuts_for, take_point
 from helmhold.rewind.risk import is_retry, why_risky, why_unwanted
@@ -27,7 +27,7 @@ def before_upgrade(
     if not history.installed or head.revision <= history.newest.revision:
         return None
     try:
-        protection = _wanted_for_upgrade(reader, history, decode_record(request.obj))
+        protection = _wanted_for_upgrade(reader, history, reader.incoming(request.obj))
         cuts = cuts_for(reader, history, protection, "upgrade", digest(request.uid)) if protection else []
         release = reader.state(history).release() if cuts else None
     except HelmholdError as error:

@@ -215,7 +215,8 @@ class Manifest:
     def _mentioning(self, kinds: Collection[Kind]) -> list[str]:
         # A custom kind's group is rarer than its name, which can be as common as "Cluster".
         words = {kind.group if kind.is_custom else kind.kind for kind in kinds}
-        return [text for text in self.documents if text in self._escaped or any(word in text for word in words)]
+        found = self._escaped | {text for word in words for text in self.documents if word in text}
+        return [text for text in self.documents if text in found]
 
 
 def _named(spec: object, *references: tuple[str, str]) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ from helmhold.model.keys import (
 )
 from helmhold.model.manifest import BrokenManifest
 from helmhold.model.policy import Policy, Protection
-from helmhold.model.record import Record, RecordHead, UnreadableRecord
+from helmhold.model.record import Record, RecordHead, UnreadableRecord, decode_record
 from helmhold.model.record.body import record_of_live_objects
 from helmhold.releases.directory import ManagerDirectory
 from helmhold.releases.index import ReleaseIndex
@@ -156,6 +156,10 @@ class ClusterReader:
         except UnreadableRecord:
             return self._stand_in(head)
         return self._stand_in(head) if found.manifest.is_broken or found.delete_hooks.is_broken else found
+
+    def incoming(self, stored: Json) -> Record:
+        """The record that a request is about to store."""
+        return self.once(("incoming", ObjectKey.of(stored)), lambda: decode_record(stored))
 
     def _listed_record(self, head: RecordHead) -> Record:
         if not (obj := self.get(head.key)):

@@ -19,10 +19,13 @@ from helmhold.model.policy import Policy
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status, unpack_record
 from helmhold.releases.reader import ClusterReader, GuardedCluster
 
+# A scan goes through all releases several times, so once they outgrow this, each pass reads every record again.
+_CACHE_BYTES = 128 * 2**20
+
 
 class _ListedRecords(Records):
     def __init__(self, kube: Kube) -> None:
-        super().__init__(kube)
+        super().__init__(kube, _CACHE_BYTES)
         self.listed: dict[ReleaseRef, History] = {}
         self.by_namespace: dict[str, list[History]] = defaultdict(list)
 
@@ -210,4 +213,4 @@ class Survey(ClusterReader):
             orphaning = (each for each in MANAGERS.values() if isinstance(each, Orphaning))
             if kind := next((each.kind for each in orphaning if each.left_its_trace(head, body)), None):
                 self._traces[head.uid] = kind
-            self.records.decode(head, obj)
+            self.records.decode(head, obj, body)

@@ -16,7 +16,7 @@ from helmhold.model.case import Case, ManagerNotes, Operation, Release, Rule
 from helmhold.model.history import History
 from helmhold.model.keys import ReleaseRef
 from helmhold.model.policy import Protect, Protection
-from helmhold.model.record import Record, RecordHead, UnreadableRecord, decode_record
+from helmhold.model.record import Record, RecordHead, UnreadableRecord
 from helmhold.model.stakes import Fate, Stakes
 from helmhold.model.text import printable
 from helmhold.releases import stakes
@@ -44,7 +44,7 @@ def _cause_already_held(reader: ClusterReader, state: ReleaseState) -> Cause | N
 def replacement_attempt(reader: ClusterReader, head: RecordHead, stored: Json, user: str) -> Attempt | None:
     """After a rename, a deployer installs the new release first, and uninstalls the old one much later."""
     try:
-        record = decode_record(stored)
+        record = reader.incoming(stored)
     except UnreadableRecord:
         return None
     deployer = deployer_of(record)

@@ -11,7 +11,7 @@ from helmhold.model.base import Json, dig
 from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.history import History
 from helmhold.model.keys import CLAIM, ObjectKey
-from helmhold.model.record import RecordHead, Status, decode_record
+from helmhold.model.record import RecordHead, Status
 from helmhold.model.stakes import DataObject, Stakes
 from helmhold.releases import stakes
 from helmhold.releases.contents import Contents
@@ -27,7 +27,7 @@ def upgrade_attempt(
     reader: ClusterReader, history: History, head: RecordHead, stored: Json, user: str
 ) -> Attempt | None:
     """None for an upgrade or rollback that harms no data, which is nearly all of them."""
-    new, rolling_back = decode_record(stored), head.status == Status.PENDING_ROLLBACK
+    new, rolling_back = reader.incoming(stored), head.status == Status.PENDING_ROLLBACK
     # Helm deletes what is in this record's manifest and not in the new one.
     base = history.newest if rolling_back else history.running
     old, action = reader.record(base), "rollback" if rolling_back else "upgrade"

@@ -110,9 +110,9 @@ class _Body(BaseModel):
     hooks: list[_Hook] | None = Field(None, max_length=_MAX_DOCUMENTS)
 
 
-def decode_record(obj: Json) -> Record:
+def decode_record(obj: Json, unpacked: bytes | None = None) -> Record:
     try:
-        body = _Body.model_validate_json(unpack_record(obj))
+        body = _Body.model_validate_json(unpacked or unpack_record(obj))
         crds = [
             base64.b64decode(file.data or "").decode("utf-8-sig", "replace")
             for file in body.chart.files or ()
