@@ -43,7 +43,7 @@ def keeping(reader: ClusterReader, request: AdmissionRequest, ruling: Admit) -> 
         approvals = [each for _, found in ruling.passed for each in found.approvals]
         for volume in _volumes_near(reader, obj):
             if would_be_wiped(volume, obj) and (keeper := _keeper_of(reader, volume, obj, request.user, approvals)):
-                KeptVolumes(reader.kube).keep(ObjectKey.of(volume).name, obj, keeper)
+                KeptVolumes(reader.kube).keep(ObjectKey.of(volume).name, obj, keeper, volume)
     if (request.operation, kind) == ("DELETE", VOLUME) and (copy := KeptVolumes(reader.kube).outlive(obj)):
         return Admit((f"helmhold: this volume's disk is kept, and is now volume {copy}. {_NEXT}",))
     # The Hold about such an edit has said that it wipes the volume for good.

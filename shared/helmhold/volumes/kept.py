@@ -55,8 +55,8 @@ class KeptVolumes:
         warnings = [event for page in pages for event in page["items"]]
         return list(waiting_claims(pending, kept, Storage(kube.list(VOLUME), provisioners, warnings)))
 
-    def keep(self, name: str, claim: Json, keeper: Keeper) -> None:
-        """Raises if it cannot, and the claim must then not be deleted."""
+    def keep(self, name: str, claim: Json, keeper: Keeper, as_read: Json | None = None) -> None:
+        """Raises if it cannot, and the claim must then not be deleted. `as_read` saves the first read of the volume."""
 
         def step(volume: Json) -> VolumeStep | None:
             if not would_be_wiped(volume, claim):
@@ -64,7 +64,7 @@ class KeptVolumes:
             patch = keep_patch(volume, claim, keeper, self._kube.now())
             return VolumeStep(f"{ObjectKey.of(claim)} is being deleted", patch)
 
-        if (kept := self._change(name, step)) and is_terminating(kept):
+        if (kept := self._change(name, step, as_read)) and is_terminating(kept):
             self.outlive(kept)
 
     def outlive(self, volume: Json) -> str | None:
@@ -138,10 +138,13 @@ class KeptVolumes:
         named = claim_named_by(volume)
         return self._kube.get(ObjectKey.of(named)) if named else None
 
-    def _change(self, name: str, decide: Callable[[Json], VolumeStep | None]) -> Json | None:
+    def _change(
+        self, name: str, decide: Callable[[Json], VolumeStep | None], as_read: Json | None = None
+    ) -> Json | None:
         key = ObjectKey.at(VOLUME, name)
         for _ in range(_TRIES):
-            if not (volume := self._kube.get(key)) or not (step := decide(volume)):
+            volume, as_read = as_read or self._kube.get(key), None
+            if not volume or not (step := decide(volume)):
                 return None
             with contextlib.suppress(Conflict, NotFound):
                 if step.after_touching:
