@@ -2,17 +2,23 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.gate.admission import AdmissionRequest
-from helmhold.model.keys import ObjectKey
-from helmhold.model.record import Status, with_status
+from helmhold.gate.joining import Joiner
+from helmhold.model.bursts import LONG_BURST
+from helmhold.model.keys import CLAIM, HOLD, ObjectKey
+from helmhold.model.names import ADMITTED, ALL_GATED, REFUSING_IN
+from helmhold.model.patches import merged
+from helmhold.model.record import Status, body, with_status
 from helmhold.sandbox.processes import wait_for
-from tests.support import objects
+from tests.support import disks, objects
 
+RBAC = "rbac.authorization.k8s.io/v1"
 RECORD = objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1")
 
 
@@ -90,3 +96,123 @@ def test_an_object_without_helms_metadata_is_found_among_many_others(rig):
     rig.kube.patch(wiped, {"metadata": {"annotations": None, "labels": None}})
     app.uninstall(check=False)
     assert Holds(rig.kube).get(app.hold()["id"]).spec.stakes.ungated == (f"ConfigMap/{app.namespace}/part-7",)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Each request of this process, as its method, its path, whether a cache may answer it, and the answer."""
+    made, request = [], Kube.request
+
+    def noted(kube, method, path, query=None, *args, **options):
+        answer = request(kube, method, path, query, *args, **options)
+        made.append((method, path, (query or {}).get("resourceVersion") == "0", answer))
+        return answer
+
+    def since_last_asked():
+        found, made[:] = made[:], []
+        return found
+
+    monkeypatch.setattr(Kube, "request", noted)
+    return since_last_asked
+
+
+def lists_of_holds(made):
+    """Whether each was answered from the cache, and the Holds that it returned."""
+    lists = ((cached, answer) for method, path, cached, answer in made if method == "GET" and path.endswith("/holds"))
+    return [(cached, {each["metadata"]["name"] for each in answer["items"] or ()}) for cached, answer in lists]
+
+
+def test_a_delete_is_sent_only_the_refusals_that_can_be_about_it(rig, delete, calls):
+    # The namespaces have fixed names, because random ones could share the digits of their hashes.
+    app, other, wide = (rig.app(namespace=f"refusals-{name}") for name in ("here", "there", "wide"))
+    visitors = [objects.within(app.namespace, objects.config("visitor")), objects.obj(RBAC, "ClusterRole", "wide")]
+    app.install([objects.service()]), other.install(), wide.install([objects.claim(), *visitors])
+    other.uninstall_is_refused(), wide.uninstall_is_refused()
+    theirs, reaching_here = other.hold()["id"], wide.hold()["id"]
+    service = app.live(objects.service())
+
+    calls()
+    assert delete(service).refusal is None
+    assert lists_of_holds(calls()) == [(False, {reaching_here})]
+    assert [delete(wide.live(each)).hold for each in visitors] == [reaching_here] * 2
+    assert delete(other.live(objects.service())).hold == theirs
+
+    labels = rig.kube.get(ObjectKey.at(HOLD, theirs))["metadata"]["labels"]
+    assert ALL_GATED in labels
+    as_an_older_replica_writes = {key: None for key in labels if key.startswith(REFUSING_IN)}
+    rig.kube.patch(ObjectKey.at(HOLD, theirs), {"metadata": {"labels": as_an_older_replica_writes}})
+    assert delete(other.live(objects.service())).hold == theirs
+
+
+def test_only_what_an_admitted_uninstall_deletes_goes_by_cached_refusals(rig, delete, calls):
+    app, other = rig.app(), rig.app()
+    shared, stays = objects.within(app.namespace, objects.config("shared")), objects.kept(objects.config("stays"))
+    other.install([objects.claim(), shared])
+    app.install([objects.claim(), objects.service(), stays, shared], "--take-ownership")
+    other.uninstall_is_refused()
+    refusing = other.hold()["id"]
+    rig.kill()
+    mark = with_status(app.live(RECORD), Status.UNINSTALLING, "Deletion in progress")
+    rig.kube.replace(merged(mark, {"metadata": {"annotations": {ADMITTED: ""}}}))
+
+    def from_cache(manifest):
+        calls()
+        assert delete(app.live(manifest)).refusal is None
+        return {cached for cached, _ in lists_of_holds(calls())}
+
+    assert from_cache(objects.service()) == {True}
+    assert from_cache(stays) == from_cache(objects.claim()) == {False}
+    assert delete(app.live(shared)).hold == refusing
+
+
+@pytest.mark.parametrize("is_answered_meanwhile", [False, True])
+def test_a_long_burst_joins_its_hold_in_one_write(rig, new_gate, calls, monkeypatch, is_answered_meanwhile):
+    app, gate, holds, write = rig.app(), new_gate(), Holds(rig.kube), Joiner._write
+    app.install([objects.claim(f"data-{number}") for number in range(LONG_BURST + 6)])
+    claims = rig.kube.list(CLAIM, app.namespace)
+    gate.joiner = Joiner(holds, gate.cluster.policy.approval_lasts)
+    monkeypatch.setattr(Joiner, "_write", lambda _: None)
+    # On a slow machine the burst could otherwise end between two deletes.
+    monkeypatch.setattr("helmhold.model.bursts._BURST_GAP", timedelta(hours=1))
+
+    def refuse(claims):
+        calls()
+        replies = [gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=each), timeout=60) for each in claims]
+        assert all(reply.refusal for reply in replies)
+        return {reply.hold for reply in replies}, calls()
+
+    (hold_id,), _ = refuse(claims[:-5])
+    named, made = refuse(claims[-5:])
+    assert named == {hold_id}
+    assert {method for method, *_ in made} == {"GET"}
+    assert len(lists_of_holds(made)) == 4 * 5
+
+    if is_answered_meanwhile:
+        rig.answer("reject", {"id": hold_id})
+    calls()
+    write(gate.joiner)
+    writes = [method for method, *_ in calls() if method != "GET"]
+    sizes = sorted(len(hold.spec.deletions) for hold in holds.with_data_in(app.namespace))
+    assert sizes == ([5, LONG_BURST + 1] if is_answered_meanwhile else [len(claims)])
+    assert is_answered_meanwhile or writes == ["PATCH"]
+
+
+def test_keeping_a_volume_reads_it_once(rig, new_gate, calls):
+    app = rig.app()
+    rig.apply(objects.within(app.namespace, disks.claim()))
+    rig.sandbox.volume_folder(app.namespace, "data")
+    claim = wait_for(lambda: (found := app.live(disks.claim()))["status"]["phase"] == "Bound" and found, "the binding")
+    gate = new_gate()
+    calls()
+    assert gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=claim)).refusal is None
+    assert [method for method, path, *_ in calls() if "/persistentvolumes" in path] == ["GET", "PATCH"]
+
+
+def test_an_upgrades_record_is_unpacked_once(rig, new_gate, monkeypatch):
+    app, unpacked, unpack = rig.app(), [], body.unpack_record
+    app.install()
+    new = with_status(app.live(RECORD), Status.PENDING_UPGRADE, "Preparing upgrade")
+    new = merged(new, {"metadata": {"name": "sh.helm.release.v1.db.v2", "labels": {"version": "2"}}})
+    monkeypatch.setattr(body, "unpack_record", lambda obj: unpacked.append(ObjectKey.of(obj)) or unpack(obj))
+    assert new_gate().answer(AdmissionRequest(uid="1", operation="CREATE", new=new)).rule == "upgrade-keeps-data"
+    assert unpacked.count(ObjectKey.of(new)) == 1

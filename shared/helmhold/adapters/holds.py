@@ -5,10 +5,10 @@ import json
 import logging
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotServed
+from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound, NotServed
 from helmhold.managers.retries import reopens
 from helmhold.model.base import Json, digest
 from helmhold.model.bursts import hold_to_join, hold_with, home_of
@@ -21,6 +21,7 @@ from helmhold.model.intent_state import IntentUse, IntentUses
 from helmhold.model.keys import HOLD, ObjectKey, ReleaseRef
 from helmhold.model.migration import Outline
 from helmhold.model.names import (
+    ALL_GATED,
     BEGUN,
     BYPASS,
     DATA_IN,
@@ -34,6 +35,7 @@ from helmhold.model.names import (
 )
 from helmhold.model.patches import merged
 from helmhold.model.quorum import Quorum, beyond
+from helmhold.model.refusal_labels import refusal_labels
 from helmhold.model.text import printable, span_of
 from helmhold.model.undoing import UNDO_INBOX, UndoRequest
 
@@ -77,6 +79,11 @@ class Holds:
         values = {digest(str(subject)) for subject in subjects}
         return self.matching(f"{SUBJECT} in ({','.join([_SEVERAL, *values])})" if len(values) < 50 else "")
 
+    def refusing(self, ref: ReleaseRef) -> list[Hold]:
+        """Those whose refusal of this release's uninstall may still stand."""
+        found = self.matching(f"{REFUSING},{SUBJECT} in ({_SEVERAL},{digest(str(ref))})")
+        return [hold for hold in found if hold.spec.release and hold.spec.release.ref == ref]
+
     def related_to(self, case: Case) -> list[Hold]:
         return self.about(_subjects(case))
 
@@ -94,9 +101,14 @@ class Holds:
     def with_data_in(self, namespace: str) -> list[Hold]:
         return self.matching(DATA_IN + namespace) if is_namespace_name(namespace) else []
 
-    def open(self, case: Case, refusal: Refusal, approval_lasts: timedelta, refused: bool = True) -> Hold:
-        """Create the case's Hold, or note one more attempt on it. Racing callers get the same Hold."""
-        labels = {REFUSING: "true"} if refusal.record else {}
+    def open(
+        self, case: Case, refusal: Refusal, approval_lasts: timedelta, refused: bool = True, reach: Collection[str] = ()
+    ) -> Hold:
+        """Create the case's Hold, or note one more attempt on it. Racing callers get the same Hold.
+
+        `reach` has all the namespaces of the refused record's objects and hooks, if they are known.
+        """
+        labels = refusal_labels(reach) if refusal.record else {}
         # The garbage collector deletes in parallel, and each of those deletes would open a Hold of its own.
         with _BURST_LOCKS[hash(home_of(case)) % len(_BURST_LOCKS)] if case.deleted else contextlib.nullcontext():
             for _ in range(_TRIES):
@@ -104,12 +116,22 @@ class Holds:
                     return self._open(case, refusal, approval_lasts, labels, refused)
         raise Conflict(409, f"Hold {case.hold_id} keeps changing")
 
+    def join_all(self, hold_id: str, deletes: Sequence[tuple[Case, Refusal]], approval_lasts: timedelta) -> None:
+        """Adds these to the Hold in one write. If it no longer takes them, each is held as if it had just come."""
+        hold = self.get(hold_id)
+        if hold and all(hold_to_join(case, [hold], refusal.at) for case, refusal in deletes):
+            with contextlib.suppress(Conflict, NotFound):
+                self._join(hold, deletes)
+                return
+        for case, refusal in deletes:
+            self.open(case, refusal, approval_lasts)
+
     def part(self, shared: Hold, cases: Sequence[Case]) -> Hold:
         """Move these joined deletes to a Hold of their own. That is made first, so they are never without one."""
         refusal, lasts = Refusal(at=self.now(), by=shared.spec.requester), span_of(shared.spec.approval_seconds)
         own = self._open(cases[0], refusal, lasts, {}, refused=True, may_join=False)
         for case in cases[1:]:
-            own = self._join(self._tightened(own, case), case, refusal)
+            own = self._join(self._tightened(own, case), [(case, refusal)])
         leaving = {case.deleted.uid: None for case in cases if case.deleted}
         joined = leaving if {*(shared.spec.joined or ())} - {*leaving} else None
         self._kube.patch(_key(shared.id), {"spec": {"joined": joined}}, shared.resource_version)
@@ -120,7 +142,7 @@ class Holds:
         case: Case,
         refusal: Refusal,
         approval_lasts: timedelta,
-        labels: dict[str, str],
+        labels: Mapping[str, str | None],
         refused: bool,
         may_join: bool = True,
     ) -> Hold:
@@ -135,11 +157,13 @@ class Holds:
         if hold := hold_with(case, nearby):
             return self._note_attempt(self._tightened(hold, case), refusal, labels, refused)
         if hold := hold_to_join(case, nearby, refusal.at):
-            return self._join(hold, case, refusal)
+            return self._join(hold, [(case, refusal)])
         if own:
             return self._note_attempt(self._tightened(own, case), refusal, labels, refused)
         spec = HoldSpec(**dict(case), last_refusal=refusal, approval_seconds=int(approval_lasts.total_seconds()))
-        return Hold.of(self._kube.create(hold_object(name, spec, labels)))
+        return Hold.of(
+            self._kube.create(hold_object(name, spec, {key: value for key, value in labels.items() if value}))
+        )
 
     def _tightened(self, hold: Hold, case: Case) -> Hold:
         """The Hold can be older than the rule that names its approvers. Only remediate may take a quorum away."""
@@ -156,14 +180,23 @@ class Holds:
             [] if case.rule == Rule.DATA_DELETED and home_of(case) else self.related_to(case)
         )
 
-    def _join(self, hold: Hold, case: Case, refusal: Refusal) -> Hold:
-        assert case.deleted
-        others = None if case.releases == hold.spec.cases[0].releases else case.releases
-        joined = JoinedDelete(
-            at=refusal.at, rule=case.rule, deleted=case.deleted, target=case.target, releases=others, stakes=case.stakes
-        )
-        labels = _data_labels(case) | ({} if set(_subjects(case)) <= set(_subjects(hold.spec)) else {SUBJECT: _SEVERAL})
-        patch = {"metadata": {"labels": labels}, "spec": {"joined": {case.deleted.uid: joined.to_json()}}}
+    def _join(self, hold: Hold, deletes: Sequence[tuple[Case, Refusal]]) -> Hold:
+        own, subjects = hold.spec.cases[0].releases, set(_subjects(hold.spec))
+        labels: dict[str, str] = {}
+        joined: Json = {}
+        for case, refusal in deletes:
+            assert case.deleted
+            others = None if case.releases == own else case.releases
+            joined[case.deleted.uid] = JoinedDelete(
+                at=refusal.at,
+                rule=case.rule,
+                deleted=case.deleted,
+                target=case.target,
+                releases=others,
+                stakes=case.stakes,
+            ).to_json()
+            labels |= _data_labels(case) | ({} if set(_subjects(case)) <= subjects else {SUBJECT: _SEVERAL})
+        patch = {"metadata": {"labels": labels}, "spec": {"joined": joined}}
         try:
             # No precondition, because remediate writes the status all the while. The admission policy checks instead.
             return Hold.of(self._kube.patch(_key(hold.id), patch))
@@ -218,7 +251,7 @@ class Holds:
             self._kube.patch(_key(hold.id), {"metadata": {"annotations": {BYPASS: "true"}}}, hold.resource_version)
         self._kube.delete(_key(hold.id), hold.uid)
 
-    def _note_attempt(self, hold: Hold, refusal: Refusal, labels: dict[str, str], refused: bool) -> Hold:
+    def _note_attempt(self, hold: Hold, refusal: Refusal, labels: Mapping[str, str | None], refused: bool) -> Hold:
         spec: Json = {}
         if reopens(hold, refusal, refused, refusal.at):
             spec["round"] = hold.spec.round + 1
@@ -246,6 +279,8 @@ def hold_object(name: str, spec: HoldSpec, labels: dict[str, str]) -> Json:
     subject = digest(str(subjects[0])) if len(subjects) == 1 else _SEVERAL
     if spec.operation == Operation.REPLACE or spec.undo:
         labels = labels | {DELETING: "true"}
+    if not spec.stakes.ungated:
+        labels = labels | {ALL_GATED: "true"}
     return {
         "apiVersion": HOLD_API_VERSION,
         "kind": HOLD.kind,

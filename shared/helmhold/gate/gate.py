@@ -11,6 +11,7 @@ from helmhold.adapters.deadlines import OutOfTime, deadline
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.gate.admission import AdmissionRequest, Reply
 from helmhold.gate.facts import RequestType
+from helmhold.gate.joining import Joiner
 from helmhold.gate.replies import TRIAL_ANSWER, TRY_AGAIN
 from helmhold.gate.review import Review
 from helmhold.gate.rules import refuses_when_busy
@@ -37,6 +38,8 @@ class Gate:
         self._refused_last = False
         # Set where this process takes snapshots too.
         self.try_snapshot: Callable[[], Trial] | None = None
+        # Set where the process goes on running between requests, which a function does not.
+        self.joiner: Joiner | None = None
         self.saver = SecretSaver(cluster)
 
     def answer(
@@ -55,13 +58,15 @@ class Gate:
             raise
         except Exception as error:
             raise _unexpected(error) from None
-        self._refused_last = reply.refusal is not None
         return _noted(request, reply)
 
     def _decide(self, request: AdmissionRequest) -> Reply:
         if writes_an_intent(request):
             return sign(ClusterReader(self.cluster), request)
-        return Review(self.cluster, request, self._publish).answer(self._refused_last)
+        review = Review(self.cluster, request, self._publish, self.joiner)
+        reply = review.answer(self._refused_last)
+        self._refused_last = review.refuses_uninstall
+        return reply
 
     def save_secret(self, request: AdmissionRequest) -> Reply:
         """For the Secret webhook, whose requests are all admitted."""

@@ -31,7 +31,6 @@ from helmhold.model.record import RecordHead, Status
 from helmhold.releases.locating import release_named_nearby, releases_around
 from helmhold.releases.outside import family_in
 from helmhold.releases.reader import ClusterReader
-from helmhold.releases.refusals import StandingRefusal
 
 
 class LiveFacts:
@@ -162,8 +161,7 @@ class LiveFacts:
     @lazy
     def refusing_holds(self) -> list[Hold]:
         """Those of the record's release, whichever of its records was refused."""
-        holds = (each.hold for each in self._standing_refusals())
-        return [h for h in holds if h.spec.release and h.spec.release.ref == self.head.ref]
+        return self._holds.refusing(self.head.ref)
 
     @property
     def learning_hold(self) -> Hold | None:
@@ -172,6 +170,9 @@ class LiveFacts:
 
     @lazy
     def refused_marks(self) -> list[Hold]:
+        # No refusal stands once a later uninstall has been let through.
+        if not self.history or self.history.being_removed:
+            return []
         holds = (hold for hold in self.refusing_holds if _is_unchanged_since_refusal(hold, self.history))
         return sorted(holds, key=lambda hold: not hold.approves(self.now))
 
@@ -181,16 +182,23 @@ class LiveFacts:
             return found
         # Remediate writes the Hold before it repairs a mark, so with the marks read first one of the two is seen.
         _ = self._marks
-        return self._read_refusals()
+        # Another release that lists the object too can still stop an admitted uninstall from taking it. But if the
+        # cache has missed that refusal, nothing goes that was not let go already.
+        return self._read_refusals(live=not self._is_part_of_admitted_uninstall())
 
-    def _read_refusals(self) -> list[Hold]:
-        key = ObjectKey.of(self.request.obj)
-        near = (each.hold for each in self._standing_refusals() if each.may_include(key))
+    def _is_part_of_admitted_uninstall(self) -> bool:
+        """For an object that is no data, by a live read of the release that it names."""
+        if self.type != RequestType.OBJECT_DELETE or self.can_be_held_alone:
+            return False
+        near = release_named_nearby(self._reader, self.request.obj)
+        return any(history.being_removed and self._includes_it(history.newest) for history in near)
+
+    def _read_refusals(self, live: bool = True) -> list[Hold]:
+        key, cluster = ObjectKey.of(self.request.obj), self._reader.cluster
+        standing = cluster.refusals.reaching(cluster.kube, self._records, key.namespace, live)
+        near = (each.hold for each in standing if each.may_include(key))
         in_force = (hold for hold in near if hold.approves(self.now) or hold.refuses(self.now))
         return [hold for hold in in_force if self._refused_uninstall_includes_it(hold)]
-
-    def _standing_refusals(self) -> list[StandingRefusal]:
-        return self._reader.cluster.refusals.read(self._reader.kube, self._records)
 
     def _refused_uninstall_includes_it(self, hold: Hold) -> bool:
         refused, release = hold.spec.last_refusal, hold.spec.release

@@ -10,32 +10,38 @@ import jsonpatch
 from helmhold.adapters.bus.queues import Publish
 from helmhold.adapters.deadlines import seconds_left
 from helmhold.adapters.holds import Holds
+from helmhold.adapters.intents import intents_naming
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.gate import replies, rules
 from helmhold.gate.admission import ADMIT, AdmissionRequest, Reply
 from helmhold.gate.facts import RequestType
 from helmhold.gate.gather import LiveFacts
+from helmhold.gate.joining import Joiner
 from helmhold.gate.keeping import keeping
 from helmhold.gate.rewinding import before_upgrade, why_hook_waits
 from helmhold.gate.rulings import Admit, AnswerProbe, AwaitUnpause, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.gate.verdict import Action, Attempt, Verdict
 from helmhold.holds.answers import was_acted_on
 from helmhold.holds.consenting import read_consent
+from helmhold.holds.intent_losses import lost_with_no_release
 from helmhold.holds.intents import Consent
 from helmhold.managers import MANAGERS
 from helmhold.migrate.outline import outline_of
 from helmhold.model.base import Json
+from helmhold.model.bursts import long_burst_to_join
 from helmhold.model.case import Case, Operation
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Event, Passed
 from helmhold.model.hold import Hold, Refusal
+from helmhold.model.intent_state import stand_in_for
 from helmhold.model.keys import CLAIM, Kind
 from helmhold.model.migration import Phase
 from helmhold.model.patches import apply_merge_patch
 from helmhold.model.policy import KEEP_VOLUMES_FOR, Mode
-from helmhold.model.record import RecordHead, Status, decode_record
+from helmhold.model.record import RecordHead, Status
 from helmhold.releases.observed import note_what_is_left
 from helmhold.releases.reader import ClusterReader, GuardedCluster
+from helmhold.releases.refusals import reach_of
 from helmhold.volumes.kept import KeptVolumes
 from helmhold.volumes.life import Keeper
 
@@ -46,15 +52,19 @@ _SHARE_FOR_SNAPSHOT = 2 / 3
 
 
 class Review:
-    def __init__(self, cluster: GuardedCluster, request: AdmissionRequest, publish: Publish) -> None:
+    def __init__(
+        self, cluster: GuardedCluster, request: AdmissionRequest, publish: Publish, joiner: Joiner | None = None
+    ) -> None:
         self.request = request
         # An edit of a manager only sets off a removal. Its controller and remediate do not know whose edit it was.
         is_edit_of_manager = request.operation == "UPDATE" and Kind.of(request.obj) in MANAGERS
         self.reader = ClusterReader(cluster).asked_by(None if is_edit_of_manager else request.user)
         self.holds = Holds(cluster.kube)
         self._publish = publish
+        self._joiner = joiner
         # What the Intents say to the Hold that this request has opened.
         self._consent = Consent()
+        self.refuses_uninstall = False
 
     def answer(self, after_refusal: bool = False) -> Reply:
         ruling, facts = self._decide(after_refusal)
@@ -63,6 +73,7 @@ class Review:
             # at least one of them sees that no copy remains.
             self.reader = ClusterReader(self.reader.cluster)
             ruling, facts = self._decide()
+        self.refuses_uninstall = isinstance(ruling, Refuse) or (isinstance(ruling, OpenHold) and bool(ruling.mark))
         reply = self._reply(ruling, facts)
         if isinstance(ruling, OpenHold) and (ruling.case.automatic or self._consent.approves):
             reply = self._once_approved(ruling, reply, facts.type)
@@ -131,7 +142,7 @@ class Review:
                 return replies.waits_for_unpause(hold)
             case OpenHold(case, mark, refuse_if_unwritable):
                 try:
-                    return self._open_hold(case, mark)
+                    return self._join_long_burst(case, facts) or self._open_hold(case, mark)
                 except HelmholdError as error:
                     if not refuse_if_unwritable:
                         raise
@@ -188,9 +199,22 @@ class Review:
         migration = hold.status.migration
         if migration and migration.to and migration.phase == Phase.LEARNING and not self.request.dry_run:
             outline = outline_of(
-                decode_record(self.request.obj), self.reader.kube.is_namespaced, migration.to.namespace
+                self.reader.incoming(self.request.obj), self.reader.kube.is_namespaced, migration.to.namespace
             )
             self.holds.note_outline(hold, outline.model_copy(update={"request": migration.request}))
+
+    def _join_long_burst(self, case: Case, facts: LiveFacts) -> Reply | None:
+        if not self._joiner or not case.deleted or self.request.dry_run:
+            return None
+        hold = long_burst_to_join(case, facts.holds_related_to(case), self.reader.now)
+        # An Intent can answer only a delete that is in the Hold.
+        subjects = (*case.releases, *map(stand_in_for, lost_with_no_release(case)))
+        if not hold or intents_naming(self.reader.kube, subjects):
+            return None
+        if not self._joiner.add(hold, case, Refusal(at=self.reader.now, by=case.requester)):
+            return None
+        _log_held(case, hold)
+        return replies.refusal(case, hold)
 
     def _open_hold(self, case: Case, mark: RecordHead | None = None) -> Reply:
         if self.request.dry_run:
@@ -202,8 +226,9 @@ class Review:
             record=mark.uid if mark else None,
             writer=written.writer if written else None,
         )
-        hold = self.holds.open(case, attempt, self.reader.policy.approval_lasts)
-        log.info("gate: held %s of %s by %s in Hold %s", case.rule, case.subject, case.requester, hold.id)
+        reach = reach_of(self.reader.records.remembered(mark.uid)) if mark else ()
+        hold = self.holds.open(case, attempt, self.reader.policy.approval_lasts, reach=reach)
+        _log_held(case, hold)
         reply = replies.refusal(case, self._heeding_intents(hold), is_mark=mark is not None)
         return replies.despite_intent(reply, self._consent.problem)
 
@@ -220,6 +245,10 @@ class Review:
         """An admission reply can carry no other kind of patch."""
         obj = self.request.obj
         return tuple(jsonpatch.make_patch(obj, apply_merge_patch(obj, merge)))
+
+
+def _log_held(case: Case, hold: Hold) -> None:
+    log.info("gate: held %s of %s by %s in Hold %s", case.rule, case.subject, case.requester, hold.id)
 
 
 def _undoable_for(attempt: Attempt) -> timedelta:

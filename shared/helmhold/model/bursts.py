@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from helmhold.model.case import Case, Operation
+from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.hold import Hold
 from helmhold.model.keys import NAMESPACE
 from helmhold.model.quorum import beyond
@@ -14,6 +14,8 @@ _BURST_GAP = timedelta(seconds=10)
 _SETTLES = timedelta(seconds=2)
 # Keeps a Hold well under the size of an object that etcd accepts.
 MAX_JOINED = 500
+# Each write of a Hold costs the API server as much as the Hold is large. From this size on, deletes join in batches.
+LONG_BURST = 20
 
 
 def hold_with(case: Case, holds: Sequence[Hold]) -> Hold | None:
@@ -45,6 +47,13 @@ def hold_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | Non
         if is_open and deletes and shares and is_same_user and takes_more_deletes(hold, now):
             return hold
     return None
+
+
+def long_burst_to_join(case: Case, holds: Sequence[Hold], now: datetime) -> Hold | None:
+    """For the delete of a piece of data that no Hold lists yet."""
+    is_listed = any(case.deleted in hold.spec.deletions for hold in holds if not hold.closed)
+    hold = None if is_listed or case.rule != Rule.DATA_DELETED else hold_to_join(case, holds, now)
+    return hold if hold and len(hold.spec.joined or ()) >= LONG_BURST else None
 
 
 def takes_more_deletes(hold: Hold, now: datetime) -> bool:

@@ -14,6 +14,10 @@ REQUESTED_BY = f"{GROUP}/requested-by"
 ADMITTED = f"{GROUP}/admitted"
 # On a Hold while its refused attempt goes on refusing.
 REFUSING = f"{GROUP}/refusing"
+# Beside that, each followed by a number: the digits of a hash of the namespace to which the refusal is confined.
+REFUSING_IN = f"{GROUP}/refusing-in-"
+# On a Hold that has no object for the admission policy to guard, which then need not look at it.
+ALL_GATED = f"{GROUP}/all-gated"
 # On a Hold: which release or object it is about, so that one release's Holds can be listed.
 SUBJECT = f"{GROUP}/subject"
 # On a Hold, followed by a namespace: it lists data in that namespace.

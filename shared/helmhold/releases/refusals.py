@@ -1,14 +1,21 @@
 """The uninstalls that stand refused. Which they are is read anew each time, and only what cannot change is kept."""
 
+import threading
 from typing import NamedTuple
+
+from cachetools import TTLCache
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.records import RecordGone, Records
+from helmhold.model.base import Json
 from helmhold.model.errors import BadInput
-from helmhold.model.hold import Hold
+from helmhold.model.hold import REFUSAL_WINDOW, Hold
 from helmhold.model.keys import HOLD, ObjectKey
-from helmhold.model.names import REFUSING
+from helmhold.model.record import Record
+from helmhold.model.refusal_labels import refusals_reaching
+
+_MOST_KNOWN = 2048
 
 
 class StandingRefusal(NamedTuple):
@@ -23,27 +30,40 @@ class StandingRefusal(NamedTuple):
 
 class StandingRefusals:
     def __init__(self) -> None:
-        self._known: dict[str, StandingRefusal] = {}
+        self._lock = threading.Lock()
+        self._known: TTLCache[str, StandingRefusal] = TTLCache(_MOST_KNOWN, REFUSAL_WINDOW.total_seconds())
 
-    def read(self, kube: Kube, records: Records) -> list[StandingRefusal]:
-        # Shared reads of one key never overlap, so `_known` needs no lock.
-        return kube.shared.read(self, lambda: self._refresh(kube, records))
+    def reaching(self, kube: Kube, records: Records, namespace: str, live: bool = True) -> list[StandingRefusal]:
+        """Those that may include an object in the namespace. Unless `live`, one from a moment ago can be missing."""
+        selector = refusals_reaching(namespace)
 
-    def _refresh(self, kube: Kube, records: Records) -> list[StandingRefusal]:
-        listed = (obj["metadata"] for obj in kube.list(HOLD, labels=REFUSING, metadata_only=True))
-        versions = {each["name"]: each["resourceVersion"] for each in listed}
-        self._known = {name: each for name, each in self._known.items() if name in versions}
-        for name, version in versions.items():
-            before = self._known.get(name)
-            if before and before.hold.resource_version == version:
-                continue
-            if not (hold := Holds(kube).get_if_readable(name)):
-                self._known.pop(name, None)
-            elif before and before.guarded is not None and _refused_record(before.hold) == _refused_record(hold):
-                self._known[name] = before._replace(hold=hold)
-            else:
-                self._known[name] = StandingRefusal(hold, _guarded_by(hold, records))
-        return list(self._known.values())
+        def read() -> list[StandingRefusal]:
+            listed = kube.list(HOLD, "", selector, metadata_only=True) if live else kube.cached_metadata(HOLD, selector)
+            return [found for obj in listed if (found := self._as_listed(kube, records, obj["metadata"]))]
+
+        return kube.shared.read((self, selector, live), read)
+
+    def _as_listed(self, kube: Kube, records: Records, metadata: Json) -> StandingRefusal | None:
+        with self._lock:
+            before = self._known.get(metadata["name"])
+        if before and before.hold.resource_version == metadata["resourceVersion"]:
+            return before
+        if not (hold := Holds(kube).get_if_readable(metadata["name"])):
+            return None
+        guarded = before.guarded if before and _refused_record(before.hold) == _refused_record(hold) else None
+        found = StandingRefusal(hold, _guarded_by(hold, records) if guarded is None else guarded)
+        with self._lock:
+            self._known[hold.id] = found
+        return found
+
+
+def reach_of(record: Record | None) -> set[str]:
+    """The namespaces in which an uninstall of this record deletes or runs anything. Empty if they are unknown."""
+    try:
+        objects = (*record.manifest.objects(), *record.delete_hooks.objects()) if record else ()
+    except BadInput:
+        return set()
+    return {each.key.namespace for each in objects}
 
 
 def _refused_record(hold: Hold) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from starlette.applications import Starlette
 
+from helmhold.adapters.holds import Holds
+from helmhold.gate.joining import Joiner
 from helmhold.server.placement import placement_of
 from helmhold.server.routes import application
 from helmhold.server.tls import listen, serve
@@ -29,6 +31,7 @@ def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str
 
     def load(stopping: threading.Event) -> Starlette:
         running = pipeline(settings)
+        running.gate.joiner = Joiner(Holds(clusters.kube(settings)), cluster.policy.approval_lasts)
         running.start()
         running.gate.cluster.index.start(clusters.kube(settings), cluster.policy, threading.Event())
         placement.start(running.lead, stopping)

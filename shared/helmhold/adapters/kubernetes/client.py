@@ -81,7 +81,10 @@ class Kube(Transport):
     def cached_metadata(self, kind: Kind, labels: str) -> Sequence[Json]:
         """The one read that is not live: the API server answers from memory, a moment behind etcd."""
         query = {"labelSelector": labels, "resourceVersion": "0"}
-        page = self._call("GET", kind, query=query, accept=_METADATA.format("List"))
+        try:
+            page = self._call("GET", kind, query=query, accept=_METADATA.format("List"))
+        except NotServed:
+            return []
         return [self._typed(kind, item) for item in page.get("items") or ()]
 
     def metadata(self, key: ObjectKey) -> Json | None:

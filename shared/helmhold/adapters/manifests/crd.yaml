@@ -177,6 +177,8 @@ spec:
                   additionalProperties:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    # Otherwise managedFields names every field of every entry, which nearly doubles the Hold.
+                    x-kubernetes-map-type: atomic
                     properties:
                       at: {type: string, format: date-time, description: When it was refused.}
                       rule: {type: string, description: Why it is held.}

@@ -126,6 +126,9 @@ spec:
   paramRef:
     selector:
       matchLabels: {helmhold.dev/refusing: "true"}
+      # The API server runs the policy once for each Hold that is selected, on every delete of these kinds.
+      matchExpressions:
+        - {key: helmhold.dev/all-gated, operator: DoesNotExist}
     parameterNotFoundAction: Allow
 ---
 # Helm prints warnings, so removing the chart names the pauses that stay, with no hook and no Pod.
