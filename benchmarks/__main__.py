@@ -4,11 +4,15 @@ import os
 import platform
 import sys
 
-from benchmarks import alerts, argocd, at_scale, functions, gate, helm_commands, hub, undo
+from benchmarks import alerts, argocd, at_scale, bulk, functions, gate, helm_commands, holds, hub, undo
 
 GROUPS = {
+    "upgrade": helm_commands.upgrade_figures,
     "helm": helm_commands.figures,
     "gate": gate.figures,
+    "holds": holds.figures,
+    "claims": bulk.claim_figures,
+    "uninstalls": bulk.uninstall_figures,
     "scan": at_scale.scan_figures,
     "memory": at_scale.memory_figures,
     "alerts": alerts.latency_figures,

@@ -1,134 +1,56 @@
-"""The gate under load, at full size and at a tenth of it."""
+"""What the gate adds to a delete in a large cluster, and how many deletes one replica can take."""
 
-import asyncio
-import json
-import ssl
-import time
+import sys
+from pathlib import Path
 
-import aiohttp
-import uvloop
+from benchmarks.harness import Figure, add_config_maps, add_releases, cluster, start_standby
+from benchmarks.load import deletes_at, deletes_in_turn
 
-from benchmarks import bulk
-from benchmarks.harness import DEFAULT_TICK, Figure, add_releases, cluster, generated_record, percentile, place
-from helmhold.model.record import Status, with_status
-from helmhold.sandbox.processes import wait_for
-from tests.support import objects
-from tests.support.reviews import registered_path
-
-_SIZES = (500, 5000)
-_BULK_ROUNDS = 3
-_REFUSALS = (7, 70)
-# The gate's index vouches for an object only some seconds after it was made, and these stand for older ones.
-_LONG_AGO = {"creationTimestamp": "2020-01-01T00:00:00Z"}
+RELEASES, RATE, SECONDS = 5000, 100, 15
+_MOST_ADDED = 0.025
+# A rate counts as sustained while no delete fails and the p99 stays below this. Beyond it the queue only grows.
+_KEEPS_UP = 0.25
+_RATE_STEP, _STEP_SECONDS = 50, 4
 
 
 def figures():
     with cluster() as rig:
-        for start, size in zip((0, *_SIZES), _SIZES, strict=False):
-            add_releases(rig, range(start, size))
-            bare = bulk.measure(rig, _BULK_ROUNDS)
-            start_and_settle(rig, size)
-            yield from bulk.compared(bulk.measure(rig, _BULK_ROUNDS), bare, size)
-            yield from latencies(rig, size)
-            if size == _SIZES[-1]:
-                yield from with_refusals_standing(rig, size)
-            rig.kill()
-            rig.cli("teardown", "--yes")
+        add_releases(rig, range(RELEASES))
+        paths = add_config_maps(rig, range(0, RELEASES, 10))
+        bare = deletes_at(rig, paths, RATE, SECONDS)
+        yield Figure(f"A delete at {RATE}/s with no guard, {RELEASES:,} releases", _latency(bare.p99, bare.p50, bare))
+        start_standby(rig)
+        reads = rig.metric("helmhold_gate_reads_total")
+        guarded = deletes_at(rig, paths, RATE, SECONDS)
+        reads = (rig.metric("helmhold_gate_reads_total") - reads) / (RATE * (SECONDS + 1))
+        assert reads, "the gate was not asked"
+        met = not guarded.failed and guarded.p99 - bare.p99 < _MOST_ADDED
+        yield Figure("What the gate adds", f"{_added(guarded, bare)}, {reads:.1f} reads each", "p99 under 25 ms", met)
+        yield Figure("The highest rate that one replica sustains", _highest_rate(rig, paths))
+        _admit_everything(rig, paths)
+        yield Figure("What a webhook that admits everything adds", _added(deletes_at(rig, paths, RATE, SECONDS), bare))
 
 
-def start_and_settle(rig, size):
-    rig.start(env=DEFAULT_TICK)
-    last = [f"snapshots/*/{place(number)[0]}/*/*.age" for number in range(size - 1, -1, -size // 20)]
-    wait_for(lambda: all(any((rig.state_dir / "store").glob(each)) for each in last), "the first snapshots", 600)
-    wait_for(lambda: _is_idle(rig), "helmhold to have nothing left to do", 600)
+def _added(run, bare):
+    return _latency(run.p99 - bare.p99, run.p50 - bare.p50, run)
 
 
-def _is_idle(rig):
-    before = _cpu_seconds(rig)
-    time.sleep(2)
-    return _cpu_seconds(rig) - before < 0.2
+def _latency(p99, p50, run):
+    return f"p99 {p99 * 1000:.1f} ms, p50 {p50 * 1000:.1f} ms, {run.failed} failed"
 
 
-def _cpu_seconds(rig):
-    return rig.metric("process_cpu_seconds_total")
+def _highest_rate(rig, paths):
+    sustained = 0
+    while True:
+        run = deletes_at(rig, paths, sustained + _RATE_STEP, _STEP_SECONDS)
+        if run.failed or run.p99 > _KEEPS_UP:
+            return f"{sustained} deletes/s, in steps of {_RATE_STEP}, with a p99 under {_KEEPS_UP * 1000:.0f} ms"
+        sustained += _RATE_STEP
 
 
-def latencies(rig, size):
-    for what, request, clients, count in (
-        ("Helm's traffic", _helms_traffic, 1, 400),
-        ("Helm's traffic", _helms_traffic, 10, 2000),
-        ("Helm's traffic", _helms_traffic, 50, 4000),
-        ("deletes of claims", _claim_delete, 1, 200),
-        ("requests that need no work", _no_work, 50, 4000),
-    ):
-        result, p99 = _load(rig, request, clients, count, size)
-        target = ("under 100 ms", p99 < 0.1) if (request, clients) == (_helms_traffic, 50) else ()
-        yield Figure(f"Gate, {what}, {clients} concurrent, {size:,} releases", result, *target)
-
-
-def with_refusals_standing(rig, size):
-    for start, count in zip((0, *_REFUSALS), _REFUSALS, strict=False):
-        for number in range(size + start, size + count):
-            add_releases(rig, [number])
-            namespace, name = place(number)
-            rig.apply(objects.within(namespace, objects.claim(name)))
-            mark = with_status(generated_record(number, 1, "deployed"), Status.UNINSTALLING, "")
-            assert rig.sandbox.kubectl("replace", "-f", "-", stdin=json.dumps(mark), check=False).returncode
-        wait_for(lambda: _is_idle(rig), "the Holds to be secured", 600)
-        for clients, requests in ((1, 400), (50, 4000)):
-            result, _ = _load(rig, _helms_traffic, clients, requests, size)
-            yield Figure(f"Gate, Helm's traffic, {clients} concurrent, {count} refusals standing", result)
-
-
-def _load(rig, request, clients, count, size):
-    """Each client sends its next request as soon as it has an answer."""
-    requests = (request(number, number * 7 % size) | {"uid": "1"} for number in range(count + clients * 4))
-    bodies = [json.dumps({"request": each}).encode() for each in requests]
-    uvloop.run(_send(rig, bodies[count:], clients))
-    start, reads = time.perf_counter(), rig.metric("helmhold_gate_reads_total")
-    times = uvloop.run(_send(rig, bodies[:count], clients))
-    rate, reads = count / (time.perf_counter() - start), (rig.metric("helmhold_gate_reads_total") - reads) / count
-    p50, p99 = percentile(times, 0.5), percentile(times, 0.99)
-    return f"p99 {p99 * 1000:.0f} ms, p50 {p50 * 1000:.0f} ms, {rate:.0f} requests/s, {reads:.1f} reads each", p99
-
-
-async def _send(rig, bodies, clients):
-    waiting, times, url = iter(bodies), [], rig.gate_url + registered_path(rig.kube)
-    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=rig.gate_certificate))
-
-    async def client():
-        async with http.get(f"{rig.gate_url}/healthz"):
-            pass
-        for body in waiting:
-            start = time.perf_counter()
-            async with http.post(url, data=body) as response:
-                assert (await response.json())["response"]["allowed"]
-            times.append(time.perf_counter() - start)
-
-    async with aiohttp.ClientSession(connector=connector) as http:
-        await asyncio.gather(*(client() for _ in range(clients)))
-    return times
-
-
-def _helms_traffic(number, release):
-    """Three deletes of stateless objects to one upgrade."""
-    if number % 4 == 0:
-        return {"operation": "CREATE", "object": generated_record(release, 2, "pending-upgrade")}
-    namespace, name = place(release)
-    owned = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
-    return _delete(namespace, objects.obj("apps/v1", "Deployment", f"{name}-0", owned))
-
-
-def _claim_delete(_number, release):
-    """The claim is no release's, which takes the longest to find out."""
-    return _delete(place(release)[0], objects.claim("scratch"))
-
-
-def _delete(namespace, obj):
-    obj = objects.within(namespace, obj)
-    return {"operation": "DELETE", "oldObject": obj | {"metadata": obj["metadata"] | _LONG_AGO}}
-
-
-def _no_work(_number, _release):
-    """What the HTTP server and the load itself cost."""
-    return {"operation": "UPDATE", "object": objects.config()}
+def _admit_everything(rig, paths):
+    """It takes the gate's place behind the same webhooks, so the API server does all that it did before."""
+    rig.kill()
+    program, port = Path(__file__).with_name("admit_all.py"), rig.gate_url.rpartition(":")[2]
+    webhook = rig.sandbox.spawn("admit-all", [sys.executable, program, port, rig.gate_certificate])
+    webhook.wait_until(lambda: not deletes_in_turn(rig, paths[:1]).failed, "the webhook to answer")

@@ -6,6 +6,7 @@ import json
 import math
 import random
 import statistics
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,13 +17,16 @@ import yaml
 
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.cluster import Sandbox
+from helmhold.sandbox.processes import wait_for
 from tests.support import builders, objects
 from tests.support.rig import Rig
 
 # What `helmhold run` does by default. The tests tick ten times as often.
 DEFAULT_TICK = {"HELMHOLD_TICK_SECONDS": "10"}
 RELEASES_PER_NAMESPACE = 10
-_MANIFEST = yaml.safe_dump_all([objects.claim("NAME"), *(objects.deployment(f"NAME-{part}") for part in range(11))])
+_MANIFEST = yaml.safe_dump_all(
+    [objects.claim("NAME"), objects.config("NAME"), *(objects.deployment(f"NAME-{part}") for part in range(10))]
+)
 
 
 @dataclass(frozen=True)
@@ -92,3 +96,26 @@ def add_releases(rig, numbers, revisions=1, noise=4000):
     rig.apply(*(objects.obj("v1", "Namespace", name) for name in {place(number)[0] for number in numbers}))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, numbers))
+
+
+def add_config_maps(rig, numbers):
+    """The ConfigMap of each of these generated releases, as Helm would have made it. Returns their paths."""
+    for namespace, name in map(place, numbers):
+        owned = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
+        rig.kube.create(objects.within(namespace, objects.obj("v1", "ConfigMap", name, owned)))
+    return [f"/api/v1/namespaces/{namespace}/configmaps/{name}" for namespace, name in map(place, numbers)]
+
+
+def start_standby(rig):
+    """A replica that is not the leader. It serves the gate, and takes no snapshots."""
+    rig.start(env=DEFAULT_TICK, program=(sys.executable, Path(__file__).with_name("standby.py")))
+    await_rest(rig)
+
+
+def await_rest(rig):
+    def is_idle():
+        before = rig.metric("process_cpu_seconds_total")
+        time.sleep(2)
+        return rig.metric("process_cpu_seconds_total") - before < 0.1
+
+    wait_for(is_idle, "helmhold to have nothing left to do", 900)

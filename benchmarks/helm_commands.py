@@ -12,20 +12,25 @@ from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 
 _ROUNDS = 21
+_SMALL = [*objects.database(), objects.deployment(replicas=0)]
+
+
+def upgrade_figures():
+    with cluster() as guarded, cluster() as plain:
+        guarded.start(env=DEFAULT_TICK)
+        for size, manifests in (("small", _SMALL), ("1 MB", [*_SMALL, *_megabyte()])):
+            with_it, without = side_by_side(_upgrading(guarded, manifests), _upgrading(plain, manifests), _ROUNDS)
+            yield _ratio(f"`helm upgrade`, {size} manifest, with helmhold over without", with_it, without, 1.10)
 
 
 def figures():
     with cluster() as guarded, cluster() as plain:
         guarded.start(env=DEFAULT_TICK)
-        small = [*objects.database(), objects.deployment(replicas=0)]
-        for size, manifests in (("small", small), ("1 MB", [*small, *_megabyte()])):
-            with_it, without = side_by_side(_upgrading(guarded, manifests), _upgrading(plain, manifests), _ROUNDS)
-            yield _ratio(f"`helm upgrade`, {size} manifest, with helmhold over without", with_it, without, 1.10)
         calls = _gate_calls_from_churn(guarded)
         yield Figure("Gate calls from Pod churn, status updates and unrelated writes", str(calls), "0", calls == 0)
         ours, theirs = guarded.app(), plain.app()
-        ours.install(small)
-        theirs.install(small)
+        ours.install(_SMALL)
+        theirs.install(_SMALL)
         _refuse_deletes_by_policy(theirs)
         # Behind the policy alone the record stays marked, which changes nothing for a later try.
         held, refused = side_by_side(ours.uninstall_is_refused, theirs.uninstall_is_refused, _ROUNDS)
