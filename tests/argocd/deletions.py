@@ -1,5 +1,7 @@
 """Applications that are deleted, by a person, an ApplicationSet or a parent, and namespaces that are."""
 
+import threading
+
 from helmhold.model.base import is_terminating
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
@@ -10,6 +12,8 @@ from tests.support.disks import Disk
 from tests.support.intents import await_intent, intent
 
 RULE = "manager-deleted"
+# Every parent prunes as the same user, so two that did it at once would share a Hold.
+_ONE_PRUNE = threading.Lock()
 
 
 def _untouched(app, disk):
@@ -128,13 +132,14 @@ def a_sync_under_an_application_set_is_held_and_approved(app):
 def a_parent_prunes_it_and_the_commit_is_reverted(app):
     parent = _parent_of(app)
     disk = Disk(app)
-    parent.push([objects.config()])
-    assert f"Application {parent.name}" in app.hold(RULE)["message"]
-    parent.await_operation("Running", "Retrying")
-    _untouched(app, disk)
+    with _ONE_PRUNE:
+        parent.push([objects.config()])
+        assert f"Application {parent.name}" in app.hold(RULE)["message"]
+        parent.await_operation("Running", "Retrying")
+        _untouched(app, disk)
 
-    revision = parent.push([app.manifest(), objects.config()])
-    app.hold(RULE, "withdrawn")
+        revision = parent.push([app.manifest(), objects.config()])
+        app.hold(RULE, "withdrawn")
     parent.await_synced(revision)
     _untouched(app, disk)
 
@@ -224,9 +229,10 @@ def in_another_cluster_a_sync_is_held_at_both_ends(app):
 
 def a_parent_prunes_it_and_has_the_intent_for_that(app):
     parent = _parent_of(app)
-    disk, first = Disk(app), {"argocd.argoproj.io/sync-wave": "-1"}
-    parent.push([objects.config(), intent(app.namespace, app.name, annotations=first)])
-    app.await_removed()
+    disk = Disk(app)
+    with _ONE_PRUNE:
+        parent.push([objects.config(), intent(app.namespace, app.name)])
+        app.await_removed()
     disk.await_released()
     await_intent(app.rig, app.namespace, "used")
     assert not app.alerts("(waiting)")

@@ -323,9 +323,22 @@ def scan_finds_a_pending_prune_and_half_a_protection(app):
 
 def a_commit_drops_a_claim_and_has_the_intent_for_it(app):
     app.deploy()
-    disk, first = Disk(app), {"argocd.argoproj.io/sync-wave": "-1"}
-    planned = intent(app.namespace, app.name, "drop", annotations=first, claims=["data"])
-    app.await_synced(app.push([*database()[1:], planned]))
+    disk, planned = Disk(app), intent(app.namespace, app.name, "drop", claims=["data"])
+    app.await_synced(app.push([*database()[1:3], objects.config(version="2"), planned]))
+    assert app.live(objects.config())["data"]["version"] == "2"
     disk.await_released()
     assert await_intent(app.rig, app.namespace, "used")["hold"] == app.hold(RULE, "done")["id"]
     assert not app.alerts("(waiting)")
+
+
+def an_intent_that_falls_short_is_all_that_is_applied_and_a_later_commit_mends_it(app):
+    app.deploy()
+    disk, rest = Disk(app), [*database()[1:3], objects.config(version="2")]
+    app.push([*rest, intent(app.namespace, app.name, "drop", claims=["cache"])])
+    assert "does not cover PersistentVolumeClaim/data" in app.alert("(waiting)")
+    _held(app, disk)
+    assert app.live(objects.config())["data"]["version"] == "1"
+
+    app.await_synced(app.push([*rest, intent(app.namespace, app.name, "drop", claims=["data"])]))
+    disk.await_released()
+    assert app.live(objects.config())["data"]["version"] == "2"

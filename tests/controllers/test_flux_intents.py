@@ -3,6 +3,7 @@
 import pytest
 
 from helmhold.model.keys import INTENT, NAMESPACE, ObjectKey
+from helmhold.model.names import PROTECT
 from helmhold.sandbox.processes import wait_for
 from tests.controllers.flux_changes import OTHER, helm_release, other_namespace
 from tests.controllers.moved import DATABASE, Database
@@ -13,6 +14,7 @@ from tests.support.intents import await_intent, intent
 pytestmark = pytest.mark.usefixtures("guarded")
 
 NAMED = {"releaseName": "db"}
+NO_HOOK = {"values": {"deleteHook": False}}
 
 
 def installed(site, *manifests, namespace=None):
@@ -51,11 +53,25 @@ def test_one_commit_renames_a_helm_release_and_nobody_is_asked(site):
     assert site.rig.kube.get(key) == before
 
 
-def test_one_commit_changes_the_release_name(site):
-    database = installed(site, helm_release(site.namespace, NAMED))
-    site.commit(helm_release(site.namespace, {"releaseName": "orders"}), intent(site.namespace, action="migrate"))
+def in_staging(site):
+    """With its delete hook, the uninstall could not be undone and would be held in any case."""
+    database = installed(site, helm_release(site.namespace, NAMED, NO_HOOK))
+    site.kubectl("label", "namespace", site.namespace, f"{PROTECT}=undo")
+    return database, helm_release(site.namespace, {"releaseName": "orders"}, NO_HOOK)
+
+
+def test_one_commit_changes_the_release_name_and_its_intent_outweighs_protect_undo(site):
+    database, renamed = in_staging(site)
+    site.commit(renamed, intent(site.namespace, action="migrate"))
     await_migrated(site)
     database.assert_at(site.namespace, "orders-db")
+    assert not questions(site)
+
+
+def test_with_no_intent_that_commit_goes_ahead_unasked(site):
+    site.commit(in_staging(site)[1])
+    site.rig.await_hold(site.namespace, state="done", timeout=PATIENCE)
+    assert (site.suspended, site.rig.alerts(site.namespace)) == (False, [])
 
 
 def test_one_commit_retires_a_release_with_the_namespace_that_has_the_intent(site):

@@ -506,6 +506,12 @@ TABLES = {
             sync(*argo.WAITS, loss=attempt(PRUNE), holds=(hold(GROWN, Answer.REJECT),)), Admit, "sync-held"
         ),
     },
+    "sync-applies-intents": {
+        "the commit has an Intent": Row(sync(*argo.WAITS, argo.BRINGS_INTENT, loss=attempt(PRUNE)), Admit),
+        "the sync has applied it": Row(
+            sync(*argo.WAITS, argo.BRINGS_INTENT, argo.APPLIED_IT, loss=attempt(PRUNE)), Admit, "sync-held"
+        ),
+    },
     "sync-held": {
         "nobody has answered": Row(sync(*argo.WAITS, loss=attempt(PRUNE)), Admit),
         "the last snapshot is still to come": Row(sync(*argo.WAITS, loss=attempt(PRUNE), holds=(hold(PRUNE),)), Admit),

@@ -1,13 +1,14 @@
 """What Intents say to a Hold, how far one use reaches, and how an Intent stands."""
 
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from helmhold.alerts.updates import hold_update
 from helmhold.events.explanations import explain_hold
 from helmhold.holds.intent_status import status_of
-from helmhold.holds.intents import consent_to
+from helmhold.holds.intents import consent_to, waits_for_its_commit
 from helmhold.model.case import ObjectRef, Operation, Rule
 from helmhold.model.decision import Answer, Decision
 from helmhold.model.hold import Beginning, JoinedDelete, Refusal
@@ -20,6 +21,7 @@ from helmhold.model.quorum import Quorum
 from helmhold.model.stakes import DataObject, Fate, Lost, Stakes, Tie
 from helmhold.remediate import steps
 from helmhold.remediate.outcomes import HoldFacts
+from tests.gate.situation import history
 from tests.support import builders
 from tests.support.builders import NOW, case, claims, deletion, release
 from tests.support.intents import intent
@@ -350,3 +352,35 @@ def test_how_an_intent_stands():
         status_of(one, here, [rejected], NOW + MINUTE),
     ]
     assert [each.state for each in states] == ["waiting", "expired", "expired", "expired", "used", "used"]
+
+
+def noted(asked, **status):
+    return asked.model_copy(update={"stored_status": asked.status.model_copy(update=status)})
+
+
+def test_nobody_is_asked_while_the_commit_is_being_applied_but_no_question_is_taken_back_or_put_off_for_long():
+    asked = hold(MANAGER_DELETE, status=SAVED | {"pause": Pause.OURS})
+    quiet = noted(asked, state=State.WAITING, **next_step(asked, [], is_commit_arriving=True).fields)
+    assert (hold_update("prod", quiet, NOW), explain_hold(quiet, NOW)) == (None, [])
+    assert next_step(quiet, []).fields == {"intent": None}
+    assert [waits_for_its_commit(quiet, NOW + waited) for waited in (MINUTE, 3 * MINUTE)] == [True, False]
+    assert not waits_for_its_commit(noted(quiet, intent=None), NOW)
+
+
+def test_the_policys_yes_to_a_rename_waits_for_the_commit_and_yields_only_to_an_intent_that_migrates():
+    rename = case(rule=Rule.RELEASE_NAME_CHANGED, operation=Operation.UNINSTALL, release=DB, automatic=True)
+    asked = hold(rename, status=SAVED | {"pause": Pause.NOT_NEEDED})
+    step = partial(next_step, history=history("deployed"))
+    assert step(asked, []) == step(asked, [written("drop", claims=["other"])]) == steps.ApproveByPolicy()
+    assert step(asked, [written("migrate")]).fields["intent"].is_coming
+    waiting = noted(asked, pause=Pause.OURS, **step(asked, [], is_commit_arriving=True).fields)
+    assert step(waiting, [written("migrate")]).consent.answer == Answer.MIGRATE
+    assert step(waiting, [], is_commit_arriving=True) != steps.ApproveByPolicy()
+    assert hold_update("prod", waiting, NOW) is None
+    assert not waits_for_its_commit(hold(UNINSTALL.model_copy(update={"automatic": True})), NOW)
+
+
+def test_another_cluster_is_not_asked_either_while_the_commit_is_being_applied():
+    elsewhere = release(manager=MANAGER, remote="Secret shop/kubeconfig")
+    asked = hold(MANAGER_DELETE.model_copy(update={"release": elsewhere}))
+    assert next_step(asked, []) == steps.Refer() != next_step(asked, [], is_commit_arriving=True)

@@ -2,15 +2,20 @@
 
 import json
 
+import pytest
+
+from helmhold.adapters.holds import Holds
 from helmhold.model.base import annotations_of
 from helmhold.model.keys import INTENT, NAMESPACE, ObjectKey
 from helmhold.model.names import BYPASS, PROTECT, WRITTEN
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
+from tests.managers.test_kustomization import progress
+from tests.managers.test_kustomization_routes import AS_FLUX, GROUP, applied_by
 from tests.support import disks, objects
 from tests.support.disks import Disk
 from tests.support.intents import await_intent, intent, until_admitted, write
-from tests.support.managers import ClusterSummary, HelmChart, HelmRelease
+from tests.support.managers import ClusterSummary, HelmChart, HelmRelease, StandIn
 from tests.support.migrations import Rename
 
 
@@ -177,6 +182,44 @@ def test_a_rename_that_could_be_undone_is_paused_for_the_intent_that_wants_it_mo
     assert "stored" not in release.apply("--dry-run=server", releaseName="orders").stderr
     write(rig, intent(app.namespace, action="migrate"))
     assert "would be stored" in release.apply("--dry-run=server", releaseName="orders").stderr
+
+
+def renamed_by_a_commit_that_is_still_being_applied(rig, labels):
+    app = rig.app()
+    app.install([disks.claim()])
+    Disk(app)
+    rig.install_crds(objects.crd(GROUP, "Kustomization"))
+    applier = StandIn(app, f"{GROUP}/v1", "Kustomization", {"prune": True}, "apps")
+    applier.set_status(**progress("Detecting drift"))
+    release = HelmRelease(app, labels=applied_by(app, "apps") | labels)
+    release.apply(*AS_FLUX, releaseName="orders")
+    assert release.paused
+    wait_for(lambda: any(each.status.pause for each in holds_of(app)), "the Hold to be secured", 60)
+    return app, applier, release
+
+
+def holds_of(app):
+    return Holds(app.rig.kube).with_data_in(app.namespace)
+
+
+@pytest.mark.parametrize("labels", [{}, {PROTECT: "undo"}], ids=["default", "undo"])
+def test_an_intent_that_flux_applies_after_the_rename_has_it_migrated_and_nobody_is_asked(rig, labels):
+    app, _, _ = renamed_by_a_commit_that_is_still_being_applied(rig, labels)
+    write(rig, intent(app.namespace, action="migrate"))
+    app.alert("(migrating)")
+    assert not app.alerts("(waiting)")
+
+
+def test_once_a_commit_with_no_intent_is_applied_a_person_is_asked_or_the_policy_says_yes(rig):
+    asked, applier, _ = renamed_by_a_commit_that_is_still_being_applied(rig, {})
+    staging, its_applier, release = renamed_by_a_commit_that_is_still_being_applied(rig, {PROTECT: "undo"})
+    assert not asked.alerts()
+    for each in (applier, its_applier):
+        each.set_status(**progress("Running health checks"))
+    assert "may have an Intent" not in asked.alert("(waiting)")
+    release.await_paused(False)
+    uninstall(staging)
+    assert not staging.alerts()
 
 
 def test_an_intent_migrates_a_renamed_release(rig):

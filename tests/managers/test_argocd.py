@@ -442,3 +442,33 @@ def test_only_an_object_with_its_mark_makes_the_gate_ask_about_argo_cd(rig, new_
 
     mark = {TRACKING_ID: f"orders:/PersistentVolumeClaim:{app.namespace}/loose"}
     assert "holds protected data" in delete(apply_merge_patch(loose, {"metadata": {"annotations": mark}}))
+
+
+PLANNED = {"group": "helmhold.dev", "kind": "Intent", "namespace": "shop", "name": "planned"}
+BRINGS_INTENT = {"status": {"resources": [PRUNED, CONFIG | {"status": "OutOfSync"}, PLANNED | {"status": "OutOfSync"}]}}
+APPLIED_IT = {"status": {"operationState": {"syncResult": {"resources": [PLANNED]}}}}
+
+
+def running_sync(app):
+    return app["status"]["operationState"]["operation"]["sync"]
+
+
+def test_a_waiting_sync_applies_its_intents_and_nothing_else_and_then_has_its_own_order_again():
+    app = application(started(syncOptions=["Validate=false"]), guarded, running(), BRINGS_INTENT)
+    narrowed = apply_merge_patch(app, sync_step(ARGO, app, app, lambda: None).patch)
+    assert [each["name"] for each in running_sync(narrowed)["resources"]] == ["planned", "data"]
+    assert running_sync(narrowed)["syncOptions"] == ["Prune=confirm", "Validate=false", "PruneLast=true"]
+    assert (ARGO.sync(narrowed), ARGO.may_bring_intent(narrowed, list, False)) == (Sync.WAITING, True)
+
+    applied = apply_merge_patch(narrowed, APPLIED_IT)
+    assert (ARGO.apply_intents_first(applied), ARGO.may_bring_intent(applied, list, False)) == (None, False)
+    assert running_sync(apply_merge_patch(applied, held(applied))) == running_sync(app)
+    let_go = apply_merge_patch(applied, ARGO.release_sync(applied))
+    assert running_sync(let_go) == {"prune": True, "syncOptions": ["Validate=false"]}
+    failed = {"status": {"operationState": {"finishedAt": "2026-01-01T00:00:09Z"}}}
+    assert running_sync(written(narrowed, failed)) == running_sync(app)
+
+
+def test_a_sync_of_chosen_objects_applies_no_intent_that_was_left_out():
+    app = application(started(False, resources=[CLAIM]), guarded, running(), BRINGS_INTENT)
+    assert ARGO.apply_intents_first(app) is None

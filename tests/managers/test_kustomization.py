@@ -1,5 +1,6 @@
 import pytest
 
+from helmhold.managers.flux import Flux
 from helmhold.managers.flux.kustomization import Kustomization, has_stopped_pruning
 from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
@@ -63,3 +64,35 @@ def test_whether_its_deletion_prunes(obj, prunes):
 def test_which_of_its_objects_go(metadata, is_deleted):
     labelled = merged(CLAIM, {"metadata": {"labels": {f"{GROUP}/name": "apps", f"{GROUP}/namespace": "shop"}}})
     assert Kustomization().deletes(kustomization(prune=True), merged(labelled, {"metadata": metadata})) is is_deleted
+
+
+def progress(step, reason="Progressing", revision="new"):
+    condition = {"type": "Reconciling", "status": "True", "reason": reason, "message": f"{step} for revision"}
+    return {"lastAttemptedRevision": revision, "conditions": [condition] if step else []}
+
+
+def of_git(name, status, source="git", **spec):
+    spec |= {"sourceRef": {"kind": "GitRepository", "name": source}}
+    return objects.within("flux", objects.obj(f"{GROUP}/v1", "Kustomization", name, spec=spec, status=status))
+
+
+APPLYING, DONE, BEHIND = progress("Detecting drift"), progress(""), progress("", revision="old")
+
+
+@situations(
+    ("own", "peers", "is_pruning", "expected"),
+    {
+        "it is applying": (APPLYING, [], False, True),
+        "it has got to its prunes": (APPLYING, [], True, False),
+        "it checks health": (progress("Running health checks"), [], False, False),
+        "it has failed": (progress("Detecting drift", "ProgressingWithRetry"), [], False, False),
+        "it is done": (DONE, [of_git("b", DONE)], False, False),
+        "another applies the commit": (DONE, [of_git("b", APPLYING)], True, True),
+        "another has not begun to": (DONE, [of_git("b", BEHIND)], True, True),
+        "another is suspended": (DONE, [of_git("b", BEHIND, suspend=True)], False, False),
+        "another has a source of its own": (DONE, [of_git("b", BEHIND, "other")], False, False),
+    },
+)
+def test_whether_more_of_a_commit_is_on_its_way(own, peers, is_pruning, expected):
+    applier = of_git("a", own)
+    assert Flux().may_bring_intent(applier, lambda: [applier, *peers], is_pruning) is expected

@@ -14,7 +14,7 @@ from helmhold.gate.facts import Facts, RequestType
 from helmhold.gate.rulings import Admit, AnswerProbe, AwaitUnpause, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.gate.syncing import JudgedSync, sync_step
 from helmhold.gate.verdict import Action, Attempt, case_to_hold, is_undoable, judge, reaches_its_purge
-from helmhold.holds.answers import was_resumed
+from helmhold.holds.answers import is_moved_from_git, was_resumed
 from helmhold.holds.approvals import approvals_for, is_replaced_with_consent, still_refusing
 from helmhold.managers import APPLIERS, MANAGERS
 from helmhold.managers.base import object_ref
@@ -166,8 +166,8 @@ def risky_change(facts: Facts) -> Ruling | None:
     """A write that would make the manager uninstall is stored with the pause already set."""
     managed, request = facts.managed, facts.request
     for attempt in facts.risk_attempts:
-        needs_person = judge(facts, attempt).action == Action.HOLD and not is_undoable(attempt)
-        if not needs_person or was_resumed(facts.hold_of(attempt.case)):
+        needs_answer = not is_undoable(attempt) or is_moved_from_git(attempt.case, managed.obj)
+        if not needs_answer or judge(facts, attempt).action != Action.HOLD or was_resumed(facts.hold_of(attempt.case)):
             continue
         warnings = replies.risky_change(managed, attempt.case, request.dry_run)
         if managed.paused:

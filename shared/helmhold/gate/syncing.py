@@ -40,6 +40,9 @@ def sync_step(applier: Applier, before: Json, obj: Json, judged: Callable[[], Ju
             return SyncStep(merged(unconfirmed, applier.clarify_sync(obj) or {}), rule="sync-not-described-yet")
         case Sync.OUTDATED:
             return SyncStep(applier.end_sync(obj), rule="sync-outdated")
+    # This comes before the verdict, because the prune of another manager is judged only at its delete.
+    if intents_first := applier.apply_intents_first(obj):
+        return SyncStep(merged(unconfirmed, intents_first), rule="sync-applies-intents")
     if not (loss := judged()):
         return SyncStep(applier.release_sync(obj), rule="sync-keeps-data")
     hold_id = loss.attempt.case.hold_id

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from helmhold.holds.agreements import pending_agreements
 from helmhold.managers import MANAGERS
-from helmhold.managers.roles import Migrating
+from helmhold.managers.roles import Migrating, Pruning
+from helmhold.model.base import Json
 from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.decision import Answer
 from helmhold.model.hold import Hold
@@ -51,6 +52,11 @@ def is_a_move(hold: Hold) -> bool:
     spec = hold.spec
     can_migrate = [isinstance(MANAGERS.get(ref.group_kind), Migrating) for ref in spec.managers]
     return (spec.rule in _MOVES or bool(hold.twin)) and bool(spec.local_releases) and can_migrate == [True]
+
+
+def is_moved_from_git(case: Case, manager: Json) -> bool:
+    """The same commit can have an Intent to migrate, which is applied a moment after the manager."""
+    return case.rule in _MOVES and any(isinstance(t, Pruning) and t.applier_of(manager) for t in MANAGERS.values())
 
 
 def available_answers(hold: Hold, now: datetime) -> list[Answer]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from helmhold.holds.agreements import Tally, naming_groups, pending_agreements, tally, why_not_counted
@@ -20,6 +20,8 @@ from helmhold.model.text import listed, printable, span_of
 # The Hold's schema allows no more.
 _LONGEST_REASON = 2000
 _UNLESS_RENAMED = ", unless helmhold finds the manager that replaces it"
+# What is left of a commit can depend on the very release that is held.
+_COMMIT_APPLIED_WITHIN = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,16 @@ class _Part:
 
 def can_take_intents(hold: Hold) -> bool:
     is_unanswered = hold.given is None or hold.given.answer in (Answer.REJECT, Answer.RESUME)
-    is_open = not (hold.closed or hold.unrecognised or hold.is_migrating or hold.is_unstoppable or hold.asks_nobody)
-    return is_unanswered and is_open and hold.spec.operation not in ASKED_FOR and bool(subjects_of(hold))
+    is_open = not (hold.closed or hold.unrecognised or hold.is_migrating or hold.is_unstoppable)
+    # Only `migrate` says anything else than the policy's own yes would.
+    needs_one = hold.spec.operation not in ASKED_FOR and (not hold.is_automatic or is_a_move(hold))
+    return is_unanswered and is_open and needs_one and bool(subjects_of(hold))
+
+
+def waits_for_its_commit(hold: Hold, now: datetime) -> bool:
+    """Whether the question can still be put off, should more of the commit be on its way. None is taken back."""
+    is_unasked = hold.status.state != State.WAITING or hold.awaits_intent(now)
+    return is_unasked and now < hold.opened_at + _COMMIT_APPLIED_WITHIN and can_take_intents(hold) and not hold.given
 
 
 def consent_to(
@@ -84,6 +94,8 @@ def consent_to(
     if movers and is_a_move(hold):
         moved = parts[0].loss.model_copy(update={"action": IntentAction.MIGRATE, "objects": ()})
         return _counted(hold, Answer.MIGRATE, [_Part(parts[0].release, moved, movers)], now)
+    if hold.is_automatic:
+        return Consent()
     if not (offered := _offered(parts)):
         return Consent(problem=_why_none_applies(hold, intents, now))
     if missing := _missing(parts):

@@ -108,6 +108,10 @@ class Applier(Manager):
         """The tool's own confirmation would set a waiting sync going, and it is no answer to a Hold."""
 
     @abstractmethod
+    def apply_intents_first(self, obj: Json) -> Json | None:
+        """None unless the waiting sync has Intents to apply. `hold_sync` and `release_sync` restore its own order."""
+
+    @abstractmethod
     def hold_sync(self, obj: Json, hold_id: str) -> Json: ...
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """What only some managers can do. A manager inherits the roles that it has, and a caller asks with `isinstance`."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from helmhold.managers.base import Installed, Lookup, Manager, Orphan, Risk, Weakness
@@ -57,6 +57,10 @@ class Pruning(Manager):
     @abstractmethod
     def has_stopped_pruning(self, applier: Json, obj: Json, requester: str) -> bool:
         """Whether the refused delete was the applier's prune, and the object has since come back to Git."""
+
+    @abstractmethod
+    def may_bring_intent(self, applier: Json, peers: Callable[[], Iterable[Json]], is_pruning: bool) -> bool:
+        """Whether more of its commit is still to be applied. `peers` reads every object of the applier's kind."""
 
 
 class DeployingRemotely(Manager):

@@ -302,12 +302,19 @@ class Hold(Model):
         return self.status.deletion is not None and self.status.deletion.unstoppable
 
     @property
-    def asks_nobody(self) -> bool:
-        """An automatic Hold turns into an ordinary one if its snapshot fails or is not whole."""
+    def is_automatic(self) -> bool:
+        """It turns into an ordinary Hold if its snapshot fails or is not whole, or a migration of it is declined."""
         if self.given:
             return self.given.via == BY_POLICY
-        is_automatic = bool(self.spec.automatic) and all(each.automatic for each in self.spec.quorums or ())
-        return is_automatic and not (self.status.snapshot_error or self.status.unsaved)
+        status = self.status
+        by_policy = bool(self.spec.automatic) and all(each.automatic for each in self.spec.quorums or ())
+        is_declined = status.migration and status.migration.declined
+        return by_policy and not (status.snapshot_error or status.unsaved or is_declined)
+
+    @property
+    def asks_nobody(self) -> bool:
+        """The policy's yes starts an empty release, so it stands back while an Intent may have the data moved."""
+        return self.is_automatic and (self.given is not None or self.status.intent is None)
 
     @property
     def is_intended(self) -> bool:

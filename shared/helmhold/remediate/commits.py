@@ -1,8 +1,10 @@
-"""Finds the commit behind a Hold."""
+"""Finds the commit behind a Hold, and whether more of it is still to be applied."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from helmhold.adapters.kubernetes import ApiError
+from helmhold.holds.intents import waits_for_its_commit
 from helmhold.holds.subjects import manager_of
 from helmhold.holds.urgency import is_a_controllers_attempt
 from helmhold.managers import APPLIERS, MANAGERS
@@ -27,20 +29,34 @@ def commits_behind(reader: ClusterReader, hold: Hold) -> tuple[Commit, ...]:
     return tuple(dict.fromkeys(found))[:_MOST]
 
 
+def is_commit_arriving(reader: ClusterReader, hold: Hold) -> bool:
+    """Ask this before reading the Intents, or one that is applied in between would be missed by both."""
+    return waits_for_its_commit(hold, reader.now) and any(
+        tool.may_bring_intent(applier, partial(reader.readable, Kind.of(applier), ""), bool(hold.spec.deleted))
+        for tool, applier in _appliers_behind(reader, hold)
+    )
+
+
 def _recorders(reader: ClusterReader, hold: Hold) -> Iterator[Json]:
+    yield from (applier for _, applier in _appliers_behind(reader, hold))
+    spec = hold.spec
+    runs_helm = spec.operation != Operation.DELETE and spec.rule != Rule.SYNC_DROPS_DATA
+    if spec.release and runs_helm and is_a_controllers_attempt(hold) and (manager := manager_of(reader, spec.release)):
+        # The chart can be in Git too.
+        yield from reader.managed(manager).related.values()
+
+
+def _appliers_behind(reader: ClusterReader, hold: Hold) -> Iterator[tuple[Pruning, Json]]:
     """What a person has changed by hand came from no commit, although Git has the object too."""
     spec, is_controllers = hold.spec, is_a_controllers_attempt(hold)
     manager = manager_of(reader, spec.release) if spec.release else None
-    if manager and spec.rule == Rule.SYNC_DROPS_DATA and Kind.of(manager) in APPLIERS:
-        yield manager
+    if manager and spec.rule == Rule.SYNC_DROPS_DATA and isinstance(own := APPLIERS.get(Kind.of(manager)), Pruning):
+        yield own, manager
         return
     changed = reader.incarnation(spec.deleted) if spec.deleted else manager
     for tool, applier in _appliers_of(reader, changed) if changed else ():
         if is_controllers or tool.acts_as(applier, spec.requester):
-            yield applier
-    if manager and is_controllers and spec.operation != Operation.DELETE:
-        # The chart can be in Git too.
-        yield from reader.managed(manager).related.values()
+            yield tool, applier
 
 
 def _appliers_of(reader: ClusterReader, obj: Json) -> Iterator[tuple[Pruning, Json]]:

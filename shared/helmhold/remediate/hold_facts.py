@@ -30,7 +30,7 @@ from helmhold.releases.reader import ClusterReader
 from helmhold.releases.shares import of_removal
 from helmhold.releases.state import deployment_of, protection_in
 from helmhold.remediate.claims_in_use import claims_in_use
-from helmhold.remediate.commits import commits_behind
+from helmhold.remediate.commits import commits_behind, is_commit_arriving
 from helmhold.remediate.outcomes import HoldFacts
 from helmhold.remediate.syncs import sync_facts
 from helmhold.snapshots.snapshotter import records_state
@@ -50,6 +50,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     protection = None if hold.closed else protection_of(reader, hold, histories)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
     disowning = hold.answer == Answer.HAND_OVER and has_only_a_deployment(hold)
+    is_arriving = is_commit_arriving(reader, hold)
     consent = read_consent(reader, holds, hold)
     moves_to_twin = consent.answer == Answer.MIGRATE and hold.twin
     return HoldFacts(
@@ -80,6 +81,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         twin_has_record=bool(hold.twin and not hold.closed and reader.records.history(hold.twin.to.ref)),
         twin_doubt=doubt_about_twin(hold, reader.manager_objects) if moves_to_twin else None,
         consent=consent,
+        is_commit_arriving=is_arriving,
     )
 
 

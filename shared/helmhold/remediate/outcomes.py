@@ -80,6 +80,8 @@ class HoldFacts:
     # Why only a person can say that the twin is to get the data.
     twin_doubt: str | None = None
     consent: Consent = field(default_factory=Consent)
+    # The rest of the commit is still being applied, and can have an Intent.
+    is_commit_arriving: bool = False
 
     @property
     def undeleted(self) -> list[Json]:

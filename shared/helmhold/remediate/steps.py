@@ -154,7 +154,7 @@ def next_step(
         *_pause_steps(hold, facts, now),
         # Before the referral, which passes them on.
         *([SetStatus({"commits": facts.commits})] if facts.commits and not hold.status.commits else []),
-        *([Refer()] if has_referral_work(hold) and not facts.consent.approves else []),
+        *([Refer()] if has_referral_work(hold) and not (facts.consent.approves or facts.is_commit_arriving) else []),
         *([SetStatus({"twin": facts.twin})] if facts.twin != hold.status.twin and not hold.closed else []),
         # Before the snapshot, without which no destructive answer is taken.
         *([SetStatus({"denied": facts.denied})] if facts.denied not in (None, hold.status.denied) else []),
@@ -328,6 +328,8 @@ def _intent_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     note = IntentNote(text=consent.problem, is_coming=may_find_twin) if consent.problem else None
     if consent.answer and not (note := _why_intent_waits(hold, consent.answer, facts, now)):
         return [AnswerByIntent(consent)]
+    if facts.is_commit_arriving and not consent.answer:
+        note = IntentNote(text="The rest of the commit is being applied, and may have an Intent.", is_coming=True)
     return [] if note == hold.status.intent or hold.closed else [SetStatus({"intent": note})]
 
 
@@ -342,8 +344,9 @@ def _why_intent_waits(hold: Hold, answer: Answer, facts: HoldFacts, now: datetim
         return IntentNote(text=text, is_coming=takes_more_deletes(hold, now))
     if hold.twin and not facts.twin_has_record:
         return IntentNote(text=f"An Intent says migrate, once {hold.twin.manager} has a Helm record.", is_coming=True)
-    # A migration goes by the pause that the status has.
-    return None if hold.status.pause else IntentNote(text="An Intent says migrate.", is_coming=True)
+    # A migration goes by the pause that the status has. An automatic Hold pauses only once it has a note.
+    is_noted = hold.status.pause in (Pause.OURS, Pause.ALREADY) if hold.is_automatic else hold.status.pause
+    return None if is_noted else IntentNote(text="An Intent says migrate.", is_coming=True)
 
 
 def _is_taken_back(hold: Hold, now: datetime) -> bool:
@@ -356,7 +359,8 @@ def _answer_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step | Wa
     if hold.closed:
         return []
     if hold.asks_nobody and not hold.answer:
-        return [ApproveByPolicy()] if facts.records_state in (None, hold.status.snapshot_of) else []
+        is_saved = facts.records_state in (None, hold.status.snapshot_of)
+        return [ApproveByPolicy()] if is_saved and not facts.consent.answer else []
     gate_waits = hold.asks_nobody or (hold.is_intended and hold.expects_intent == str(hold.spec.round))
     if gate_waits and hold.decision and now - hold.decision.at < _GATE_STILL_WAITS:
         return []

@@ -74,7 +74,8 @@ class _Declared:
         if self.is_spent:
             return f"Intent {self.intent.name} was there before this change, so it may have had its one use."
         if self.is_late_for(stake, change):
-            return f"Intent {self.intent.name} would be applied after the prune. Give it a negative {_WAVE}."
+            late = f"Intent {self.intent.name} would be applied after the prune by an Argo CD older than 3.4."
+            return f"{late} Give it a negative {_WAVE}."
         return f"Intent {self.intent.name} does not cover this."
 
 

@@ -27,7 +27,7 @@ def has_guarded_data(reader: ClusterReader, managed: Managed) -> bool:
     data_kinds = {*reader.policy.all_data_kinds, STATEFUL_SET, CSI_DRIVER}
     kinds = {key.group_kind for key in listing.objects}
     is_remote = any(each.remote for each in managed.installed)
-    may_have_data = any(kind in data_kinds or (kind.is_custom and kind not in APPLIERS) for kind in kinds)
+    may_have_data = any(kind in data_kinds or kind.is_custom for kind in kinds)
     if not may_have_data and (is_remote or not _addresses_among(reader, listing.objects)):
         return False
     homes = [reader.namespace(name) for name in (*([] if is_remote else [listing.namespace]), managed.ref.namespace)]

@@ -1,6 +1,6 @@
 """Argo CD's Application. Argo CD only renders a chart, and applies and prunes the objects itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from helmhold.managers.applier import Applier, Listing, Sync
 from helmhold.managers.argocd import comparisons, resources, syncs
@@ -128,8 +128,6 @@ class ArgoCd(Applier, Pruning):
         if not prunes:
             return []
         compared = [dig(obj, "status", "sync", field) for field in ("revision", "revisions", "comparedTo")]
-        automated = dig(obj, "spec", "syncPolicy", "automated") or {}
-        is_automated = automated.get("prune") and automated.get("enabled") is not False and not self.pause.is_set(obj)
         return [
             Risk(
                 Rule.SYNC_DROPS_DATA,
@@ -138,7 +136,7 @@ class ArgoCd(Applier, Pruning):
                 _REVERT,
                 # No stakes tell two changes in another cluster apart.
                 target=f"prune {digest(compared, length=8)}" if release.remote else "prune",
-                certain=bool(is_automated) or syncs.state_of(obj) == Sync.WAITING,
+                certain=self._prunes_by_itself(obj) or syncs.state_of(obj) == Sync.WAITING,
                 dormant_fix=f"Put the objects back in the source, or annotate them {_NEVER_PRUNE}.",
                 prunes=prunes,
                 requester=dig(obj, "operation", "initiatedBy", "username") or "Argo CD's automated sync",
@@ -190,6 +188,13 @@ class ArgoCd(Applier, Pruning):
         is_settled = is_over and not comparisons.is_undecided(applier) and not is_terminating(applier)
         return self.acts_as(applier, requester) and is_wanted and is_settled
 
+    def may_bring_intent(self, applier: Json, peers: Callable[[], Iterable[Json]], is_pruning: bool) -> bool:
+        return bool((applier.get("operation") or self._prunes_by_itself(applier)) and syncs.unapplied_intents(applier))
+
+    def _prunes_by_itself(self, obj: Json) -> bool:
+        automated = dig(obj, "spec", "syncPolicy", "automated") or {}
+        return bool(automated.get("prune")) and automated.get("enabled") is not False and not self.pause.is_set(obj)
+
     def deletion_hint(self, obj: Json) -> tuple[str, str]:
         if generator := _application_set(obj):
             return (
@@ -212,6 +217,9 @@ class ArgoCd(Applier, Pruning):
 
     def undo_confirmation(self, before: Json, obj: Json) -> Json:
         return syncs.undo_confirmation(before, obj)
+
+    def apply_intents_first(self, obj: Json) -> Json | None:
+        return syncs.apply_intents_first(obj)
 
     def hold_sync(self, obj: Json, hold_id: str) -> Json:
         return syncs.hold(obj, hold_id)

@@ -4,15 +4,21 @@ The write that starts a sync does not say what it prunes. The status says so a m
 already be running. So each sync starts with the option Prune=confirm, which stops it before its first prune and
 costs nothing if it has none. Argo CD reads a running sync's options from its copy in `status.operationState`, and
 helmhold lets the sync go on by taking the option out of that copy.
+
+A prune that waits also keeps the rest of its wave from being applied, and the Intent that allows it can be among
+that. So the copy is narrowed for a moment to the Intents and the prunes, with the prunes last. They keep the sync from
+ending, and nothing else is applied ahead of its turn.
 """
 
 from helmhold.managers.applier import Sync
 from helmhold.managers.argocd import comparisons
 from helmhold.managers.argocd.resources import REFUSED, key_of, listing, option, resources, to_prune
 from helmhold.model.base import Json, annotations_of, dig, dig_as, is_terminating
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import INTENT, ObjectKey
+from helmhold.model.patches import merged
 
 _WAIT = "Prune=confirm"
+_LAST = "PruneLast=true"
 _WAITING = "waiting for pruning confirmation of "
 _REFRESH = "argocd.argoproj.io/refresh"
 _CONFIRMED = "argocd.argoproj.io/deletion-approved"
@@ -47,7 +53,7 @@ SEEN_BY_THE_GATE = (
 
 def make_wait(before: Json, app: Json) -> Json | None:
     if note_of(app):
-        return _wait_in_a_retry(before, app) or _note_same_prunes(before, app)
+        return _widen_for_a_retry(app) or _wait_in_a_retry(before, app) or _note_same_prunes(before, app)
     wanted, options = dig_as(dict, app, "operation", "sync") or {}, _options(app)
     if not wanted.get("prune") or wanted.get("dryRun") or option("Prune", {}, options) == "false":
         return None
@@ -58,6 +64,11 @@ def make_wait(before: Json, app: Json) -> Json | None:
         return None
     # The first option of a name counts, and any that the user set comes back into force when ours is taken out.
     return {"operation": {"sync": {"syncOptions": [_WAIT, *options]}, **_noting(app, note_of(before) or _CHECKING)}}
+
+
+def _widen_for_a_retry(app: Json) -> Json:
+    """A retry can be of a commit with other prunes, and would end with only the Intents applied."""
+    return _widen(app) if _running(app).get("finishedAt") else {}
 
 
 def _wait_in_a_retry(before: Json, app: Json) -> Json | None:
@@ -207,15 +218,51 @@ def undo_confirmation(before: Json, app: Json) -> Json:
 
 
 def hold(app: Json, hold_id: str) -> Json:
+    whole = _widen(app)
     if not _is_described(app) or note_of(app) == _HELD + hold_id:
-        return {}
+        return whole
     noted = _noting(app, _HELD + hold_id)
-    return {"operation": noted, "status": {"operationState": {"operation": noted}}}
+    return merged(whole, {"operation": noted, "status": {"operationState": {"operation": noted}}})
+
+
+def unapplied_intents(app: Json) -> list[ObjectKey]:
+    """Those that the source adds or changes, and that the running sync has not come to."""
+    applied = {key_of(each) for each in dig_as(list, _running(app), "syncResult", "resources") or ()}
+    intents = (key for key in listing(app).changing if key.group_kind == INTENT and key not in applied)
+    return sorted((key for key in intents if is_selected(app, key)), key=str)
+
+
+def apply_intents_first(app: Json) -> Json | None:
+    intents = unapplied_intents(app)
+    if not intents or not _is_described(app) or _awaits_unlisted(app):
+        return None
+    prunes = (key for key in to_prune(app) if is_selected(app, key))
+    # Argo CD leaves empty fields out when it writes the copy back, and this has to equal what it writes.
+    chosen = [{field: text for field, text in dict(key).items() if text} for key in (*intents, *prunes)]
+    return _selecting(chosen, [*_options(app), _LAST])
+
+
+def _widen(app: Json) -> Json:
+    return _selecting(_chosen(app), _options(app)) if _is_narrowed(app) else {}
 
 
 def release(app: Json) -> Json:
-    users_own = _options(app)[1:]
-    return {"status": {"operationState": {"operation": {"sync": {"syncOptions": users_own or None}}}}}
+    return _selecting(_chosen(app), _options(app)[1:])
+
+
+def _selecting(chosen: object, options: list[str]) -> Json:
+    sync = {"resources": chosen, "syncOptions": options or None}
+    return {"status": {"operationState": {"operation": {"sync": sync}}}}
+
+
+def _chosen(holder: Json) -> object:
+    return dig(holder, "operation", "sync", "resources")
+
+
+def _is_narrowed(app: Json) -> bool:
+    """A write of Argo CD's that crosses ours can put back the options, and leave the selection."""
+    running = _running(app)
+    return _has_our_option(app) and (_chosen(running), _options(running)) != (_chosen(app), _options(app))
 
 
 def end() -> Json:
@@ -243,7 +290,7 @@ def _running(app: Json) -> Json:
 
 
 def _has_our_option(app: Json) -> bool:
-    return bool(note_of(app)) and _options(_running(app)) == _options(app)
+    return bool(note_of(app)) and _options(_running(app)) in (_options(app), [*_options(app), _LAST])
 
 
 def _waits_for_us(app: Json) -> bool:

@@ -1,11 +1,17 @@
 """Flux's HelmRelease, from v2beta1 to v2."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from helmhold.managers.base import KEEP_IN_CHART, Installed, Lookup, Orphan, Risk, Weakness
-from helmhold.managers.flux.kustomization import acts_as, has_stopped_pruning, kustomization_of
+from helmhold.managers.flux.kustomization import (
+    acts_as,
+    has_stopped_pruning,
+    is_applying,
+    kustomization_of,
+    lags_behind,
+)
 from helmhold.managers.flux.remote import kubeconfig_of, remote_of
 from helmhold.managers.flux.target import spec_target
 from helmhold.managers.flux.twin import has_same_chart, has_same_maker, has_same_values
@@ -235,6 +241,10 @@ class Flux(Reinstalling, Orphaning, Pruning, DeployingRemotely, Scannable, Previ
 
     def has_stopped_pruning(self, applier: Json, obj: Json, requester: str) -> bool:
         return has_stopped_pruning(applier, obj, requester)
+
+    def may_bring_intent(self, applier: Json, peers: Callable[[], Iterable[Json]], is_pruning: bool) -> bool:
+        # A Kustomization prunes only after it has applied everything.
+        return (is_applying(applier) and not is_pruning) or any(lags_behind(each, applier) for each in peers())
 
 
 def _remediates(obj: Json, action: str) -> bool:

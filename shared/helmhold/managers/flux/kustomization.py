@@ -10,6 +10,7 @@ KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io", "Kustomization")
 
 # `ssa: ignore` is not among them: kustomize-controller 1.8 and earlier prune such an object all the same.
 _OPT_OUTS = (f"{KUSTOMIZATION.group}/prune", f"{KUSTOMIZATION.group}/reconcile")
+_CHECKING_HEALTH = "Running health checks"
 
 
 class Kustomization(Pruner):
@@ -68,12 +69,35 @@ def acts_as(kustomization: Json, user: str) -> bool:
 def has_stopped_pruning(kustomization: Json, obj: Json, requester: str) -> bool:
     """A refused prune fails the reconcile. So one that gets past its prune and lists the object wants it again."""
     key, was_prune = ObjectKey.of(obj), acts_as(kustomization, requester)
-    conditions = {each.get("type"): each for each in dig(kustomization, "status", "conditions") or ()}
+    conditions = _conditions(kustomization)
     # Health checks follow the prune, and our own pause of a HelmRelease can keep them from passing.
     is_past_prune = (
         dig(conditions, "Ready", "status") == "True"
         or dig(conditions, "Ready", "reason") == "HealthCheckFailed"
-        or str(dig(conditions, "Reconciling", "message")).startswith("Running health checks")
+        or str(dig(conditions, "Reconciling", "message")).startswith(_CHECKING_HEALTH)
     )
     is_listed = key in _inventory(kustomization)
     return was_prune and is_past_prune and is_listed and not is_terminating(kustomization)
+
+
+def is_applying(kustomization: Json) -> bool:
+    """The controller sets this condition before it applies anything, and gives it another reason when it fails."""
+    progress = _conditions(kustomization).get("Reconciling", {})
+    return progress.get("reason") == "Progressing" and not str(progress.get("message")).startswith(_CHECKING_HEALTH)
+
+
+def lags_behind(peer: Json, kustomization: Json) -> bool:
+    """Whether another Kustomization of the same source has yet to apply the commit that this one has taken up."""
+    attempted, theirs = (dig(each, "status", "lastAttemptedRevision") for each in (kustomization, peer))
+    is_another = ObjectKey.of(peer) != ObjectKey.of(kustomization) and not dig(peer, "spec", "suspend")
+    shares_commit = attempted and _source(peer) == _source(kustomization)
+    return bool(is_another and shares_commit and (theirs != attempted or is_applying(peer)))
+
+
+def _source(kustomization: Json) -> tuple[object, ...]:
+    named = dig(kustomization, "spec", "sourceRef") or {}
+    return named.get("kind"), named.get("name"), named.get("namespace") or ObjectKey.of(kustomization).namespace
+
+
+def _conditions(kustomization: Json) -> dict[str, Json]:
+    return {each.get("type"): each for each in dig(kustomization, "status", "conditions") or ()}
