@@ -121,21 +121,26 @@ def test_statuses_come_back_and_no_action_is_repeated(rig):
 def test_an_operator_that_gets_in_before_the_status_fails_the_undo_until_somebody_has_looked(rig, monkeypatch):
     app, group = rig.app(), "quick.example.com"
     rig.install_crds(objects.crd(group, "Cache"))
-    cache = objects.obj(f"{group}/v1", "Cache", "main", spec={})
-    disk, _ = database(app, [disks.claim(), cache])
+    cache, other = (objects.obj(f"{group}/v1", "Cache", name, spec={}) for name in ("main", "other"))
+    disk, _ = database(app, [disks.claim(), cache, other])
     key, give = ObjectKey.of(app.live(cache)), Executor._give_status
-    rig.kube.patch(key, {"status": {"seeded": "last year"}}, subresource="status")
+    for each in (cache, other):
+        rig.kube.patch(ObjectKey.of(app.live(each)), {"status": {"seeded": "last year"}}, subresource="status")
     disks.uninstall_with_approval(app)
     disk.await_released()
 
     def after_the_operator(executor, made, status):
-        rig.kube.patch(key, {"status": {"seeded": "just now"}}, subresource="status", field_manager="operator")
+        rig.kube.patch(ObjectKey.of(made), {"metadata": {"finalizers": [f"{group}/tidy"]}}, field_manager="operator")
+        if ObjectKey.of(made) == key:
+            rig.kube.patch(key, {"status": {"seeded": "just now"}}, subresource="status", field_manager="operator")
         give(executor, made, status)
 
     monkeypatch.setattr(Executor, "_give_status", after_the_operator)
     for _ in range(2):
         assert "may have been set up anew" in undo(app, exit_code=1).stderr
     disk.assert_back()
-    assert app.live(cache)["status"] == {"seeded": "last year"}
+    assert app.live(cache)["status"] == app.live(other)["status"] == {"seeded": "last year"}
     rig.kube.patch(key, {"metadata": {"annotations": {TAKEN_FOR_NEW: None}}})
     assert "Nothing to undo." in undo(app).stdout
+    for each in (cache, other):
+        rig.kube.patch(ObjectKey.of(app.live(each)), {"metadata": {"finalizers": None}})

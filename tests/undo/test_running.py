@@ -206,11 +206,14 @@ def test_the_plan_names_what_an_operator_can_take_for_new(saved, is_named):
     assert [f"for new: {ObjectKey.of(saved)}" in note for note in notes] == [True] * is_named
 
 
-CACHE = resource("Cache", status={"atProvider": {"id": "first"}, "lastRun": {"id": "7"}, "size": "1"})
+REMEMBERED = {"atProvider": {"id": "first"}, "patroni": {"systemIdentifier": "71"}, "lastRun": {"id": "7"}}
+CACHE = resource("Cache", status=REMEMBERED | {"size": "1", "secretRef": {"name": "password", "uid": "gone"}})
+WRITES = {"helmhold": "f:spec", "operator": "f:status", "finalizer": "f:metadata"}
 
 
 def made_again(managers, mark="true", **status):
-    metadata = {"annotations": {RESTORING: mark}, "managedFields": [{"manager": each} for each in managers]}
+    writes = [{"manager": each, "fieldsV1": {WRITES[each]: {}}} for each in managers]
+    metadata = {"annotations": {RESTORING: mark}, "managedFields": writes}
     return merged(live(bare(CACHE), "again"), {"metadata": metadata, "status": status})
 
 
@@ -219,6 +222,12 @@ def made_again(managers, mark="true", **status):
     {
         "a kill before its status": (made_again(["helmhold"]), None),
         "and its operator has acted since": (made_again(["helmhold", "operator"], size="2"), "before it had its old"),
+        "it has only added its finalizer": (made_again(["helmhold", "finalizer"]), None),
+        "it names a Secret that came back too": (
+            made_again([], STATUS_GIVEN, secretRef={"name": "a", "uid": "b"}),
+            None,
+        ),
+        "PostgreSQL was initialised": (made_again([], STATUS_GIVEN, patroni={"systemIdentifier": "72"}), "has another"),
         "its operator came second": (made_again(["helmhold", "operator"], STATUS_GIVEN, size="2"), None),
         "and has run again": (made_again(["operator"], STATUS_GIVEN, lastRun={"id": "8"}), None),
         "but had read it first": (
@@ -237,13 +246,23 @@ def test_no_undo_is_done_if_an_operator_took_its_resource_for_new(obj, shortfall
     assert "first" not in stored.model_dump_json()
 
 
+def test_even_a_finalizer_puts_a_database_in_doubt():
+    saved = merged(OPERATED, {"status": {"state": "Running"}})
+    made = merged(OPERATED, {"metadata": made_again(["helmhold", "finalizer"])["metadata"]})
+    assert "has acted on it" in plan(*WHOLE, made, saved=[saved]).writes[0].text
+
+
 def test_whoever_waits_for_a_missing_secret_has_to_become_ready():
     wanted = with_objects([], [PASSWORD])
     assert dependants(wanted, {}, [CLIENT]) == {ObjectKey.of(workload("Deployment", "web"))}
     assert dependants(wanted, by_key(PASSWORD), [CLIENT]) == set()
 
 
-COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
+def conditions(*names):
+    return {"conditions": [{"type": name, "status": "True"} for name in names]}
+
+
+COMPLETE = conditions("Complete")
 
 
 @situations(
@@ -258,6 +277,12 @@ COMPLETE = {"conditions": [{"type": "Complete", "status": "True"}]}
         "a phase says that it has": (resource("SchemaChange", status={"phase": "Succeeded"}), "lost"),
         "a condition says so": (resource("Import", status=COMPLETE), "lost"),
         "but it is a thing that is Ready": (resource("Cache", status=ready("True", phase="Completed")), "created"),
+        "or Available, as Argo's Rollout": (
+            resource("Rollout", status=conditions("Completed", "Available")),
+            "created",
+        ),
+        "or Flagger's Canary": (resource("Canary", status=conditions("Promoted") | {"phase": "Succeeded"}), "created"),
+        "or has replicas": (resource("Cache", status={"phase": "Completed"}, replicas=3), "created"),
         "a schedule": (resource("ScheduledBackup"), "created"),
         "a backup with a schedule": (resource("Backup", schedule={"cron": "@daily"}), "created"),
         "a CronJob": (resource("CronJob", "batch"), "created"),
@@ -273,6 +298,14 @@ def test_no_action_is_repeated(obj, outcome):
 def test_a_restore_that_is_no_part_of_the_release_is_only_noted():
     found = plan(*WHOLE, saved=[resource("PerconaServerMongoDBRestore")])
     assert (found.steps, found.lost, len(found.notes)) == ([], {}, 1)
+
+
+def test_no_undo_is_done_without_what_is_only_guessed_to_be_an_action():
+    guessed = resource("Cache", status={"phase": "Succeeded"})
+    found = plan(*WHOLE, saved=[guessed])
+    assert not found.steps
+    assert ["apply it again" in why for why in found.lost.values()] == [True]
+    assert not plan(*WHOLE, live(guessed, "again"), saved=[guessed]).lost
 
 
 STORAGE = "snapshot.storage.k8s.io"

@@ -13,6 +13,8 @@ from helmhold.writing.readiness import condition_of
 _ACTION = re.compile(r"(Restore|Backup|Snapshot|Rebalance|OpsRequest|Switchover|SqlJob|PipelineRun|TaskRun)$")
 _RECURRING = re.compile(r"Schedule|Cron|Periodic")
 _ENDED = ("Succeeded", "Complete", "Completed", "Finished")
+# Argo's Rollout and Flagger's Canary say that their last update has ended, and go on running.
+_RUNS_ON = ("Ready", "Available", "Healthy", "Promoted")
 _ENDED_AT = ("completed", "completedAt", "completionTime", "completionTimestamp", "finishedAt")
 
 
@@ -28,6 +30,13 @@ def omission_of(wanted: Wanted) -> Omission | None:
     kind = wanted.key.group_kind
     if not is_one_off(wanted) or (kind == JOB and _stays_finished(wanted)):
         return None
+    if not _is_plainly_an_action(wanted):
+        # Were the guess wrong, a part of the application would be missing.
+        return Omission(
+            f"{wanted.key} is not created again, because its status says that it has ended, and it could run again. "
+            "If it is meant to keep running, apply it again. Otherwise see that no upgrade or sync creates it.",
+            is_a_loss=True,
+        )
     text = f"{wanted.key} is not created again, because that would repeat what it did."
     if wanted.is_listed:
         text += " Take it out of the chart unless you want that, because the next upgrade or sync creates it."
@@ -45,16 +54,22 @@ def is_one_off(wanted: Wanted) -> bool:
         return False
     if _RECURRING.search(kind.kind) or dig(spec, "schedule"):
         return False
-    return kind == JOB or bool(_ACTION.search(kind.kind)) or _has_ended(wanted.last_seen or {})
+    return _is_plainly_an_action(wanted) or _seems_to_have_ended(wanted.last_seen or {})
 
 
-def _has_ended(obj: Json) -> bool:
-    """Whatever its kind is called. Only what runs to completion reports that, and anything else reports Ready."""
+def _is_plainly_an_action(wanted: Wanted) -> bool:
+    kind = wanted.key.group_kind
+    has_an_end = any(dig(wanted.last_seen, "status", field) for field in _ENDED_AT)
+    return kind in (JOB, POD, VOLUME_SNAPSHOT_CONTENT) or bool(_ACTION.search(kind.kind)) or has_an_end
+
+
+def _seems_to_have_ended(obj: Json) -> bool:
+    """Whatever its kind is called."""
     states = (str(dig(obj, "status", field)).capitalize() for field in ("phase", "state"))
     conditions = (condition_of(obj, name) for name in _ENDED)
     says_so = any(state in _ENDED for state in states) or any(dig(each, "status") == "True" for each in conditions)
-    has_an_end = any(dig(obj, "status", field) for field in _ENDED_AT)
-    return has_an_end or (says_so and not condition_of(obj, "Ready"))
+    has_replicas = any(dig(obj, part, "replicas") is not None for part in ("spec", "status"))
+    return says_so and not (has_replicas or any(condition_of(obj, name) for name in _RUNS_ON))
 
 
 def is_finished(job: Json | None) -> bool:

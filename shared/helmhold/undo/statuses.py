@@ -15,7 +15,7 @@ from helmhold.model.patches import merged
 from helmhold.model.text import listed
 from helmhold.undo.objects import Wanted, former_owners
 from helmhold.undo.one_offs import is_finished, is_one_off
-from helmhold.writing.goals import IsItsOldSelf, LiveObjects, identifiers_in
+from helmhold.writing.goals import IsItsOldSelf, LiveObjects, identifiers_in, may_be_set_up_anew
 from helmhold.writing.readiness import STARTING_SECONDS, condition_of
 from helmhold.writing.steps import Await, AwaitRunning, Change, Create, Step
 
@@ -83,8 +83,7 @@ def completing(wanted: Wanted, live: LiveObjects, can_run_pods: bool) -> Iterato
     if (status := _status_of(wanted)) and not _has_its_status(obj):
         if switch and switch.answer and can_run_pods and not condition_of(obj, switch.answer):
             yield AwaitRunning(f"the operator of {key} to see that it is paused", patience=STARTING_SECONDS)
-        # It has one field manager as it is created, so a second one has written to it since.
-        if not switch and len(dig(obj, "metadata", "managedFields") or ()) > 1:
+        if not switch and may_be_set_up_anew(obj):
             mark = {"metadata": {"annotations": {TAKEN_FOR_NEW: "true"}}}
             yield Change(f"note that the operator of {key} has acted on it", obj, mark, may_fail=True)
         yield Change(f"give {key} its status", obj, {"status": status}, "status", may_fail=True)

@@ -14,7 +14,7 @@ from helmhold.model.names import RESTORING, SANDBOX, STATUS_GIVEN, TAKEN_FOR_NEW
 from helmhold.model.patches import merged
 from helmhold.releases.data import defined_kind
 from helmhold.volumes.kept import KeptVolumes
-from helmhold.writing.goals import Goal, Ready, unmet
+from helmhold.writing.goals import Goal, Ready, may_be_set_up_anew, unmet
 from helmhold.writing.steps import PATIENCE_SECONDS, Change, Create, GiveBack, Remove, Step
 
 _NODE, _STORAGE_CLASS = Kind("", "Node"), Kind("storage.k8s.io", "StorageClass")
@@ -82,8 +82,13 @@ class Executor:
         try:
             self._kube.patch(key, {"status": status}, made["metadata"]["resourceVersion"], "status")
         except Conflict:
-            self._kube.patch(key, {"metadata": same | {"annotations": {TAKEN_FOR_NEW: "true"}}})
-            self._kube.patch(key, {"metadata": same, "status": status}, subresource="status")
+            seen, unchanged = self._kube.get(key) or made, same
+            if may_be_set_up_anew(seen):
+                self._kube.patch(key, {"metadata": same | {"annotations": {TAKEN_FOR_NEW: "true"}}})
+            else:
+                # If it has written once more by now, the next plan judges that write.
+                unchanged = same | {"resourceVersion": seen["metadata"]["resourceVersion"]}
+            self._kube.patch(key, {"metadata": unchanged, "status": status}, subresource="status")
         self._kube.patch(key, {"metadata": same | {"annotations": {RESTORING: STATUS_GIVEN}}})
 
     def _change(self, step: Change) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from helmhold.model.base import Json, annotations_of, dig, digest, is_terminating, labels_of
-from helmhold.model.keys import POD, VOLUME, ObjectKey
+from helmhold.model.databases import DATABASE_KINDS
+from helmhold.model.keys import POD, VOLUME, Kind, ObjectKey
 from helmhold.model.names import TAKEN_FOR_NEW
 from helmhold.model.text import listed
 from helmhold.volumes.disks import is_bound
@@ -14,7 +15,7 @@ from helmhold.writing.steps import AwaitRunning, Step
 
 LiveObjects = Mapping[ObjectKey, Json]
 
-_IDENTIFIER = re.compile(r"(cluster|system|instance|database|resource)?_?(u{0,2}id|arn)", re.IGNORECASE)
+_IDENTIFIER = re.compile(r"(cluster|system|instance|database|resource)?_?(u{0,2}id|identifier|arn)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,26 @@ class IsItsOldSelf(Goal):
         )
 
 
+def may_be_set_up_anew(obj: Json) -> bool:
+    """For a custom resource that was made again, and has yet to get its status.
+
+    Most operators add a finalizer at once, whatever the status. Only for a database is that reason enough for doubt.
+    """
+    writes = dig(obj, "metadata", "managedFields") or []
+    if Kind.of(obj) not in DATABASE_KINDS:
+        writes = [each for each in writes if set(each.get("fieldsV1") or ()) != {"f:metadata"}]
+    # One of them is the write that created it, and that is never to a subresource.
+    return len(writes) > 1 or any(each.get("subresource") for each in writes)
+
+
 def identifiers_in(value: object, path: str = "status") -> Iterator[tuple[str, str]]:
     """The path and a hash of each field that names what the resource stands for, such as Strimzi's `clusterId`."""
-    for name, each in value.items() if isinstance(value, dict) else ():
+    if not isinstance(value, dict):
+        return
+    for name, each in value.items():
+        # This refers to another Kubernetes object, which has a new UID if it was made again too.
+        if name == "uid" and ("name" in value or "kind" in value):
+            continue
         if each and isinstance(each, str) and _IDENTIFIER.fullmatch(name):
             yield f"{path}.{name}", digest(each, length=8)
         # Such fields are about a past action, and the next one has another id.
