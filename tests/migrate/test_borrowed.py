@@ -5,12 +5,19 @@ from helmhold.model.migration import Phase
 from helmhold.model.patches import merged
 from tests.migrate import test_phases as phases
 from tests.migrate.test_plan import outline
-from tests.support import disks
+from tests.support import disks, objects
 from tests.support.live import by_key, live, secret
 from tests.support.table import situations
 
 OLD, SAME, OTHER = secret("db", password="old"), secret("orders", password="old"), secret("orders", password="new")
-OPERATED = merged(OLD, {"metadata": {"ownerReferences": [{"kind": "ExternalSecret", "name": "db"}]}})
+
+
+def made_by(name):
+    owner = {"apiVersion": "external-secrets.io/v1", "kind": "ExternalSecret", "name": name}
+    return merged(OLD, {"metadata": {"ownerReferences": [owner]}})
+
+
+OPERATED, MAKER = made_by("db"), objects.obj("external-secrets.io/v1", "ExternalSecret", "db")
 
 
 def reading(name, *more, namespace="shop"):
@@ -59,7 +66,7 @@ def test_the_releases_own_secret_is_left_to_the_plan():
     },
 )
 def test_what_an_operator_makes_during_the_install_is_compared(name, there, first):
-    borrowed = to_compare(reading("db"), reading(name), by_key(OPERATED))
+    borrowed = to_compare(reading("db", MAKER), reading(name, MAKER), by_key(OPERATED))
     plan = phases.PLAN.model_copy(update={"borrowed": borrowed})
     saving = phases.steps_of(phases.migrating(Phase.PREPARING, plan=plan), OPERATED)[0]
     stash = merged(phases.STASH, saving.patch)
@@ -68,3 +75,17 @@ def test_what_an_operator_makes_during_the_install_is_compared(name, there, firs
     (step,) = phases.steps_of(of, *own, *there, stash=stash, **phases.DEPLOYED)
     assert phases.said(step).startswith(first)
     assert OLD["data"]["password"] not in phases.said(step)
+
+
+@situations(
+    ("there", "is_compared"),
+    {
+        "the chart's own resource makes it": (OPERATED, True),
+        "a hook may have made it": (OLD, True),
+        "something outside the release rotates it": (made_by("the-platforms"), False),
+        "a registry's token": (OLD | {"type": "kubernetes.io/dockerconfigjson"}, False),
+    },
+)
+def test_a_rotation_that_the_move_has_no_part_in_does_not_fail_it(there, is_compared):
+    release = reading("db", MAKER)
+    assert bool(to_compare(release, release, by_key(there))) == is_compared

@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 from helmhold.migrate.outline import TIED_TO_NAMES
 from helmhold.migrate.stash import stashed_borrowed
+from helmhold.migrate.volumes import goes_with
 from helmhold.model.base import Json, dig
 from helmhold.model.keys import ObjectKey
 from helmhold.model.migration import Outline, SecretMove
 from helmhold.model.text import listed
+
+# A registry's token opens no data, and some last only for hours.
+_OPEN_NO_DATA = (*TIED_TO_NAMES, "kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg")
 
 
 class Uncarried(NamedTuple):
@@ -22,7 +26,7 @@ def keys_left_behind(old: Outline, new: Outline, live: Mapping[ObjectKey, Json])
     successors = [key for key in new.borrowed if key not in old.borrowed]
     for key in old.borrowed:
         secret = live.get(key)
-        if not secret or key in new.borrowed or secret.get("type") in TIED_TO_NAMES:
+        if not secret or key in new.borrowed or secret.get("type") in _OPEN_NO_DATA:
             continue
         # Whatever made it, such as an ExternalSecret of the chart, makes its successor only during the install.
         # `keys_not_carried` compares that one.
@@ -40,10 +44,16 @@ def keys_left_behind(old: Outline, new: Outline, live: Mapping[ObjectKey, Json])
 def to_compare(old: Outline, new: Outline, live: Mapping[ObjectKey, Json]) -> tuple[SecretMove, ...]:
     """An operator can write any of them during the install, even one that keeps its name."""
     successors = [key for key in new.borrowed if key not in old.borrowed]
-    keys = (key for key in old.borrowed if key in live and live[key].get("type") not in TIED_TO_NAMES)
+    keys = [key for key in old.borrowed if key in live and live[key].get("type") not in _OPEN_NO_DATA]
+    keys = [key for key in keys if key not in new.borrowed or not _is_made_elsewhere(live[key], old, new)]
     return tuple(
         SecretMove(old=key, new=each) for key in keys for each in ([key] if key in new.borrowed else successors)
     )
+
+
+def _is_made_elsewhere(secret: Json, old: Outline, new: Outline) -> bool:
+    """The move does not touch what makes it, so a new value is a rotation that the old release would have had too."""
+    return bool(dig(secret, "metadata", "ownerReferences")) and not goes_with(secret, (*old.objects, *new.objects))
 
 
 def keys_not_carried(

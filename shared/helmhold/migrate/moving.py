@@ -4,6 +4,7 @@ From the first of them until the Hold ends, the migration has the volumes, and n
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from helmhold.managers.roles import Remembering
 from helmhold.migrate.actions import MigrationStep
@@ -11,6 +12,7 @@ from helmhold.migrate.borrowed import Uncarried, keys_not_carried
 from helmhold.migrate.plan import missing_from
 from helmhold.migrate.secrets import (
     exempting_secrets,
+    following_rotations,
     guarding_secrets,
     repairing_secrets,
     secret_goals,
@@ -23,7 +25,7 @@ from helmhold.model.case import ObjectRef
 from helmhold.model.history import History
 from helmhold.model.hold_status import State
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import CLAIM, ObjectKey
+from helmhold.model.keys import CLAIM, SECRET, ObjectKey
 from helmhold.model.migration import ClaimMove, Phase
 from helmhold.model.names import DELETING, LEARNING, REFUSING
 from helmhold.model.patches import merged
@@ -49,7 +51,7 @@ from helmhold.writing.steps import (
 
 def moving(stage: Stage) -> list[MigrationStep]:
     plan, to = stage.plan, stage.to
-    if steps := stage.settling() or taking_volumes(stage):
+    if steps := stage.settling() or taking_volumes(stage) or following_rotations(stage):
         return steps
     # An uninstall that was refused earlier must not go on guarding the objects that are about to be replaced.
     if steps := stage.labelling({DELETING: "true", LEARNING: None, REFUSING: None}):
@@ -116,10 +118,19 @@ def removing_release(
     stage: Stage, history: History | None, objects: Sequence[ObjectKey], claims: Sequence[Json]
 ) -> list[MigrationStep]:
     """Helm has no part in this, so no delete hook runs. Claims go last, or a StatefulSet would make them again."""
-    if steps := [*_removing_records(history), *stage.discarding(objects)] or stage.awaiting_end_of(objects):
+    if steps := [*_removing_records(history), *_removing_objects(stage, objects)] or stage.awaiting_end_of(objects):
         return steps
     deleting: list[MigrationStep] = [removing_claim(claim) for claim in claims if not is_terminating(claim)]
     return deleting or stage.awaiting_end_of(map(ObjectKey.of, claims))
+
+
+def _removing_objects(stage: Stage, keys: Sequence[ObjectKey]) -> Iterator[MigrationStep]:
+    """A Secret goes only as it was seen, because a newer value would be in no stash."""
+    for step in stage.discarding(keys):
+        if isinstance(step, Remove) and step.target.group_kind == SECRET:
+            yield replace(step, version=stage.facts.live[step.target.key]["metadata"]["resourceVersion"])
+        else:
+            yield step
 
 
 def _removing_records(history: History | None) -> Iterator[MigrationStep]:

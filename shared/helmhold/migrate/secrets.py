@@ -6,7 +6,7 @@ from helmhold.managers.roles import Migrating
 from helmhold.migrate.actions import MigrationStep, Note
 from helmhold.migrate.passwords import OldValues
 from helmhold.migrate.stage import Stage
-from helmhold.migrate.stash import stashed_secret
+from helmhold.migrate.stash import stashed_secret, stashing, was_edited_since
 from helmhold.model.base import Json, annotations_of, labels_of
 from helmhold.model.keys import POD, ObjectKey
 from helmhold.model.names import CARRIED
@@ -15,6 +15,21 @@ from helmhold.writing.bodies import helm_ownership, is_owned_by
 from helmhold.writing.goals import HasValues
 from helmhold.writing.restarts import restarting_readers, setting_values_for_restart
 from helmhold.writing.steps import Await, Change, Create, setting_values
+
+
+def following_rotations(stage: Stage) -> list[MigrationStep]:
+    """The old release runs on while a move waits, and its data knows a password that is changed in that time."""
+    old, moves = stage.facts.old, stage.plan.secrets
+    helm_was_stopped = stage.is_blocking or stage.migration.twin
+    if not (stage.stash and helm_was_stopped) or (old and old.newest.revision > stage.migration.revision):
+        return []
+    seeded = {move.new for move in moves if move.new != move.old}
+    values: Json = {}
+    for number, move in enumerate(moves):
+        live = stage.facts.live.get(move.old)
+        if live and move.old not in seeded and was_edited_since(stage.stash, number, live):
+            values |= stashing(number, live)
+    return [Change("save the Secrets' newer values", stage.stash, {"data": values})] if values else []
 
 
 def seeding_secrets(stage: Stage) -> Iterator[MigrationStep]:

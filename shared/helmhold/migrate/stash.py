@@ -37,8 +37,17 @@ def new_stash(hold: Hold, manager: Json) -> Json:
 
 
 def stashing(number: int, secret: Json) -> Json:
-    """The entry for one of the plan's Secrets."""
-    return {f"secret-{number}": _packed({name: secret[name] for name in ("type", "data") if name in secret})}
+    """The entries for one of the plan's Secrets."""
+    return {
+        f"secret-{number}": _packed({name: secret[name] for name in ("type", "data") if name in secret}),
+        f"source-{number}": _packed({"uid": secret["metadata"]["uid"]}),
+    }
+
+
+def was_edited_since(stash: Json | None, number: int, secret: Json) -> bool:
+    """Whether this is the very Secret that was stashed, and has other values now."""
+    is_the_same = dig(_unpacked(stash, f"source-{number}"), "uid") == secret["metadata"]["uid"]
+    return bool(is_the_same and dig(stashed_secret(stash, number), "data") != secret.get("data"))
 
 
 def stashing_borrowed(secret: Json) -> Json:

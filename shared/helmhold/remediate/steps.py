@@ -188,10 +188,15 @@ def next_step(
 
 def pause_is_forgotten(managed: Managed, holds: list[Hold], now: datetime) -> bool:
     """A Hold that is not over lifts the pause itself, in the right order with its other steps."""
-    if any(hold.is_migrating and hold.twin and hold.twin.manager == managed.ref for hold in holds):
+    if any(_is_moving(hold, managed) for hold in holds):
         return False
     own = (hold for hold in holds if managed.ref in hold.spec.managers)
     return not any(hold.is_open(now) or wants_pause(hold, holds, now) for hold in own)
+
+
+def _is_moving(hold: Hold, managed: Managed) -> bool:
+    """A migration sets and lifts its managers' pauses itself. Let go in mid-move, one installs an empty release."""
+    return hold.is_migrating and managed.ref in (*hold.spec.managers, hold.twin and hold.twin.manager)
 
 
 def needs_attention(hold: Hold, now: datetime) -> bool:
@@ -210,7 +215,7 @@ def _pause_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[SetPause |
                 steps.append(SetPause(managed))
         elif not managed.paused_by_us or not (hold.status.pause == Pause.OURS or hold.approves(now)):
             continue
-        elif keepers:
+        elif keepers := keepers or [other for other in facts.siblings if _is_moving(other, managed)]:
             steps.append(Wait(f"Hold {keepers[0].id} keeps {managed.ref} paused"))
         elif not any(other.approves(now) for other in holds) and (
             blocker := managed.manager.pause.resume_blocker(managed.obj, managed.related, facts.history)
