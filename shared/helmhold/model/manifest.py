@@ -142,8 +142,8 @@ class Manifest:
         return set(other.documents) if isinstance(other, Manifest) and other.namespace == self.namespace else set()
 
     def find(self, live: ObjectKey) -> ManifestObject | None:
-        escaped = self._escaped
-        candidates = (text for text in self.documents if (live.name in text and live.kind in text) or text in escaped)
+        escaped, name, kind = self._escaped, live.name, live.kind
+        candidates = (text for text in self.documents if (name in text and kind in text) or text in escaped)
         return next((obj for obj in self._parse(candidates) if obj.is_live(live)), None)
 
     def may_mention(self, word: str) -> bool:
