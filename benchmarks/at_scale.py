@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 from benchmarks.harness import (
@@ -51,7 +52,9 @@ def memory_figures():
 
 
 def _announce_all(rig, pubsub, size):
-    rig.start("--cluster", "bench", command="agent", env=pubsub.env | DEFAULT_TICK)
+    # By default the rig forks helmhold from a parent that has imported more than an agent does.
+    program = [Path(sys.executable).with_name("helmhold")]
+    rig.start("--cluster", "bench", command="agent", env=pubsub.env | DEFAULT_TICK, program=program)
     seen = set()
 
     def all_seen():

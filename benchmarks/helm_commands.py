@@ -70,10 +70,12 @@ def _gate_calls_from_churn(rig):
             lambda image=image: app.kubectl("get", "pods", "-o", "wide", "-o", "json").stdout.count(image) >= 20, "Pods"
         )
         app.kubectl("delete", "pods", "--all", "--wait=false")
+        name = image.replace("web:", "unrelated-")
         for kind in (("secret", "generic"), ("configmap",)):
-            app.kubectl("create", *kind, "unrelated", "--from-literal=a=b")
-            app.kubectl("label", kind[0], "unrelated", "touched=yes")
-            app.kubectl("delete", kind[0], "unrelated")
+            app.kubectl("create", *kind, name, "--from-literal=a=b")
+            app.kubectl("label", kind[0], name, "touched=yes")
+        # The delete of a Secret does reach the gate, which saves its values.
+        app.kubectl("delete", "configmap", name)
     return _gate_calls(rig) - before
 
 
