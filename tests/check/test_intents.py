@@ -214,6 +214,8 @@ def test_a_cluster_says_whether_it_was_used(state, is_allowed):
         def get(self, key):
             return live if key.kind == "Intent" else None
 
+        refused = ()
+
         def all_of(self, kind):
             return [DB]
 

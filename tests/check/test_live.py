@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from helmhold.adapters.kubernetes import Forbidden
+from helmhold.check.inputs.live import LiveCluster
 from helmhold.check.inputs.sources import from_paths
 from helmhold.check.managers.flux.targets import FLUX, as_installed
 from helmhold.check.run import Options, check_live
@@ -12,7 +14,7 @@ from helmhold.model.patches import apply_merge_patch
 from tests.check.support import applier, chart_from, obj, release, report, text, write
 from tests.check.test_argocd import parent
 from tests.check.test_data import annotated, claim
-from tests.check.test_secrets_and_addresses import APP, balancer, secret
+from tests.check.test_secrets_and_addresses import APP, BY_KEY, balancer, external, secret
 from tests.check.test_unseen_data import synced, workload
 from tests.check.test_what_fails import STORE, flux
 from tests.support import objects
@@ -79,12 +81,20 @@ def test_plain_data_is_compared_with_the_cluster(rig):
     assert graded([forced("10Gi")]) == ""
     assert graded([forced("2Gi")]) == "data-deleted!"
     assert graded([app(volume=None)]) == "data-deleted!"
+    for manager, expected in (("operator", ""), ("kustomize-controller", "data-deleted!")):
+        login = obj("v1", "Secret", "login", namespace, data={"user": "eA==", "password": "eA=="})
+        rig.kube.apply(login, manager)
+        assert graded([app(env=BY_KEY), login]) == ""
+        assert graded([app(env=BY_KEY), secret("user", namespace=namespace)]) == expected
+        rig.kube.delete(ObjectKey.of(login))
     # Nothing here gives it an address.
     assert graded([balancer(namespace=namespace, type="ClusterIP")]) == ""
 
 
 class Listed:
     """The objects of a cluster, for the decisions that need no API server."""
+
+    refused = ()
 
     def __init__(self, *objects):
         self.objects = {ObjectKey.of(each): each for each in objects}
@@ -111,7 +121,25 @@ LISTS_CLAIM = {
     "resources": [{"kind": "PersistentVolumeClaim", "namespace": "shop", "name": "media", "status": "Synced"}]
 }
 ROOT, CHART = (parent()["root.yaml"] | {"status": LISTS_CLAIM | {"sourceType": way}} for way in ("Directory", "Helm"))
+HANDED_OVER = flux() | {"cluster/new.yaml": applier("new", "./new"), "new/all.yaml": [claim()]}
+EMPTIED = {"cluster/apps.yaml": applier("apps", "./apps"), "apps/kustomization.yaml": {"resources": []}}
+
+
+def written_by(manager):
+    entry = {"manager": manager, "fieldsV1": {"f:data": {"f:password": {}}}}
+    return apply_merge_patch(secret("user", "password"), {"metadata": {"managedFields": [entry]}})
+
+
 INVENTORIES = {
+    "a Secret loses a key": (flux(APP, secret("user")), [APP, written_by("kustomize-controller")], LOST),
+    "or keeps it": (flux(APP, secret()), [APP, secret()], []),
+    "or has it from an operator": (flux(APP, secret("user")), [APP, written_by("operator")], []),
+    "an ExternalSecret loses a key": (flux(APP, external("user")), [APP, external("user", "password")], LOST),
+    "a folder is emptied": (EMPTIED, [owning("apps", claim()), claim()], LOST),
+    "or is not here": ({"apps.yaml": applier("apps", "./apps")}, [owning("apps", claim()), claim()], []),
+    "a name with a variable cannot be the claim's": (flux(claim("${A}-x")), [owning("apps", claim()), claim()], LOST),
+    "a claim moves to another Kustomization": (HANDED_OVER, [owning("apps", claim()), claim()], ["unknown"]),
+    "or has moved": (HANDED_OVER, [owning("apps", claim()), owning("new", claim()), claim()], []),
     "a claim has left Git": (flux(), [owning("apps", claim()), claim()], LOST),
     "it is still there": (flux(claim()), [owning("apps", claim()), claim()], []),
     "something else has applied it": (flux(), [owning("apps"), claim()], []),
@@ -138,3 +166,20 @@ INVENTORIES = {
 def test_what_is_pruned_or_edited_in_the_cluster(files, live, rules):
     found = check_live(Listed(*live), from_paths([write("after", files)]), Options())
     assert [each.rule for each in found.findings if each.severity == "critical"] == rules
+
+
+@pytest.mark.parametrize("namespace", ["shop", None])
+def test_what_may_not_be_read_is_named_and_does_not_fail(namespace):
+    class Restricted:
+        def get(self, key):
+            raise Forbidden(403, "Forbidden")
+
+        all_of = get
+
+    class Reader(LiveCluster):
+        def all_of(self, kind):
+            return super().all_of(kind) if kind.kind == "Secret" else []
+
+    found = check_live(Reader(Restricted()), from_paths([write("after", [secret(namespace=namespace)])]), Options())
+    ((severity, message),) = ((each.severity, each.message) for each in found.findings)
+    assert severity == "warning" and "Secret" in message

@@ -34,6 +34,26 @@ def prefixed(prefix, *objects):
     return flux(APP, *objects) | {"apps/kustomization.yaml": {"resources": ["all.yaml"], "nameSuffix": prefix}}
 
 
+def generating(user, graded, source=None, **options):
+    build = {"resources": ["all.yaml"], "namespace": "shop"}
+    made = {"secretGenerator": [{"name": "login", "options": options} | (source or {"literals": ["password=x"]})]}
+    return flux(user, secret()), flux(user) | {"apps/kustomization.yaml": build | made}, graded
+
+
+def in_clusters(prod, dev):
+    return {"clusters/prod/all.yaml": [release(), APP, *prod], "clusters/dev/all.yaml": [release(), *dev]}
+
+
+def owned(policy):
+    return external("password", target={"name": "login", "creationPolicy": policy})
+
+
+FROM_VAULT = obj("secrets.hashicorp.com/v1beta1", "VaultStaticSecret", "v", spec={"destination": {"name": "login"}})
+PUSHED = obj("external-secrets.io/v1alpha1", "PushSecret", "p", spec={"selector": {"secret": {"name": "login"}}})
+DRAWN = external(dataFrom=[{"sourceRef": {"generatorRef": {"kind": "Password", "name": "random"}}}])
+EXTRACTED = external(dataFrom=[{"extract": {"key": "a"}}])
+NAMING_KEY = release(values={"auth": {"existingSecret": "login", "passwordKey": "pw"}})
+TEMPLATED = release("login", values={"existingSecret": "{{ .Release.Name }}"})
 SECRETS = {
     "a workload with a claim uses it": pruned(APP, LOST),
     "or one with none": pruned(workload(volume=None, env=BY_KEY), ""),
@@ -60,6 +80,36 @@ SECRETS = {
     "a sealed one loses the key": (flux(APP, sealed("user", "password")), flux(APP, sealed("user")), LOST),
     "one that is used whole loses a password": (flux(DATABASE, secret()), flux(DATABASE, secret("user")), LOST),
     "or a setting": (flux(DATABASE, secret("host", "password")), flux(DATABASE, secret()), ""),
+    "or what SOPS adds to an env file": (
+        flux(DATABASE, secret("sops_key_groups", "a")),
+        flux(DATABASE, secret("a")),
+        "",
+    ),
+    "it loses a key that the values name": (
+        flux(NAMING_KEY, external("pw", "a")),
+        flux(NAMING_KEY, external("a")),
+        LOST,
+    ),
+    "the values name it after the release": pruned(TEMPLATED, LOST),
+    "another operator's resource is pruned": (flux(APP, FROM_VAULT), flux(APP), LOST),
+    "or gives way to an ExternalSecret": (flux(APP, FROM_VAULT), flux(APP, external("password")), ""),
+    "a PushSecret only reads it": pruned(APP, LOST, PUSHED),
+    "and may go": (flux(APP, PUSHED), flux(APP), ""),
+    "a store of its name makes none": pruned(APP, LOST, obj("external-secrets.io/v1", "SecretStore", "login")),
+    "an ExternalSecret only merges into it": pruned(APP, LOST, owned("Merge")),
+    "or leaves it behind": (flux(APP, owned("Orphan")), flux(APP), ""),
+    "or draws a new password": pruned(APP, LOST, DRAWN),
+    "or has drawn it already": (flux(APP, DRAWN, secret("a", name="b")), flux(APP, DRAWN), ""),
+    "its keys come into sight, without the one in use": (flux(APP, EXTRACTED), flux(APP, external("user")), LOST),
+    "or with it": (flux(APP, EXTRACTED), flux(APP, external("password")), ""),
+    "a key becomes a variable": pruned(APP, "", external("${KEY}")),
+    "it moves to another file": (flux(APP, secret()), flux(APP) | {"apps/login.yaml": secret()}, ""),
+    "or to another cluster": (in_clusters([secret()], []), in_clusters([], [secret()]), LOST),
+    "it gets a hash, which a workload follows": generating(APP, ""),
+    "its keys are in a file that is not in Git": generating(APP, "", {"envs": [".env"]}),
+    "its hash is not put into values": generating(release(values=NAMING), LOST),
+    "or into a database": generating(DATABASE, LOST),
+    "it is generated with no hash": generating(DATABASE, "", disableNameSuffixHash=True),
 }
 
 
@@ -91,6 +141,10 @@ ADDRESSES = {
     "or leave it out": (served(), release(), "unknown!"),
     "or had pinned it": (served(annotations=PINNED), release(), ""),
     "or change its port": (served(), served(port=81), ""),
+    "or pin it under spec": (served(spec={"loadBalancerIP": "192.0.2.1"}), release(), ""),
+    "or move its type there": (served(), release(values={"service": {"spec": {"type": "LoadBalancer"}}}), ""),
+    "or call it serviceType": (*(release(values={"serviceType": t}) for t in ("LoadBalancer", "NodePort")), "unknown!"),
+    "a switch pins nothing": (flux(annotated(balancer(), {"hetzner.cloud/use-private-ip": "true"})), flux(), LOST),
 }
 
 

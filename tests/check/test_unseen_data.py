@@ -150,7 +150,18 @@ COMPOSITION = obj(
     None,
     spec={"compositeTypeRef": {"apiVersion": "platform.example.com/v1", "kind": "XShop"}},
 )
+
+
+def in_cluster(name):
+    clusters = {f"clusters/{each}/web.yaml": WEB for each in ("prod", "dev")}
+    return clusters | {f"clusters/{name}/db.yaml": obj("example.com/v1", "SQLInstance", "db")}
+
+
+KEY_VAULT = obj("secrets-store.csi.x-k8s.io/v1", "SecretProviderClass", "a", spec={"parameters": {"a": "b"}})
 CUSTOM = {
+    "what may be a claim moves to another cluster": (in_cluster("prod"), in_cluster("dev"), "unknown!"),
+    "a driver's parameters are no claim": (flux(KEY_VAULT), flux(), ""),
+    "a queue of jobs has no data": (flux(obj("kueue.x-k8s.io/v1beta1", "LocalQueue", "a")), flux(), ""),
     "a Crossplane claim, told by its fields": (flux(custom(compositionRef={"name": "aws"})), flux(), LOST),
     "or by its definition": (flux(DEFINITION, custom()), flux(DEFINITION), LOST),
     "with no definition, by its kind": (flux(custom("PostgreSQLInstance")), flux(), "unknown!"),
@@ -217,6 +228,17 @@ def mounted(**mount):
 
 
 VALUES = {
+    "persistence is switched by a variable": (*({"persistence": {"enabled": v}} for v in (True, "${A}")), "unknown!"),
+    "it is disabled": ({}, {"persistence": {"disabled": True}}, "unknown!"),
+    "in one word": ({}, {"disablePersistence": True}, "unknown!"),
+    "storage that is on by default goes off": ({}, {"server": {"dataStorage": {"enabled": False}}}, "unknown!"),
+    "a switch for storage is left out": ({"useStatefulSet": True}, {}, "unknown!"),
+    "the workload's kind is left out": ({"kind": "StatefulSet"}, {}, "unknown!"),
+    "a claim's type is left out": ({"data": {"type": "pvc", "a": 1}}, {"data": {"a": 1}}, ""),
+    "an architecture is first chosen": ({}, {"architecture": "replication"}, "unknown!"),
+    "a gateway's database goes off": (*({"gateway": {"mysql": {"enabled": v}}} for v in (True, False)), "unknown!"),
+    "an action on data goes off": ({"sendUsageData": True}, {"sendUsageData": False}, "not-rendered"),
+    "the init container for permissions goes off": ({}, {"volumePermissions": {"enabled": False}}, ""),
     "a database further down": ({"app": {"postgresql": ON}}, {"app": {"postgresql": OFF}}, "unknown!"),
     "a switch with another name": ({"pvc": {"create": True}}, {"pvc": {"create": False}}, "unknown!"),
     "a bare switch": ({"persistence": True}, {"persistence": False}, "unknown!"),
@@ -251,6 +273,12 @@ VALUES = {
 @cases(VALUES)
 def test_values_with_no_chart(before, after, graded):
     assert_graded(release(values=before), release(values=after), graded)
+
+
+def test_a_null_takes_away_the_default_of_a_switch_for_storage():
+    after = release()
+    after["spec"]["values"] = {"persistence": {"enabled": None}}
+    assert_graded(release(), after, "unknown!")
 
 
 def post_rendered(body):

@@ -66,8 +66,10 @@ def check_live(cluster: Cluster, after: Source, options: Options) -> Forecast:
     live |= plain_counterparts(objects, cluster)
     objects = [_located(placed, live) for placed in objects]
     unread = layout.files.unread.values()
-    pruned = list(left_out(objects, unread, cluster))
-    live |= {placed.key: placed for placed in pruned}
+    left = list(left_out(objects, unread, cluster, layout.folders_of))
+    live |= {placed.key: placed for placed in left}
+    declared = {placed.key for placed in objects}
+    pruned = [placed for placed in left if placed.key not in declared]
     shelf = ChartShelf(options.charts, objects)
     before = Side(list(live.values()), shelf.finder(None, is_before=True), cluster)
     pairs = [*(_with_live(placed, live) for placed in objects), *(Pair(placed, None) for placed in pruned)]

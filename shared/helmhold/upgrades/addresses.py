@@ -81,4 +81,6 @@ def _has_reservation(service: Json) -> bool:
 def _asked_for(service: Json) -> set[str]:
     lists = [value for name, value in annotations_of(service).items() if _ASKS_FOR_ADDRESSES.search(str(name))]
     lists.append(dig(service, "spec", "loadBalancerIP"))
-    return {address.strip() for each in lists if each for address in str(each).split(",")}
+    # Some annotations with such names are switches, as Hetzner's `use-private-ip` is.
+    wanted = (each for each in lists if each and str(each).lower() not in ("true", "false"))
+    return {address.strip() for each in wanted for address in str(each).split(",")}

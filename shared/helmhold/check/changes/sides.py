@@ -30,6 +30,10 @@ _RETIRED = re.compile(
 class Cluster(Protocol):
     """A live cluster as the side before."""
 
+    @property
+    def refused(self) -> Collection[Kind]:
+        """The kinds that we were not allowed to read, and have gone on without."""
+
     def get(self, key: ObjectKey) -> Json | None: ...
 
     def all_of(self, kind: Kind) -> list[Json]: ...

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from helmhold.model.base import Json, dig
+from helmhold.model.base import Json, dig, dig_as
 from helmhold.upgrades.addresses import may_lose_address
 
 ValuePath = tuple[str, ...]
@@ -65,4 +65,9 @@ def shows_data(values: object) -> bool:
 
 def balancers(tables: dict[ValuePath, Json]) -> list[ValuePath]:
     """The Services whose address is neither pinned nor reserved. Charts name these values as a Service's fields."""
-    return [path for path, table in tables.items() if may_lose_address({"metadata": table, "spec": table})]
+    return [path for path, table in tables.items() if path[-1:] != ("spec",) and may_lose_address(as_service(table))]
+
+
+def as_service(table: Json) -> Json:
+    spec = {"type": table.get("serviceType")} | table | (dig_as(dict, table, "spec") or {})
+    return {"metadata": dig_as(dict, table, "metadata") or table, "spec": spec}

@@ -10,6 +10,7 @@ from helmhold.check.changes.storage_values import (
     PERSISTENCE,
     STORAGE,
     ValuePath,
+    as_service,
     asks_for_claim,
     balancers,
     is_other_storage,
@@ -27,11 +28,13 @@ from helmhold.model.intent import IntentAction
 from helmhold.model.keys import CLAIM, SERVICE
 from helmhold.model.report import Severity
 from helmhold.model.text import listed
+from helmhold.upgrades.addresses import is_balancer
 from helmhold.upgrades.change import mappings_within
 
 # Charts name these switches after the Kubernetes feature that they turn on, which holds no data and is no subchart.
 _FEATURES = frozenset(
     {"autoscaling", "hostPort", "httpRoute", "ingress", "networkPolicy", "podDisruptionBudget", "podMonitor"}
+    | {"volumePermissions"}
     | {"prometheusRule", "rbac", "route", "service", "serviceAccount", "serviceMonitor"}
     | {"livenessProbe", "readinessProbe", "startupProbe", "podSecurityContext", "containerSecurityContext"}
 )
@@ -39,6 +42,8 @@ _FEATURES = frozenset(
 _STATELESS = re.compile(
     r"metrics|monitor|exporter|collector|dashboard|webhook|ingress|gateway|tls|debug|test|pdb", re.IGNORECASE
 )
+# What is beneath one of these only watches a store, whatever it is called.
+_WATCHES = re.compile(r"metrics|monitor|exporter|collector|dashboard", re.IGNORECASE)
 _SWITCHES = ("enabled", "create", "install", "deploy")
 # At any depth, switching off something with one of these names takes data with it.
 _HOLDS_DATA = re.compile(
@@ -50,6 +55,11 @@ _HOLDS_DATA = re.compile(
 _KEEPS = re.compile(
     r"(?:^|_|(?=(?-i:[A-Z])))(?:storage|disks?|volumes?|data|stateful(?:set)?|durable|persist\w*|claims?|db)$", re.I
 )
+# These do something with data, as in `sendUsageData` and `migrateDb`.
+_ACTS = re.compile(r"(?:send|collect|share|log|load|seed|init|migrate|check|wait)[A-Z_]")
+# Whoever has switched one of these on probably had to, so that leaving it out switches it off.
+_IS_OPT_IN = re.compile(r"persist|stateful", re.IGNORECASE)
+_DISABLES = re.compile(r"disabled?_?", re.IGNORECASE)
 _FORGETS = re.compile(r"(?:use)?(?:ephemeral(?:Storage)?|emptyDir|inMemory|stateless|tmpfs)", re.IGNORECASE)
 # Under any key, another value in place of one of these takes the claim away, or gives it another name.
 _LAYOUTS = (
@@ -92,7 +102,7 @@ def by_convention(
             hints.append(_Hint(path, "removes a subchart with its data"))
         else:
             yield unchecked(_question(new, _Hint(path, "switches a subchart")), _COMPARE, locate(path))
-    edits = [each for each in _edits(before, after) if not _STATELESS.search(".".join(each[0]))]
+    edits = [each for each in _edits(before, after) if not _is_stateless(each[0])]
     for path in (path for path, was, now in edits if _ends_storage(path, was, now)):
         if not any(path[: len(each.path) - 1] == each.path[:-1] for each in hints):
             hints.append(_Hint(path, "removes something with data"))
@@ -140,26 +150,37 @@ def is_stateless_rewrite(subchart: str, before: Table, after: Table) -> bool:
     return is_spelled_out and not had_data and not shows_data(heirs)
 
 
+def _is_stateless(path: ValuePath) -> bool:
+    return any(map(_STATELESS.search, path[-2:])) or any(map(_WATCHES.search, path))
+
+
 def _edits(before: object, after: object, path: ValuePath = ()) -> Iterator[tuple[ValuePath, object, object]]:
-    """Each value that is set anew, outside the tables that were switched off, with what it was."""
+    """Each value that is set anew or left out, outside the tables that were switched off, with what it was."""
     if before == after:
         return
     if not isinstance(after, dict):
         yield from [(path, before, after)] if path else ()
     elif dig(before, "enabled") is not False:
-        for key, value in after.items():
-            yield from _edits(dig(before, key), value, (*path, str(key)))
+        for key in (before if isinstance(before, dict) else {}) | after:
+            yield from _edits(dig(before, key), after.get(key), (*path, str(key)))
 
 
 def _ends_storage(path: ValuePath, was: object, now: object) -> bool:
     """Such as `app.postgresql.enabled`, `pvc.create`, `installCRDs`, `ephemeral` and `kind: StatefulSet`."""
+    if now is True and (prefix := _DISABLES.match(path[-1])):
+        return _ends_storage((*path[:-1], path[-1][prefix.end() :] or "create"), None, False)
     name = path[-2] if len(path) > 1 and path[-1] in _SWITCHES else path[-1]
-    if now is False:
+    if now is False or (now is None and was is True and path[-1] not in _SWITCHES and _IS_OPT_IN.search(name)):
         # Storage is often on by default. Its usual switch is judged with the rest of its table.
-        was_on = path[-1] != "enabled" if PERSISTENCE.search(name) else was is True
-        return was_on and bool(_HOLDS_DATA.fullmatch(name) or _KEEPS.search(name))
+        was_on = path[-1] != "enabled" if PERSISTENCE.search(name) else was is True or bool(STORAGE.search(name))
+        return was_on and bool(_HOLDS_DATA.fullmatch(name) or _KEEPS.search(name)) and not _ACTS.match(name)
     if now is True:
         return bool(_FORGETS.fullmatch(name))
+    if name == "architecture" and None in (was, now):
+        # The chart's default may be another one.
+        return any(str(was or now).lower() in same for same in _LAYOUTS)
+    if now is None:
+        return str(was).lower() in _LAYOUTS[0]
     return isinstance(now, str) and any(str(was).lower() in same and now.lower() not in same for same in _LAYOUTS)
 
 
@@ -167,8 +188,9 @@ def _address_hints(before: object, after: object) -> Iterator[_Hint]:
     was, now = dict(tables_in_use(before)), dict(tables_in_use(after))
     for path in balancers(was):
         # With no type in the values, the chart's own default applies, which is rarely a LoadBalancer.
-        if dig(now.get(path), "type") != was[path]["type"]:
-            yield _Hint((*path, "type"), "gives up a LoadBalancer's address", kind=SERVICE.kind)
+        if not is_balancer(as_service(now.get(path, {}))):
+            field = "serviceType" if "serviceType" in was[path] else "type"
+            yield _Hint((*path, field), "gives up a LoadBalancer's address", kind=SERVICE.kind)
         elif renamed := _renaming(before, after):
             yield _Hint((renamed[0],), "renames a LoadBalancer, which gives up its address", kind=SERVICE.kind)
 
@@ -244,15 +266,23 @@ def _claims_dropped(was: dict[ValuePath, Json], now: dict[ValuePath, Json]) -> I
             continue
         if path not in now or is_other_storage(now[path]):
             yield path
-        elif table.get("enabled") is True and "enabled" not in now[path] and PERSISTENCE.search(path[-1]):
+        elif table.get("enabled") is True and PERSISTENCE.search(path[-1]) and _is_unset(now[path].get("enabled")):
             yield (*path, "enabled")
+
+
+def _is_unset(switch: object) -> bool:
+    return switch is None or bool(unresolved(switch))
 
 
 def _defaults_dropped(before: object, after: object, path: ValuePath = ()) -> Iterator[ValuePath]:
     """Many charts make a claim by default, so the values before need not have asked for it."""
     if not isinstance(after, dict) or before == after or dig(before, "enabled") is False:
         return
-    if after.get("enabled") is False and any(map(PERSISTENCE.search, path[-2:])):
+    # A null takes the chart's default away.
+    is_nulled = after.get("enabled", True) is None and not (
+        isinstance(before, dict) and before.get("enabled", 1) is None
+    )
+    if (after.get("enabled") is False or is_nulled) and any(map(PERSISTENCE.search, path[-2:])):
         if not (isinstance(before, dict) and is_other_storage(before)):
             yield (*path, "enabled")
     elif path and PERSISTENCE.search(path[-1]) and is_other_storage(after):

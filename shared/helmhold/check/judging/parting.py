@@ -23,10 +23,10 @@ from helmhold.upgrades.templates import lost_templates, resources_with_templates
 KEEP_MOUNT = "Keep the claim, its template's name, its mount path and its subPath as they are, or copy the data first."
 KEEP_ADDRESS = "Keep the Service's name and type, or first reserve the address and ask for it, as with loadBalancerIP."
 _STATES_SIZE = re.compile(r"'(?:size|storage|storageSize)': '?[\d$]|olumeClaimTemplate")
-# Policies, schemas and pipelines speak of the storage of other objects, or of scratch space.
+# Policies, schemas, pipelines and schedulers speak of the storage of other objects, or of scratch space.
 _DESCRIBING = re.compile(
     r"apiextensions\.crossplane\.io/|kyverno\.io/|gatekeeper\.sh/|kro\.run/ResourceGraph|tekton\.dev/|controlplane\.io/"
-    r"|argoproj\.io/\w*Workflow"
+    r"|argoproj\.io/\w*Workflow|secrets-store\.csi\.|kueue\.|scheduling\.volcano\.sh/"
 )
 
 

@@ -55,8 +55,9 @@ def _itself_lost(pair: Pair, change: Comparison) -> Impact | None:
     if has_data(old, change):
         keys = _claims_left(old, new) or [old.key]
         outcome = _worst(_edited(pair, change) if new else _pruned(old, change), _taken_along(old, change))
-    elif not new and seems_to_have_data(old, change):
-        keys, outcome = [old.key], _pruned(old, change, is_certain=False)
+    elif seems_to_have_data(old, change):
+        own = _moved(pair, change) if new else _pruned(old, change, is_certain=False)
+        keys, outcome = [old.key], _worst(own, _taken_along(old, change))
     else:
         # A claim that is in no manifest still goes with its Namespace.
         claims = (ObjectKey.at(CLAIM, name, old.key.namespace) for name in mounted_claims(old))

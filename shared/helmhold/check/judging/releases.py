@@ -22,6 +22,7 @@ from helmhold.check.model.forecast import (
 )
 from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
 from helmhold.check.model.tree import is_within, parent
+from helmhold.model.keys import Kind
 from helmhold.model.report import UNKNOWN_RULE, Severity
 from helmhold.model.text import listed
 
@@ -80,6 +81,8 @@ def forecast(
             )
     if not findings and (touched := {path: risky for path, risky in (touched or {}).items() if is_wanted([path])}):
         findings.append(_nothing_found(touched))
+    if change.cluster and change.cluster.refused:
+        findings.append(_not_compared(change.cluster.refused))
     order = list(Outlook)
     distinct = {each.model_dump_json(): each for each in findings}.values()
     return Forecast(
@@ -119,6 +122,18 @@ def _nothing_found(touched: Mapping[str, bool]) -> CheckFinding:
         release=None,
         message=message + (" One may have been declared there, in a way that check does not follow." if risky else ""),
         fix="If these files deploy releases, render both sides, and pass the results with --before and --after.",
+    )
+
+
+def _not_compared(kinds: Collection[Kind]) -> CheckFinding:
+    names = listed(sorted(kind.kind for kind in kinds))
+    return CheckFinding(
+        rule=UNKNOWN_RULE,
+        severity=Severity.WARNING,
+        namespace=None,
+        release=None,
+        message=f"The cluster does not let you read every {names}, so what the manifests do to those was not checked.",
+        fix="Check with --ref as well, which needs no rights.",
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from helmhold.check.changes import removal
 from helmhold.check.changes.outcomes import Concern, Impact, dropping
 from helmhold.check.changes.sides import Comparison, together
+from helmhold.check.changes.storage_values import RELEASE_NAME
 from helmhold.check.changes.switches import values_in
 from helmhold.check.judging.parting import asks_for_claims
 from helmhold.check.judging.rendered import Renderer
@@ -15,6 +16,7 @@ from helmhold.check.managers.kinds import CHART_USES, MANAGER_KINDS
 from helmhold.check.model.forecast import Outlook
 from helmhold.check.model.placed import UNSET_NAMESPACE, Placed
 from helmhold.check.model.shapes import SECRET_MAKERS, WORKLOADS
+from helmhold.check.model.variables import unresolved
 from helmhold.model.base import Json, dig, dig_as, lazy
 from helmhold.model.case import Rule
 from helmhold.model.keys import SECRET, ObjectKey
@@ -25,8 +27,14 @@ from helmhold.upgrades.secrets import is_named_as_key, uses_of
 
 # These Secrets open no data, or are read by the manager itself, which stops if one is missing.
 _OPENS_NOTHING = re.compile(r"tls|ingress|cert|pull|valuesSecrets|authSecret$|dockerRegistry", re.IGNORECASE)
-_MAKES_SECRETS = re.compile(r"Secret|Password|Credential|Certificate|User$")
+_OWNS_SECRETS = re.compile(r"(?<!Push)Secret$|PasswordItem$")
+_MAKES_SECRETS = re.compile(rf"{_OWNS_SECRETS.pattern}|SecretProviderClass|(?:Password|Credentials?|Certificate|User)$")
+_NAMES_TARGET = re.compile(r"destination|managed|secretTemplates|[sS]ecretName$")
+# Under --live, the keys that anything else has written stay.
+_APPLIES = re.compile(r"kustomize-controller|argocd|kubectl")
 _FIX = "Put it back. To drop it, take it out of what uses it in the same change."
+_KEEP_NAME = "Set disableNameSuffixHash. By default, kustomize adds the hash only to the workloads of the same build."
+_CREATES = ("Owner", "Orphan")
 
 
 class LostSecrets:
@@ -34,32 +42,40 @@ class LostSecrets:
         self._change, self._renderer = change, renderer
 
     def all(self) -> Iterator[tuple[Placed, Impact]]:
-        for old in self._change.before.of_kinds(SECRET, *SECRET_MAKERS):
-            new = self._change.successor(old)
-            is_same = new and (_name(new), _entries(new)) == (_name(old), _entries(old))
-            if not is_same and (new or not removal.not_deleted(old, self._change)) and (outcome := self._lost(old)):
+        for old in (each for each in self._change.before.objects if _OWNS_SECRETS.search(each.key.kind)):
+            new = None if old in self._change.crossed else self._change.successor(old)
+            if new and _outline(new) == _outline(old):
+                continue
+            stays = not new and (_policy(old) != "Owner" or removal.not_deleted(old, self._change))
+            if not stays and (outcome := self._lost(old)):
                 yield old, outcome
 
     def _lost(self, old: Placed) -> Impact | None:
         # Kustomize renames a Secret together with the references to it, which our model leaves as they are written.
-        names = {_name(old), *(name for name, _ in old.former)}
-        near = [each for each in self._beside(old.key.namespace) if together(each, old)]
+        names = _names(old)
+        left = self._change.successor(old) if old in self._change.crossed else None
+        near = [each for each in self._beside(old.key.namespace) if together(each, old) and each is not left]
         heirs = [each for each in near if self._makes(each, names)]
-        kept = [_entries(each) for each in heirs]
-        gone = set() if None in kept else (_entries(old) or set()).difference(*filter(None, kept))
-        if heirs and not gone:
-            return None
+        if _policy(old) in _CREATES and not any(_policy(each) in _CREATES for each in heirs):
+            heirs = []
+        is_hashed = heirs and not old.is_hashed and all(each.is_hashed for each in heirs)
         for user in near:
-            used = {entry for name in names for entry in self._entries_used(user, name)}
-            # Where all entries are handed over, only one that is named as a key is taken to open the data.
-            is_needed = used & gone or (None in used and _holds_values(old) and any(map(is_named_as_key, gone)))
-            if is_needed if heirs else used:
-                how = "loses a key that" if heirs else "is deleted, and is a Secret that"
-                message = f"{old.key} {how} {user.key} still uses. Without that, it may not be able to open its data."
-                at = heirs[0].at() if heirs else old.at()
-                concern = Concern(Rule.DATA_DELETED, Severity.CRITICAL, message, _FIX, at, dropping([old.key]))
-                paths = frozenset(old.trail.union(*(each.trail for each in heirs)))
-                return Impact(Outlook.NO_CHANGE, message, at, (concern,), paths)
+            if not (used := {entry for name in names for entry in self._entries_used(user, name)}):
+                continue
+            fix = _FIX
+            if not heirs:
+                how = "is deleted, and is a Secret that"
+            elif is_hashed and (user.key.group_kind not in WORKLOADS or user.applier is not heirs[0].applier):
+                how, fix = "gets a hash after the name that", _KEEP_NAME
+            elif _loses_key(old, heirs, user, used):
+                how = "loses a key that"
+            else:
+                continue
+            message = f"{old.key} {how} {user.key} still uses. Without that, it may not be able to open its data."
+            at = heirs[0].at() if heirs else old.at()
+            concern = Concern(Rule.DATA_DELETED, Severity.CRITICAL, message, fix, at, dropping([old.key]))
+            paths = frozenset(old.trail.union(*(each.trail for each in heirs)))
+            return Impact(Outlook.NO_CHANGE, message, at, (concern,), paths)
         return None
 
     def _beside(self, namespace: str) -> Sequence[Placed]:
@@ -76,11 +92,15 @@ class LostSecrets:
         return found
 
     def _makes(self, placed: Placed, names: set[str]) -> bool:
-        kind = placed.key.group_kind
-        if kind in (SECRET, *SECRET_MAKERS):
-            return bool(names & {_name(placed), *(name for name, _ in placed.former)})
+        is_new = not self._change.predecessor(placed)
+        if placed.key.group_kind in (SECRET, *SECRET_MAKERS):
+            # A password that is drawn anew is not the one that the data knows.
+            draws = (dig(each, "generatorRef", "kind") == "Password" for each in mappings_within(placed.spec))
+            return bool(names & _names(placed)) and not (is_new and any(draws))
+        if not is_new:
+            return bool(_OWNS_SECRETS.search(placed.key.kind) and names & _names(placed))
         # Many other operators make Secrets, and one that arrives with the same name is taken to replace this one.
-        if not _MAKES_SECRETS.search(kind.kind) or self._change.predecessor(placed):
+        if not _MAKES_SECRETS.search(placed.key.kind):
             return False
         return bool(names & {placed.key.name, *scalars_within(placed.spec)})
 
@@ -94,10 +114,28 @@ class LostSecrets:
             makes_it = any((each.get("kind"), dig(each, "metadata", "name")) == (SECRET.kind, name) for each in bodies)
             return [] if makes_it else _used_by(bodies, name)
         # A chart that is not at hand is taken to have data.
-        values = rendering.values.readable or rendering.values.table if rendering else _values_as_text(user)
+        values = _values_as_text(user) + ([rendering.values.readable or rendering.values.table] if rendering else [])
+
+        def is_it(text: object) -> bool:
+            return RELEASE_NAME.sub(lambda _: rendering.name if rendering else user.key.name, str(text)) == name
+
         references = (dig_as(dict, each, "secretKeyRef") or {} for each in mappings_within(values))
-        by_entry: list[str | None] = [str(each.get("key")) for each in references if each.get("name") == name]
-        return by_entry + [None] * (name in _secrets_named(values))
+        by_entry: list[str | None] = [str(each.get("key")) for each in references if is_it(each.get("name"))]
+        return by_entry + [None] * any(map(is_it, _secrets_named(values)))
+
+
+def _loses_key(old: Placed, heirs: list[Placed], user: Placed, used: set[str | None]) -> bool:
+    if None in map(_entries, heirs):
+        return False
+    kept, had = {entry for each in heirs for entry in _entries(each) or ()}, _entries(old)
+    gone = (set(filter(None, used)) if had is None else had) - kept
+    if None not in used:
+        return bool(used & gone)
+    # Where all entries are handed over, one opens the data if the user selects it, or if it is named as a key.
+    selected = {
+        str(v) for each in mappings_within(user.spec) for k, v in each.items() if str(k).lower().endswith("key")
+    }
+    return bool(gone & (used | selected)) or (_holds_values(old) and any(map(is_named_as_key, gone)))
 
 
 def _used_by(bodies: list[Json], name: str) -> list[str | None]:
@@ -124,8 +162,23 @@ def _homes(placed: Placed) -> set[str]:
     return {str(each) for each in named if each} or {placed.key.namespace}
 
 
-def _name(secret: Placed) -> str:
-    return dig_as(str, secret.spec, "target", "name") or secret.key.name
+def _outline(secret: Placed) -> object:
+    return _names(secret), _entries(secret), secret.is_hashed
+
+
+def _names(secret: Placed) -> set[str]:
+    """What the Secret may be called. Each operator has a field of its own for that."""
+    names = {secret.key.name, *(name for name, _ in secret.former)}
+    if secret.key.group_kind in (SECRET, *SECRET_MAKERS):
+        return {target} if (target := dig_as(str, secret.spec, "target", "name")) else names
+    parts = [part for field, part in secret.spec.items() if _NAMES_TARGET.search(field)]
+    named = (each.get("secretName") or each.get("name") for each in mappings_within(parts))
+    return {each for each in (*parts, *named) if isinstance(each, str)} or names
+
+
+def _policy(secret: Placed) -> str:
+    """An ExternalSecret takes its Secret with it only as the `Owner`."""
+    return dig_as(str, secret.spec, "target", "creationPolicy") or "Owner"
 
 
 def _holds_values(secret: Placed) -> bool:
@@ -135,6 +188,17 @@ def _holds_values(secret: Placed) -> bool:
 
 def _entries(secret: Placed) -> set[str] | None:
     """None where the files do not show them all."""
+    entries = _entries_written(secret)
+    if entries is None or any(map(unresolved, entries)):
+        return None
+    writes = mappings_at(secret.obj, "metadata", "managedFields")
+    others = (each for each in writes if not _APPLIES.match(str(each.get("manager"))))
+    foreign = {name.removeprefix("f:") for each in others for name in dig_as(dict, each, "fieldsV1", "f:data") or ()}
+    # SOPS keeps its own notes among the lines of an env file.
+    return {name for name in entries - foreign if not name.startswith("sops_")}
+
+
+def _entries_written(secret: Placed) -> set[str] | None:
     spec = secret.spec
     if _holds_values(secret):
         parts = (secret.obj.get("data"), secret.obj.get("stringData"), dig(spec, "template", "data"))

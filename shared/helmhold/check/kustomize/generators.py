@@ -11,11 +11,13 @@ from helmhold.check.kustomize.patching import Doubt, has_been_called
 from helmhold.check.manifests.files import Files
 from helmhold.check.model.placed import Edit, Location, Origin, Placed
 from helmhold.check.model.tree import joined
-from helmhold.model.base import Json, dig_as
+from helmhold.model.base import Json, dig, dig_as
 from helmhold.model.keys import CONFIG_MAP, SECRET
 from helmhold.model.patches import merged
 
 GENERATORS = {"configMapGenerator": CONFIG_MAP, "secretGenerator": SECRET}
+# This stands for the keys of a file that is not in the tree. It reads as a variable, so it may be any key.
+_UNSEEN_KEYS = "${unseen keys}"
 
 
 def generated(objects: list[Placed], files: Files, folder: str, origin: Origin, doubt: Doubt) -> list[Placed]:
@@ -41,7 +43,10 @@ def generated(objects: list[Placed], files: Files, folder: str, origin: Origin, 
                 Edit(files.home(path), Location(files.tree.shown(path), 1), {"data": {key: True}})
                 for key, path in paths.items()
             )
-            objects = [*objects, Placed(obj, made_at, tuple(edits), former=old.former if old else ())]
+            options = body.get("generatorOptions"), entry.get("options")
+            is_hashed = not any(dig(each, "disableNameSuffixHash") for each in options) and (not old or old.is_hashed)
+            former = old.former if old else ()
+            objects = [*objects, Placed(obj, made_at, tuple(edits), former=former, is_hashed=is_hashed)]
     return objects
 
 
@@ -58,7 +63,8 @@ def _data(files: Files, folder: str, entry: Json) -> tuple[dict[str, str], dict[
     paths: dict[str, str] = {}
     data: dict[str, str] = {}
     for name in entry.get("envs") or ():
-        lines = (line.lstrip() for line in (files.text(joined(folder, name)) or "").splitlines())
+        text = files.text(joined(folder, name))
+        lines = (line.lstrip() for line in (_UNSEEN_KEYS if text is None else text).splitlines())
         data |= dict(line.partition("=")[::2] for line in lines if line and not line.startswith("#"))
     for key, _, value in (literal.partition("=") for literal in entry.get("literals") or ()):
         # Only a literal loses its quotes. In an env file they are part of the value.
@@ -66,4 +72,7 @@ def _data(files: Files, folder: str, entry: Json) -> tuple[dict[str, str], dict[
     for source in entry.get("files") or ():
         key, _, name = source.rpartition("=")
         paths[key or name.rpartition("/")[2]] = joined(folder, name)
-    return data | {key: text for key, path in paths.items() if (text := files.text(path)) is not None}, paths
+    for key, path in paths.items():
+        text = files.text(path)
+        data |= {_UNSEEN_KEYS: ""} if text is None else {key: text}
+    return data, paths

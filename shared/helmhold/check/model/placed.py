@@ -79,6 +79,8 @@ class Placed:
     former: tuple[tuple[str, str], ...] = ()
     # Set if its build, or that of a Kustomization above it, is only our best guess.
     guess: Guess | None = None
+    # Kustomize puts a hash after its name, which we leave out.
+    is_hashed: bool = False
 
     @lazy
     def key(self) -> ObjectKey:

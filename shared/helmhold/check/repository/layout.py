@@ -69,6 +69,11 @@ class Layout:
         self.folderless = {(applier.key, applier.path) for each in kept for applier in each.folderless}
         return [placed for deployment in kept for placed in deployment.objects]
 
+    def folders_of(self, applier: Placed) -> list[str]:
+        """The folders and files that a Kustomization or an Application applies, as far as they are here."""
+        is_applier = applier.key.group_kind in (FLUX_KUSTOMIZATION, *APPLYING)
+        return self._deployer.as_written(applier.obj, applier.path) if is_applier else []
+
     def _active(self, tops: list[str], dropped: Collection[str]) -> list[str]:
         governed = self._reach(list(self._applied))
         given = {*self.files.starts, *self._by_hand.difference(dropped)}
