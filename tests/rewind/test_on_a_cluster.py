@@ -1,13 +1,19 @@
 """Rewind with real Helm, and with a stand-in for the CSI driver. tests/node has it with the real driver."""
 
 import contextlib
+import time
 
 import pytest
 
+from helmhold.adapters.deadlines import deadline
+from helmhold.gate.admission import AdmissionRequest
+from helmhold.gate.rewinding import before_upgrade
 from helmhold.model.base import dig
-from helmhold.model.keys import CLAIM, VOLUME, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, ObjectKey
+from helmhold.model.keys import CLAIM, VOLUME, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, ObjectKey, ReleaseRef
 from helmhold.model.names import SELECTED_NODE
 from helmhold.model.patches import merged
+from helmhold.model.record import RecordHead
+from helmhold.releases.reader import ClusterReader
 from helmhold.rewind.storage import RewindPoints
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import wait_for
@@ -152,6 +158,21 @@ def test_an_upgrade_goes_on_without_its_snapshot_and_a_late_one_is_not_offered(r
         lambda: all(dig(each, "status", "readyToUse") for each in rig.kube.list(VOLUME_SNAPSHOT, app.namespace)), "it"
     )
     assert "has no rewind point" in rewind(app, exit_code=1).stderr
+
+
+def test_a_gate_that_the_api_server_stopped_waiting_for_offers_no_point(rig, new_gate):
+    app = with_one_claim(rig)
+    reader = ClusterReader(new_gate().cluster)
+    history = reader.records.history(ReleaseRef(storage_namespace=app.namespace, name=app.name))
+    rig.kill()
+    upgrade_to(app, "2.0.0")
+
+    record = app.live(objects.obj("v1", "Secret", "sh.helm.release.v1.db.v2"))
+    request = AdmissionRequest(uid="stalled", operation="CREATE", new=record)
+    with deadline(time.monotonic() + 120):
+        notice = before_upgrade(reader, request, RecordHead.of(record), history)
+    assert "the upgrade began before the storage system had taken it" in notice.message
+    assert revisions(app) == []
 
 
 def test_only_the_last_two_points_stay_and_nobody_elses_snapshot_is_touched(rig):

@@ -28,12 +28,11 @@ def before_upgrade(
         return None
     try:
         protection = _wanted_for_upgrade(reader, history, reader.incoming(request.obj))
-        cuts = cuts_for(reader, history, protection, "upgrade", digest(request.uid)) if protection else []
-        release = reader.state(history).release() if cuts else None
+        release = reader.state(history).release() if protection else None
     except HelmholdError as error:
         log.warning("gate: cannot tell whether %s can have a rewind point: %s", history.ref, error)
         return None
-    if not release:
+    if not (protection and release):
         return None
 
     def has_begun() -> bool:
@@ -41,9 +40,10 @@ def before_upgrade(
         return any(each and each.revision > history.newest.revision for each in map(RecordHead.of, latest))
 
     try:
-        take_point(reader.kube, cuts, has_begun)
+        if cuts := cuts_for(reader, history, protection, "upgrade", digest(request.uid)):
+            take_point(reader.kube, cuts, has_begun)
     except HelmholdError as error:
-        why = str(error) if isinstance(error, NoPoint) else "its VolumeSnapshots could not be made or read"
+        why = str(error) if isinstance(error, NoPoint) else "its volumes could not be read or snapshotted"
         log.warning("gate: revision %d of %s has no rewind point: %s", head.revision, history.ref, error)
         return Notice(
             fingerprint=digest(Rule.NO_REWIND_POINT, history.newest.uid),
