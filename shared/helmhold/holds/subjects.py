@@ -1,5 +1,8 @@
 """Reads the releases and managers that a Hold names."""
 
+from collections.abc import Callable
+from itertools import dropwhile
+
 from helmhold.managers.base import Managed
 from helmhold.model.base import Json
 from helmhold.model.case import ObjectRef, Operation, Release
@@ -7,6 +10,7 @@ from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.names import PAUSED
 from helmhold.model.patches import merged
+from helmhold.model.record import Record, RecordHead
 from helmhold.releases.reader import ClusterReader
 
 
@@ -34,6 +38,12 @@ def history_of(reader: ClusterReader, release: Release) -> History | None:
     history = reader.history(release.ref)
     if not history or not history.installed:
         return None
-    if history.continues(release.records):
-        return history
-    return history if reader.record(history.running).first_deployed == release.installed_at else None
+    return history if is_same_install(history, release, reader.record) else None
+
+
+def is_same_install(history: History, release: Release, read: Callable[[RecordHead], Record]) -> bool:
+    if history.continues(release.records) or read(history.running).first_deployed == release.installed_at:
+        return True
+    # A rollback copies its date from the record before it, which Sveltos's `install --replace` has started afresh.
+    since = list(dropwhile(lambda head: head.uid not in release.records, history.heads))
+    return bool(since) and not any(read(head).was_uninstalled for head in since)

@@ -51,6 +51,8 @@ class Record:
     # The hooks that an upgrade runs and that may be Secrets, which it then makes anew.
     upgrade_hooks: Manifest = field(default_factory=lambda: Manifest("", ""))
     is_rollback: bool = False
+    # This stays when `install --replace` supersedes the record that `uninstall --keep-history` left.
+    was_uninstalled: bool = False
 
     @property
     def is_install(self) -> bool:
@@ -67,6 +69,7 @@ class Record:
 class _Info(BaseModel):
     first_deployed: AwareDatetime | None = None
     last_deployed: AwareDatetime | None = None
+    deleted: AwareDatetime | None = None
     description: object = None
 
     @field_validator("*", mode="before")
@@ -134,6 +137,8 @@ def decode_record(obj: Json, unpacked: bytes | None = None) -> Record:
         chart_version=body.chart.metadata.version,
         first_deployed=body.info.first_deployed,
         last_deployed=body.info.last_deployed,
+        # Go can write an unset time as the year 1.
+        was_uninstalled=body.info.deleted is not None and body.info.deleted.year > 1,
         manifest=Manifest(body.manifest, namespace),
         is_rollback=str(body.info.description).startswith("Rollback "),
         delete_hooks=Manifest("\n---\n".join(hooks), namespace),
