@@ -333,6 +333,16 @@ def test_a_new_holds_events_overtake_all_that_a_restart_brings_up_and_keep_their
     assert [new.id in each.message for each in written] == [True, True, False, False]
 
 
+def test_an_event_that_is_only_tried_again_keeps_back_none_that_was_never_written():
+    recorder, held = EventRecorder(kube=None), explain_hold(pruned("new"), NOW)
+    kept = KeptVolume(volume="disk", was="Delete", claim=CLAIM, by="dana", kept_at=NOW, seconds=86400)
+    recorder.record([*held, *explain_kept(kept, "uid", NOW)])
+    assert recorder.take_next().reason == "Held"
+    recorder._taken.expire(float("inf"))
+    recorder.record(held)
+    assert [each.reason for each in iter(recorder.take_next, None)] == ["VolumeKept", "VolumeKept", "Held"]
+
+
 def test_with_no_link_set_a_page_names_the_command_that_prints_the_runbook():
     page = PageText().completed(hold_update("prod", retargeted(), NOW))
     assert ("helmhold runbook" in dict(page.alert.facts)["Runbook"], runbook_link(page)) == (True, None)

@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Iterable
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from helmhold.adapters.kubernetes import Conflict, Kube
 from helmhold.events.explanations import Explanation
@@ -24,8 +24,9 @@ class EventRecorder:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         # The next to be written is the last. Equally urgent ones are written in the order in which they came.
-        self._waiting: list[Explanation] = []
+        self._waiting: list[tuple[bool, Explanation]] = []
         self._taken: TTLCache[str, bool] = TTLCache(_MOST_REMEMBERED, _AGAIN_AFTER_SECONDS)
+        self._tried: LRUCache[str, bool] = LRUCache(_MOST_REMEMBERED)
         self._failures: TTLCache[type, bool] = TTLCache(100, _AGAIN_AFTER_SECONDS)
         self._guard = threading.Lock()
 
@@ -34,14 +35,20 @@ class EventRecorder:
         with self._guard:
             for each in explanations:
                 if each.name not in self._taken:
-                    bisect.insort_left(self._waiting, each, key=lambda waiting: waiting.urgency)
+                    # First tries come first, or the repeats of many open Holds would keep the rest back for good.
+                    entry = each.name not in self._tried, each
+                    bisect.insort_left(self._waiting, entry, key=lambda waiting: (waiting[0], waiting[1].urgency))
                     self._taken[each.name] = True
                 if len(self._waiting) > _MOST_WAITING:
-                    self._taken.pop(self._waiting.pop(0).name, None)
+                    self._taken.pop(self._waiting.pop(0)[1].name, None)
 
     def take_next(self) -> Explanation | None:
         with self._guard:
-            return self._waiting.pop() if self._waiting else None
+            if not self._waiting:
+                return None
+            _, explanation = self._waiting.pop()
+            self._tried[explanation.name] = True
+            return explanation
 
     def run(self, stop: threading.Event) -> None:
         while not stop.wait(_SECONDS_BETWEEN_WRITES):
