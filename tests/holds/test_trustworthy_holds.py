@@ -6,11 +6,12 @@ import pytest
 
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
-from helmhold.alerts.alert import headline
+from helmhold.alerts.alert import headline, hold_alert
 from helmhold.holds.answering import answer_hold
+from helmhold.model.case import Rule
 from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
-from helmhold.model.keys import HOLD, ObjectKey
+from helmhold.model.keys import CLAIM, HOLD, ObjectKey
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
 from tests.support import builders, disks, objects
@@ -46,6 +47,23 @@ def test_before_the_check_it_claims_nothing():
     assert "not been able to check" in headline(builders.hold(answer=None), builders.NOW)
     partly = builders.hold(answer=None, status={"pause": "not-needed", "snapshot": "a", "unchecked": ["Service"]})
     assert headline(partly, builders.NOW).startswith("helmhold could not check whether any Service is gone.")
+
+
+@pytest.mark.parametrize(
+    ("requester", "unchecked", "claim"),
+    [
+        ("dana", [], "Nothing was deleted."),
+        ("system:serviceaccount:db:operator", [], "This delete was stopped. Nothing that helmhold checked is gone."),
+        ("dana", ["Service"], "helmhold could not check whether any Service is gone. Everything else that it checked"),
+    ],
+)
+def test_after_the_check_it_says_what_was_checked_and_what_was_not(requester, unchecked, claim):
+    delete = builders.deletion(Rule.DATA_DELETED, CLAIM, "data", requester=requester)
+    held = builders.hold(delete, None, status={"pause": "not-needed", "snapshot": "a", "unchecked": unchecked})
+    facts = [text for _, text in hold_alert(held, builders.NOW).facts]
+    assert headline(held, builders.NOW).startswith(claim)
+    assert "The release's objects, and the claims in the same namespace. Other objects were not checked." in facts
+    assert ("helmhold may not read these kinds: Service" in facts) == bool(unchecked)
 
 
 def test_a_burst_of_deletes_is_one_question(rig):
