@@ -342,3 +342,12 @@ def an_intent_that_falls_short_is_all_that_is_applied_and_a_later_commit_mends_i
     app.await_synced(app.push([*rest, intent(app.namespace, app.name, "drop", claims=["data"])]))
     disk.await_released()
     assert app.live(objects.config())["data"]["version"] == "2"
+
+
+def the_intent_is_in_a_namespace_that_the_same_commit_makes(app):
+    app.deploy()
+    disk, home = Disk(app), f"{app.namespace}-intents"
+    planned = merged(intent(home, app.name, "drop", claims=["data"]), {"spec": {"namespace": app.namespace}})
+    app.await_synced(app.push([*database()[1:], objects.obj("v1", "Namespace", home), planned]))
+    disk.await_released()
+    assert not app.alerts("(waiting)")

@@ -472,3 +472,41 @@ def test_a_waiting_sync_applies_its_intents_and_nothing_else_and_then_has_its_ow
 def test_a_sync_of_chosen_objects_applies_no_intent_that_was_left_out():
     app = application(started(False, resources=[CLAIM]), guarded, running(), BRINGS_INTENT)
     assert ARGO.apply_intents_first(app) is None
+
+
+def narrowed_to_intents(*patches):
+    app = application(*WAITS, BRINGS_INTENT, *patches)
+    return apply_merge_patch(app, ARGO.apply_intents_first(app))
+
+
+@pytest.mark.parametrize(("status", "expected"), [("OutOfSync", ["shop"]), ("Synced", [])])
+def test_an_intent_brings_along_the_namespace_that_the_same_commit_makes_for_it(status, expected):
+    homes = [{"kind": "Namespace", "name": name, "status": status} for name in ("shop", "other")]
+    app = narrowed_to_intents({"status": {"resources": [*BRINGS_INTENT["status"]["resources"], *homes]}})
+    assert [each["name"] for each in running_sync(app)["resources"]] == [*expected, "planned", "data"]
+
+
+def test_a_sync_that_failed_with_its_intents_first_is_retried_in_its_own_order():
+    failed = written(narrowed_to_intents(), {"status": {"operationState": {"finishedAt": "2026-01-01T00:00:09Z"}}})
+    again = written(failed, {"status": {"operationState": {"finishedAt": None}}})
+    assert sync_step(ARGO, again, again, lambda: None).rule == "sync-keeps-data"
+    assert not ARGO.may_bring_intent(again, list, False)
+
+
+def test_a_sync_whose_prunes_vanish_does_not_succeed_with_only_its_intents_applied():
+    def ending(phase):
+        return {"operation": None, "status": {"operationState": {"phase": phase, "finishedAt": "2026-01-01T00:00:09Z"}}}
+
+    narrowed, whole = narrowed_to_intents(), application(*WAITS)
+    goes_on = written(narrowed, APPLIED_IT, ending("Succeeded"))
+    state = goes_on["status"]["operationState"]
+    assert (goes_on.get("operation"), running_sync(goes_on)) == (whole["operation"], running_sync(whole))
+    assert (state["phase"], state.get("finishedAt")) == ("Running", None)
+    assert "operation" not in written(narrowed, ending("Failed")) | written(whole, ending("Succeeded"))
+
+
+def test_a_persons_choice_of_objects_is_not_taken_for_ours_because_its_copy_lacks_the_empty_fields():
+    chosen = {"kind": "ConfigMap", "name": "old"}
+    copied = {"status": {"operationState": {"operation": {"sync": {"resources": [chosen]}}}}}
+    app = application(started(False, resources=[chosen | {"group": ""}]), guarded, running(), copied)
+    assert "operation" not in written(app, {"operation": None, "status": {"operationState": {"phase": "Succeeded"}}})

@@ -6,15 +6,15 @@ costs nothing if it has none. Argo CD reads a running sync's options from its co
 helmhold lets the sync go on by taking the option out of that copy.
 
 A prune that waits also keeps the rest of its wave from being applied, and the Intent that allows it can be among
-that. So the copy is narrowed for a moment to the Intents and the prunes, with the prunes last. They keep the sync from
-ending, and nothing else is applied ahead of its turn.
+that. So the copy is narrowed for a moment to the Intents, their Namespaces and the prunes, with the prunes last. They
+keep the sync from ending, and nothing else is applied ahead of its turn.
 """
 
 from helmhold.managers.applier import Sync
 from helmhold.managers.argocd import comparisons
 from helmhold.managers.argocd.resources import REFUSED, key_of, listing, option, resources, to_prune
 from helmhold.model.base import Json, annotations_of, dig, dig_as, is_terminating
-from helmhold.model.keys import INTENT, ObjectKey
+from helmhold.model.keys import INTENT, NAMESPACE, ObjectKey
 from helmhold.model.patches import merged
 
 _WAIT = "Prune=confirm"
@@ -30,6 +30,8 @@ _REFRESHING = "The status does not describe this sync, so helmhold has asked for
 _HELD = "Held, because it would lose data. Next: helmhold show "
 # A second entry, for when commits arrive during the sync.
 _SAME_PRUNES = "helmhold: same prunes"
+# A third, for when an Intent needs something else of its commit.
+_OWN_ORDER = "helmhold: own order"
 
 
 def _is_noted(obj: str) -> str:
@@ -42,9 +44,13 @@ _MAY_NEED_A_PATCH = (
     *(f"{each}.?status.?operationState.?finishedAt.hasValue()" for each in ("object", "oldObject")),
     *(f"object.?status.?sync.?{field} != oldObject.?status.?sync.?{field}" for field in ("revision", "revisions")),
 )
+_ENDS_NARROWED = (
+    f"!has(object.operation) && {_is_noted('oldObject')}"
+    " && object.?status.?operationState.?operation.?sync.?resources != oldObject.?operation.?sync.?resources"
+)
 # Argo CD writes an Application's status many times in each sync. The gate is asked about only these writes.
 SEEN_BY_THE_GATE = (
-    f"(has(object.operation) && ({_MESSAGE}.contains('{REFUSED}') || ({_is_noted('object')}"
+    f"(({_ENDS_NARROWED}) || has(object.operation) && ({_MESSAGE}.contains('{REFUSED}') || ({_is_noted('object')}"
     f" ? {' || '.join(_MAY_NEED_A_PATCH)}"
     " : object.operation.?sync.?prune.orValue(false) == true"
     f" && (!has(oldObject.operation) || {_is_noted('oldObject')}))))"
@@ -52,6 +58,8 @@ SEEN_BY_THE_GATE = (
 
 
 def make_wait(before: Json, app: Json) -> Json | None:
+    if not app.get("operation"):
+        return _go_on_with_the_rest(before, app)
     if note_of(app):
         return _widen_for_a_retry(app) or _wait_in_a_retry(before, app) or _note_same_prunes(before, app)
     wanted, options = dig_as(dict, app, "operation", "sync") or {}, _options(app)
@@ -67,8 +75,19 @@ def make_wait(before: Json, app: Json) -> Json | None:
 
 
 def _widen_for_a_retry(app: Json) -> Json:
-    """A retry can be of a commit with other prunes, and would end with only the Intents applied."""
-    return _widen(app) if _running(app).get("finishedAt") else {}
+    """Narrowed again, every retry could fail in the same way, and keep the rest of the commit back."""
+    whole = _widen(app) if _running(app).get("finishedAt") else {}
+    return whole and whole | {"operation": _noting(app, "The Intents could not be applied first.", _OWN_ORDER)}
+
+
+def _go_on_with_the_rest(before: Json, app: Json) -> Json | None:
+    """A narrowed sync succeeds if its prunes go meanwhile, and Argo CD would then take the commit for applied."""
+    operation = {"operation": before.get("operation")}
+    resumed = app | operation
+    phases = [_running(each).get("phase") for each in (before, resumed)]
+    if phases != ["Running", "Succeeded"] or not (whole := _widen(resumed)):
+        return None
+    return merged(whole, operation | {"status": {"operationState": {"phase": "Running", "finishedAt": None}}})
 
 
 def _wait_in_a_retry(before: Json, app: Json) -> Json | None:
@@ -227,6 +246,8 @@ def hold(app: Json, hold_id: str) -> Json:
 
 def unapplied_intents(app: Json) -> list[ObjectKey]:
     """Those that the source adds or changes, and that the running sync has not come to."""
+    if note_of(app, _OWN_ORDER):
+        return []
     applied = {key_of(each) for each in dig_as(list, _running(app), "syncResult", "resources") or ()}
     intents = (key for key in listing(app).changing if key.group_kind == INTENT and key not in applied)
     return sorted((key for key in intents if is_selected(app, key)), key=str)
@@ -236,9 +257,10 @@ def apply_intents_first(app: Json) -> Json | None:
     intents = unapplied_intents(app)
     if not intents or not _is_described(app) or _awaits_unlisted(app):
         return None
-    prunes = (key for key in to_prune(app) if is_selected(app, key))
+    homes = sorted({ObjectKey.at(NAMESPACE, key.namespace) for key in intents} & listing(app).changing, key=str)
+    keys = (key for key in (*homes, *intents, *to_prune(app)) if is_selected(app, key))
     # Argo CD leaves empty fields out when it writes the copy back, and this has to equal what it writes.
-    chosen = [{field: text for field, text in dict(key).items() if text} for key in (*intents, *prunes)]
+    chosen = [{field: text for field, text in dict(key).items() if text} for key in keys]
     return _selecting(chosen, [*_options(app), _LAST])
 
 
@@ -255,14 +277,15 @@ def _selecting(chosen: object, options: list[str]) -> Json:
     return {"status": {"operationState": {"operation": {"sync": sync}}}}
 
 
-def _chosen(holder: Json) -> object:
-    return dig(holder, "operation", "sync", "resources")
+def _chosen(holder: Json) -> list[Json] | None:
+    return dig_as(list, holder, "operation", "sync", "resources")
 
 
 def _is_narrowed(app: Json) -> bool:
     """A write of Argo CD's that crosses ours can put back the options, and leave the selection."""
-    running = _running(app)
-    return _has_our_option(app) and (_chosen(running), _options(running)) != (_chosen(app), _options(app))
+    # The copy lacks the empty fields of a person's own selection.
+    copy, own = (([*map(key_of, _chosen(each) or ())], _options(each)) for each in (_running(app), app))
+    return _has_our_option(app) and copy != own
 
 
 def end() -> Json:
