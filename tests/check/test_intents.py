@@ -170,13 +170,14 @@ def test_an_intent(before, after, graded):
     assert (found.graded, found.exit_code) == (graded, int("!" in graded))
 
 
-def test_one_in_the_application_that_prunes_needs_an_earlier_wave():
+def test_one_in_the_application_that_prunes_is_warned_that_an_older_argo_cd_needs_an_earlier_wave():
     before = parent(stateful_set(replicas=2))
     (asked,) = compare(before, parent()).findings
     late = apply_merge_patch(asked["intent"], {"metadata": {"annotations": None}})
-    (finding,) = compare(before, parent(late)).findings
-    assert (finding["severity"], "would be applied after the prune" in finding["fix"]) == ("critical", True)
-    assert compare(before, parent(asked["intent"])).exit_code == 0
+    for written, severity in ((late, "warning"), (asked["intent"], "info")):
+        found = compare(before, parent(written))
+        (finding,) = found.findings
+        assert (finding["severity"], found.exit_code, "sync-wave" in finding["fix"]) == (severity, 0, written is late)
 
 
 def test_a_move_to_another_namespace_is_told_to_name_the_pair():

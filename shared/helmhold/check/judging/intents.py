@@ -61,21 +61,18 @@ class _Declared:
         return together(self.placed, subject)
 
     def is_late_for(self, stake: Stake, change: Comparison) -> bool:
-        """Argo CD prunes before it applies anything of the same wave, and a held prune holds the whole sync."""
+        """Before 3.4, Argo CD prunes before it applies anything of the same wave, and the gate holds that prune."""
         applier, subject = self.placed.applier, stake.subject
         if not applier or applier.key.group_kind not in change.applying or change.before.find(self.placed.key, subject):
             return False
         is_same_sync = applier.key in (each.key for each in (subject, *appliers_of(subject)))
         return is_same_sync and not str(annotations_of(self.placed.obj).get(_WAVE)).startswith("-")
 
-    def why_not(self, stake: Stake, change: Comparison) -> str:
+    def why_not(self) -> str:
         if self.has_expired:
             return f"Intent {self.intent.name} has expired."
         if self.is_spent:
             return f"Intent {self.intent.name} was there before this change, so it may have had its one use."
-        if self.is_late_for(stake, change):
-            late = f"Intent {self.intent.name} would be applied after the prune by an Argo CD older than 3.4."
-            return f"{late} Give it a negative {_WAVE}."
         return f"Intent {self.intent.name} does not cover this."
 
 
@@ -90,15 +87,15 @@ def answered(
     matched = set()
     for group in by_release.values():
         about = [each for each in declared if each.is_about(group[0])]
-        in_time = (each for each in about if not each.is_late_for(group[0], change))
-        usable = [each.intent for each in in_time if not (each.has_expired or each.is_spent)]
+        usable = [each.intent for each in about if not (each.has_expired or each.is_spent)]
+        is_late = any(each.intent in usable and each.is_late_for(group[0], change) for each in about)
         matched |= {each.placed for each in about}
         unanswered = [stake for stake in group if _fails(stake) and not _is_allowed(stake, usable)]
         for stake in group:
             if stake in unanswered:
-                yield _asking(stake, _intent_for(stake, unanswered, about, change, now), about, change), None
+                yield _asking(stake, _intent_for(stake, unanswered, about, change, now), about), None
             else:
-                yield _allowed(stake, usable) if _fails(stake) else stake.finding, None
+                yield _allowed(stake, usable, is_late) if _fails(stake) else stake.finding, None
     for each in declared:
         if each.has_expired or each.placed not in matched:
             yield _idle(each), each.placed
@@ -148,14 +145,17 @@ def _loss(stake: Stake, action: IntentAction, named: Sequence[str]) -> ReleaseLo
     return ReleaseLoss(release=stake.release, namespace=stake.namespace, action=action, claims=claims, objects=others)
 
 
-def _allowed(stake: Stake, intents: Sequence[Intent]) -> CheckFinding:
+def _allowed(stake: Stake, intents: Sequence[Intent], is_late: bool) -> CheckFinding:
     names = tuple(each.name for each in intents)
     fix = f"Nothing, if this is meant: Intent {listed(names)} allows it."
-    return stake.finding.model_copy(update={"severity": Severity.INFO, "fix": fix, "allowed_by": names})
+    if is_late:
+        fix += f" But Argo CD before 3.4 prunes first, and a person is then asked. There, give it a negative {_WAVE}."
+    severity = Severity.WARNING if is_late else Severity.INFO
+    return stake.finding.model_copy(update={"severity": severity, "fix": fix, "allowed_by": names})
 
 
-def _asking(stake: Stake, intent: Json | None, about: Sequence[_Declared], change: Comparison) -> CheckFinding:
-    notes = [each.why_not(stake, change) for each in about]
+def _asking(stake: Stake, intent: Json | None, about: Sequence[_Declared]) -> CheckFinding:
+    notes = [each.why_not() for each in about]
     if intent and stake.loses and stake.loses.is_guess:
         notes.append(_GUESSED)
     return stake.finding.model_copy(update={"fix": " ".join((stake.finding.fix, *notes)), "intent": intent})
