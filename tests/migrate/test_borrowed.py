@@ -1,8 +1,10 @@
 """The data's workload reads a Secret that is not the release's, and `migrate` does not move."""
 
 from helmhold.migrate.borrowed import keys_left_behind, to_compare
+from helmhold.model.keys import Kind, ObjectKey
 from helmhold.model.migration import Phase
 from helmhold.model.patches import merged
+from helmhold.releases.ties import Owners
 from tests.migrate import test_phases as phases
 from tests.migrate.test_plan import outline
 from tests.support import disks, objects
@@ -18,6 +20,7 @@ def made_by(name):
 
 
 OPERATED, MAKER = made_by("db"), objects.obj("external-secrets.io/v1", "ExternalSecret", "db")
+OURS, THEIRS = (ObjectKey.at(Kind.of(MAKER), name, "shop") for name in ("db", "the-platforms"))
 
 
 def reading(name, *more, namespace="shop"):
@@ -66,7 +69,7 @@ def test_the_releases_own_secret_is_left_to_the_plan():
     },
 )
 def test_what_an_operator_makes_during_the_install_is_compared(name, there, first):
-    borrowed = to_compare(reading("db", MAKER), reading(name, MAKER), by_key(OPERATED))
+    borrowed = to_compare(reading("db", MAKER), reading(name, MAKER), by_key(OPERATED), lambda _: Owners((OURS,)))
     plan = phases.PLAN.model_copy(update={"borrowed": borrowed})
     saving = phases.steps_of(phases.migrating(Phase.PREPARING, plan=plan), OPERATED)[0]
     stash = merged(phases.STASH, saving.patch)
@@ -78,14 +81,16 @@ def test_what_an_operator_makes_during_the_install_is_compared(name, there, firs
 
 
 @situations(
-    ("there", "is_compared"),
+    ("there", "owners", "is_compared"),
     {
-        "the chart's own resource makes it": (OPERATED, True),
-        "a hook may have made it": (OLD, True),
-        "something outside the release rotates it": (made_by("the-platforms"), False),
-        "a registry's token": (OLD | {"type": "kubernetes.io/dockerconfigjson"}, False),
+        "the chart's own resource makes it": (OLD, Owners((OURS,)), True),
+        "it does so through another object": (OLD, Owners((THEIRS, OURS)), True),
+        "its owner cannot be followed": (OLD, Owners((THEIRS,), dead_ends=(THEIRS,)), True),
+        "a hook may have made it": (OLD, Owners(), True),
+        "something outside the release rotates it": (OLD, Owners((THEIRS,)), False),
+        "a registry's token": (OLD | {"type": "kubernetes.io/dockerconfigjson"}, Owners(), False),
     },
 )
-def test_a_rotation_that_the_move_has_no_part_in_does_not_fail_it(there, is_compared):
+def test_a_rotation_that_the_move_has_no_part_in_does_not_fail_it(there, owners, is_compared):
     release = reading("db", MAKER)
-    assert bool(to_compare(release, release, by_key(there))) == is_compared
+    assert bool(to_compare(release, release, by_key(there), lambda _: owners)) == is_compared

@@ -1,15 +1,15 @@
 """A migration moves only the release's own Secrets. This checks the others, such as a chart's `existingSecret`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from helmhold.migrate.outline import TIED_TO_NAMES
 from helmhold.migrate.stash import stashed_borrowed
-from helmhold.migrate.volumes import goes_with
 from helmhold.model.base import Json, dig
 from helmhold.model.keys import ObjectKey
 from helmhold.model.migration import Outline, SecretMove
 from helmhold.model.text import listed
+from helmhold.releases.ties import Owners
 
 # A registry's token opens no data, and some last only for hours.
 _OPEN_NO_DATA = (*TIED_TO_NAMES, "kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg")
@@ -41,19 +41,22 @@ def keys_left_behind(old: Outline, new: Outline, live: Mapping[ObjectKey, Json])
             )
 
 
-def to_compare(old: Outline, new: Outline, live: Mapping[ObjectKey, Json]) -> tuple[SecretMove, ...]:
+def to_compare(
+    old: Outline, new: Outline, live: Mapping[ObjectKey, Json], owners_of: Callable[[Json], Owners]
+) -> tuple[SecretMove, ...]:
     """An operator can write any of them during the install, even one that keeps its name."""
     successors = [key for key in new.borrowed if key not in old.borrowed]
     keys = [key for key in old.borrowed if key in live and live[key].get("type") not in _OPEN_NO_DATA]
-    keys = [key for key in keys if key not in new.borrowed or not _is_made_elsewhere(live[key], old, new)]
+    moved = (*old.objects, *new.objects)
+    keys = [key for key in keys if key not in new.borrowed or not _is_made_elsewhere(owners_of(live[key]), moved)]
     return tuple(
         SecretMove(old=key, new=each) for key in keys for each in ([key] if key in new.borrowed else successors)
     )
 
 
-def _is_made_elsewhere(secret: Json, old: Outline, new: Outline) -> bool:
+def _is_made_elsewhere(owners: Owners, moved: Sequence[ObjectKey]) -> bool:
     """The move does not touch what makes it, so a new value is a rotation that the old release would have had too."""
-    return bool(dig(secret, "metadata", "ownerReferences")) and not goes_with(secret, (*old.objects, *new.objects))
+    return bool(owners.keys) and not owners.dead_ends and set(owners.keys).isdisjoint(moved)
 
 
 def keys_not_carried(

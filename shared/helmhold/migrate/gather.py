@@ -33,7 +33,7 @@ from helmhold.model.keys import CLAIM, HOLD, NAMESPACE, POD, SECRET, VOLUME, Kin
 from helmhold.model.migration import Destination, Migration, MigrationPlan, Outline, Phase
 from helmhold.model.names import HELM_HOOK, OUTLINE
 from helmhold.model.text import listed
-from helmhold.releases.data import release_data
+from helmhold.releases.data import owner_chain, release_data
 from helmhold.releases.reader import ClusterReader
 from helmhold.releases.ties import Piece
 from helmhold.writing.executor import Executor
@@ -160,7 +160,8 @@ def read_plan(reader: ClusterReader, stage: Stage, new: Outline) -> MigrationPla
     objections = objections or tuple(_obstacles(reader, plan, data, of_volumes, to))
     borrowed = reader.existing([*outline.borrowed, *new.borrowed])
     objections = objections or tuple(keys_left_behind(outline, new, borrowed))
-    return plan.model_copy(update={"objections": objections, "borrowed": to_compare(outline, new, borrowed) or None})
+    compared = to_compare(outline, new, borrowed, lambda secret: owner_chain(reader, secret))
+    return plan.model_copy(update={"objections": objections, "borrowed": compared or None})
 
 
 def _obstacles(

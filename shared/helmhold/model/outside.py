@@ -8,12 +8,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from helmhold.model.base import Json, annotations_of, dig, dig_as, is_terminating, labels_of
-from helmhold.model.keys import NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import NAMESPACE, STORAGE_CLASS, VOLUME, Kind, ObjectKey
 
 # Gives another object of the cluster, or None if there is none.
 Lookup = Callable[[ObjectKey], Json | None]
 
-_STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 _OBJECT_BUCKET = Kind("objectbucket.io", "ObjectBucket")
 _COSI_BUCKET = Kind("objectstorage.k8s.io", "Bucket")
 _COSI_CLAIM = Kind("objectstorage.k8s.io", "BucketClaim")
@@ -56,7 +55,7 @@ def _ack_retains(obj: Json, look: Lookup) -> bool:
 
 def _bucket_is_retained(claim: Json, look: Lookup) -> bool:
     """A class that names a bucket only grants access to it. The ObjectBucket has the policy that it was made with."""
-    storage_class = look(ObjectKey.at(_STORAGE_CLASS, _text(claim, "spec", "storageClassName")))
+    storage_class = look(ObjectKey.at(STORAGE_CLASS, _text(claim, "spec", "storageClassName")))
     if dig(storage_class, "parameters", "bucketName"):
         return True
     bucket = look(ObjectKey.at(_OBJECT_BUCKET, _text(claim, "spec", "objectBucketName")))

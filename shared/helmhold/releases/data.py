@@ -35,9 +35,9 @@ def release_data(reader: ClusterReader, contents: Contents, removal: Removal | N
     return list(found.values())
 
 
-def owners_of_claim(reader: ClusterReader, claim: Json) -> Owners:
+def owner_chain(reader: ClusterReader, obj: Json) -> Owners:
     keys, objects, dead_ends = list[ObjectKey](), list[Json](), list[ObjectKey]()
-    waiting = _owner_keys(claim)
+    waiting = _owner_keys(obj)
     while waiting and len(keys) < _MAX_OWNERS:
         key = waiting.pop(0)
         # A Pod's own claim is scratch space. A StatefulSet's, which a Pod owns during a scale-down, is found by name.
@@ -76,7 +76,7 @@ def _claims(reader: ClusterReader, contents: Contents) -> Iterator[Piece]:
     ties = ClaimTies(contents.manifest)
     for namespace in sorted(contents.manifest.namespaces()):
         for claim in reader.all_of(CLAIM, namespace):
-            if links := ties.links(ObjectKey.of(claim), owners_of_claim(reader, claim)):
+            if links := ties.links(ObjectKey.of(claim), owner_chain(reader, claim)):
                 yield Piece(claim, tuple(links))
 
 
@@ -92,7 +92,7 @@ def _contained(reader: ClusterReader, listed: Sequence[Piece]) -> Iterator[Piece
     for claim in owned:
         # Following every claim's owners would read much of the cluster, so that is done only near an instance.
         is_near = bool({ObjectKey.of(claim).namespace, ""} & homes)
-        keys = owners_of_claim(reader, claim).keys if is_near else _owner_keys(claim)
+        keys = owner_chain(reader, claim).keys if is_near else _owner_keys(claim)
         if links := [Link(Tie.SERVED, crds[key.group_kind], cascades=True) for key in keys if key.group_kind in crds]:
             yield Piece(claim, tuple(links))
 

@@ -16,7 +16,7 @@ from helmhold.model.manifest import ManifestObject
 from helmhold.model.record import RecordHead, Status
 from helmhold.model.stakes import Tie
 from helmhold.releases.contents import Contents, ObjectList
-from helmhold.releases.data import owners_of_claim
+from helmhold.releases.data import owner_chain
 from helmhold.releases.listed import marks_on
 from helmhold.releases.locating import named_releases, releases_in
 from helmhold.releases.reader import ClusterReader
@@ -45,7 +45,7 @@ def owners_of(reader: ClusterReader, obj: Json) -> list[Owner]:
 
 def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
     claim = claim_of(reader, obj)
-    owners = owners_of_claim(reader, claim) if claim else Owners()
+    owners = owner_chain(reader, claim) if claim else Owners()
     namespace = ObjectKey.of(claim or obj).namespace
 
     def tie_to(contents: Contents) -> Link | None:
@@ -76,7 +76,7 @@ def _hints(reader: ClusterReader, obj: Json, claim: Json | None, owners: Owners)
 def marking_manager(reader: ClusterReader, obj: Json) -> ObjectKey | None:
     """The manager whose mark is on this object, or on what a claim belongs to. It need not be in this cluster."""
     claim = claim_of(reader, obj)
-    owners = owners_of_claim(reader, claim) if claim else Owners()
+    owners = owner_chain(reader, claim) if claim else Owners()
     return next(iter(marks_on(_hints(reader, obj, claim, owners))), None)
 
 

@@ -42,7 +42,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class Owners:
-    """Where a claim's ownerReferences lead, at any depth."""
+    """Where an object's ownerReferences lead, at any depth."""
 
     keys: tuple[ObjectKey, ...] = ()
     objects: tuple[Json, ...] = field(default=(), repr=False)

@@ -9,7 +9,7 @@ from helmhold.adapters.registration import parcel_namespace, registered_parcel_n
 from helmhold.model.base import Json, annotations_of, dig, is_terminating, lazy
 from helmhold.model.errors import Refused
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import CLAIM, NAMESPACE, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, NAMESPACE, NODE, STORAGE_CLASS, VOLUME, Kind, ObjectKey
 from helmhold.model.names import RESTORED_BY
 from helmhold.model.text import span_of
 from helmhold.releases.reader import GuardedCluster
@@ -33,8 +33,7 @@ from helmhold.writing.executor import Executor
 from helmhold.writing.goals import BoundTo
 from helmhold.writing.plan import Plan
 
-_NODE, _QUOTA = Kind("", "Node"), Kind("", "ResourceQuota")
-_STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
+_QUOTA = Kind("", "ResourceQuota")
 
 
 class Rewind(Undo):
@@ -111,13 +110,13 @@ class Rewind(Undo):
     def _placed(self) -> Mapping[ObjectKey, Cut]:
         classes, pods = list[Json](), self._pods()
         with contextlib.suppress(Forbidden):
-            classes = self._kube.list(_STORAGE_CLASS)
+            classes = self._kube.list(STORAGE_CLASS)
         return {cut.claim: placed(cut, classes, pods, self._nodes) for cut, _ in self._point.cuts}
 
     @lazy
     def _nodes(self) -> list[str]:
         with contextlib.suppress(Forbidden):
-            return [ObjectKey.of(node).name for node in self._kube.list(_NODE, metadata_only=True)]
+            return [ObjectKey.of(node).name for node in self._kube.list(NODE, metadata_only=True)]
         return []
 
 

@@ -25,7 +25,7 @@ from helmhold.model.names import HELM_RELEASE_NAME, REWIND_POINT
 from helmhold.model.record import RecordHead
 from helmhold.model.stakes import EVERY, DataObject, Fate, Tie
 from helmhold.releases.contents import Contents
-from helmhold.releases.data import defined_kind, owners_of_claim, release_data
+from helmhold.releases.data import defined_kind, owner_chain, release_data
 from helmhold.releases.fates import Removal
 from helmhold.releases.reader import ClusterReader
 
@@ -139,7 +139,7 @@ class Capture:
     def _save_operators_secrets(self, contents: Contents) -> None:
         """An operator generates its database's passwords. It makes the resource their owner, or names them after it."""
         claims = (obj for key, obj in self._objects.items() if key.group_kind == CLAIM)
-        owners = {key for claim in claims for key in owners_of_claim(self._reader, claim).keys}
+        owners = {key for claim in claims for key in owner_chain(self._reader, claim).keys}
         resources = [key for key in {*self._objects, *owners} if key.group_kind.is_custom and key.namespace]
         self._save(key for key in resources if contents.manifest.find(key))
         for namespace in {key.namespace for key in resources}:

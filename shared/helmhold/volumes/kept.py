@@ -10,7 +10,7 @@ from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube
 from helmhold.adapters.kubernetes.errors import NotFound
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import CLAIM, DEPLOYMENT, EVENT, POD, STATEFUL_SET, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, DEPLOYMENT, EVENT, POD, STATEFUL_SET, STORAGE_CLASS, VOLUME, Kind, ObjectKey
 from helmhold.model.names import KEPT, TOUCHED
 from helmhold.releases.reclaiming import claim_named_by, own_reclaim_policy, reclaim_policy
 from helmhold.volumes.copies import copy_to_outlive, renewal
@@ -30,7 +30,6 @@ from helmhold.volumes.waiting import Storage, WaitingClaim, is_pending, waiting_
 log = logging.getLogger(__name__)
 
 _TRIES = 8
-_STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 # All but the first can be without a Pod for a long time.
 _WORKLOADS = (POD, DEPLOYMENT, STATEFUL_SET, Kind("batch", "CronJob"))
 
@@ -49,7 +48,7 @@ class KeptVolumes:
         kube, kept = self._kube, [volume for note, volume in self.all() if note.was != "Retain"]
         if not (pending := [claim for claim in (kube.list(CLAIM) if kept else ()) if is_pending(claim)]):
             return []
-        provisioners = {ObjectKey.of(each).name: each["provisioner"] for each in kube.list(_STORAGE_CLASS)}
+        provisioners = {ObjectKey.of(each).name: each["provisioner"] for each in kube.list(STORAGE_CLASS)}
         homes = where_warnings_count(pending, kept, provisioners)
         pages = (page for home in homes for page in kube.pages(EVENT, home, fields="type=Warning"))
         warnings = [event for page in pages for event in page["items"]]

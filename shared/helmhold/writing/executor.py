@@ -9,7 +9,7 @@ from helmhold.adapters.kubernetes import ApiError, Conflict, Forbidden, Kube, No
 from helmhold.adapters.kubernetes.errors import NotFound
 from helmhold.model.base import Json
 from helmhold.model.errors import Refused
-from helmhold.model.keys import CRD, POD, Kind, ObjectKey
+from helmhold.model.keys import CRD, NODE, POD, STORAGE_CLASS, Kind, ObjectKey
 from helmhold.model.names import RESTORING, SANDBOX, STATUS_GIVEN, TAKEN_FOR_NEW
 from helmhold.model.patches import merged
 from helmhold.releases.data import defined_kind
@@ -17,7 +17,6 @@ from helmhold.volumes.kept import KeptVolumes
 from helmhold.writing.goals import Goal, Ready, may_be_set_up_anew, unmet
 from helmhold.writing.steps import PATIENCE_SECONDS, Change, Create, GiveBack, Remove, Step
 
-_NODE, _STORAGE_CLASS = Kind("", "Node"), Kind("storage.k8s.io", "StorageClass")
 _POLL_SECONDS = 0.1
 # No object has this version. A server-side apply that names it creates an absent object, and fails on any other.
 _ONLY_IF_ABSENT = "1"
@@ -60,7 +59,7 @@ class Executor:
     def can_run_pods(self) -> bool:
         """Only helmhold's own sandbox cannot. Any other cluster that has no Node can get one, as from an autoscaler."""
         try:
-            return self._kube.count(_NODE) > 0 or not self._kube.list(_STORAGE_CLASS, "", SANDBOX)
+            return self._kube.count(NODE) > 0 or not self._kube.list(STORAGE_CLASS, "", SANDBOX)
         except Forbidden:
             return True
 

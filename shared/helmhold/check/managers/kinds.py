@@ -11,13 +11,12 @@ from helmhold.check.model.shapes import (
     COMMON_SPECS,
     FLUX_KUSTOMIZATION,
     METADATA,
-    STORAGE_CLASS,
     USERS,
     misfit,
     stands_for_data,
 )
 from helmhold.model.base import Json
-from helmhold.model.keys import CRD, NAMESPACE, VOLUME, Kind
+from helmhold.model.keys import CRD, NAMESPACE, STORAGE_CLASS, VOLUME, Kind
 
 _RULES = (flux.RULES, k3s.RULES, sveltos.RULES, argocd.RULES)
 _SPECS = COMMON_SPECS | {kind: spec for rules in _RULES for kind, spec in rules.specs.items()}

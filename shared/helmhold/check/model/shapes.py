@@ -19,6 +19,7 @@ from helmhold.model.keys import (
     SECRET,
     SERVICE,
     STATEFUL_SET,
+    STORAGE_CLASS,
     VOLUME,
     Kind,
 )
@@ -31,7 +32,6 @@ GIT_REPOSITORY = Kind("source.toolkit.fluxcd.io", "GitRepository")
 EXTERNAL_ARTIFACT = Kind("source.toolkit.fluxcd.io", "ExternalArtifact")
 # Each makes a Secret, by default of its own name.
 SECRET_MAKERS = (Kind("bitnami.com", "SealedSecret"), Kind("external-secrets.io", "ExternalSecret"))
-STORAGE_CLASS = Kind("storage.k8s.io", "StorageClass")
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, Kind("apps", "DaemonSet"))
 # Any of these may turn out to use a claim or to have an address.
 USERS = (*WORKLOADS, SERVICE)

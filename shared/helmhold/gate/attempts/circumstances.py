@@ -9,7 +9,7 @@ from helmhold.gate.routine import Circumstances, Occasion, why_routine
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.databases import DATABASE_KINDS
 from helmhold.model.history import History
-from helmhold.model.keys import CLAIM, DEPLOYMENT, POD, STATEFUL_SET, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, DEPLOYMENT, NODE, POD, STATEFUL_SET, VOLUME, Kind, ObjectKey
 from helmhold.model.manifest import ClaimPolicy, ManifestObject
 from helmhold.model.names import GARBAGE_COLLECTOR, NAMESPACE_CONTROLLER
 from helmhold.model.stakes import DataObject, Stakes, Tie
@@ -18,7 +18,6 @@ from helmhold.releases.owners import owners_of
 from helmhold.releases.reader import ClusterReader
 from helmhold.volumes.kept import KeptVolumes
 
-_NODE = Kind("", "Node")
 # Without --use-service-account-credentials, the garbage collector goes by the second name.
 _COLLECTORS = (GARBAGE_COLLECTOR, "system:kube-controller-manager")
 
@@ -131,7 +130,7 @@ def _is_a_copy(reader: ClusterReader, claim: Json, may_be_random: bool) -> bool:
             return copies.has_ready_pod(claim, reader.all_of(POD, ObjectKey.of(claim).namespace))
         if not (terms := copies.node_terms(volume)):
             return True
-        nodes = reader.once(_NODE, lambda: reader.kube.list(_NODE, metadata_only=True))
+        nodes = reader.once(NODE, lambda: reader.kube.list(NODE, metadata_only=True))
         return any(copies.fits_node(term, node) for term in terms for node in nodes)
     except Forbidden:
         return False

@@ -9,11 +9,11 @@ from helmhold.adapters.kubernetes import Forbidden
 from helmhold.migrate.consent import secrets_put_back
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.history import History
-from helmhold.model.keys import CLAIM, DEPLOYMENT, SECRET, SERVICE, STATEFUL_SET, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, DEPLOYMENT, NODE, SECRET, SERVICE, STATEFUL_SET, Kind, ObjectKey
 from helmhold.model.record import Record, RecordHead, Status, record_body
 from helmhold.model.stakes import DataObject, Fate, Lost, Tie
 from helmhold.releases import stakes
-from helmhold.releases.data import owners_of_claim, release_data
+from helmhold.releases.data import owner_chain, release_data
 from helmhold.releases.fates import Removal
 from helmhold.releases.guardians import is_fresh_leftover
 from helmhold.releases.losses import survives_upgrade
@@ -25,7 +25,6 @@ from helmhold.upgrades.origins import Origins
 from helmhold.upgrades.secrets import drawn_keys
 from helmhold.upgrades.templates import claims_made_for, lost_templates, resources_with_templates
 
-_NODE = Kind("", "Node")
 _ANY_ADDRESS = "any address that it has"
 
 
@@ -88,7 +87,7 @@ class Severing:
         if not (claims := reader.all_of(CLAIM, namespace)):
             return []
         workloads = [*reader.all_of(STATEFUL_SET, namespace), *reader.all_of(DEPLOYMENT, namespace)]
-        owners = {ObjectKey.of(each): owners_of_claim(reader, each).keys for each in (*claims, *workloads)}
+        owners = {ObjectKey.of(each): owner_chain(reader, each).keys for each in (*claims, *workloads)}
         return claims_made_for(resource, claims, workloads, owners)
 
     def _release_has_data(self) -> bool:
@@ -135,7 +134,7 @@ def services_with_addresses(reader: ClusterReader, contents: Record) -> Iterator
 
 def _addresses_of_nodes(reader: ClusterReader) -> set[str]:
     with contextlib.suppress(Forbidden):
-        return {each["address"] for node in reader.all_of(_NODE) for each in mappings_at(node, "status", "addresses")}
+        return {each["address"] for node in reader.all_of(NODE) for each in mappings_at(node, "status", "addresses")}
     return set()
 
 
