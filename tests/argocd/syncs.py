@@ -1,8 +1,13 @@
 """Syncs that would lose data, and syncs that would not."""
 
+from helmhold.adapters.records import Records
 from helmhold.model.base import annotations_of, utc_now
+from helmhold.model.keys import ObjectKey
 from helmhold.model.names import PROTECT
 from helmhold.model.patches import merged
+from helmhold.model.policy import Policy
+from helmhold.releases.prunes import data_lost_by_prunes
+from helmhold.releases.reader import ClusterReader, GuardedCluster
 from tests.argocd.application import AUTOMATED, annotated, database
 from tests.support import disks, objects
 from tests.support.disks import Disk
@@ -243,6 +248,20 @@ def harmless_syncs_need_no_answer(app):
     assert app.holds() == []
     for disk in both:
         disk.assert_in_use()
+
+
+def a_secret_that_has_gone_is_not_lost_by_its_prune(app):
+    app.deploy(disks.postgres())
+    Disk(app, "disk-store-0")
+    kube, secret = app.rig.kube, ObjectKey.of(app.live(objects.password()))
+
+    def lost():
+        reader = ClusterReader(GuardedCluster("prod", kube, Records(kube), Policy()))
+        return {item.key.name for item in data_lost_by_prunes(reader, reader.managed(app.application()), [secret])}
+
+    assert lost() == {"disk-store-0", "password"}
+    kube.delete(secret)
+    assert lost() == set()
 
 
 def an_application_with_two_sources(app):

@@ -34,6 +34,8 @@ def data_lost_by_prunes(reader: ClusterReader, managed: Managed, prunes: Sequenc
     if not (history := reader.history(ReleaseRef.listed_by(managed.ref.key))):
         return ()
     contents = reader.record(history.newest)
+    # A status from the middle of a sync can still list a Secret that has gone, beside its successor as synced.
+    prunes = [key for key in prunes if key.group_kind != SECRET or reader.metadata_if_allowed(key)]
     pruned = {found.key for key in prunes if (found := contents.manifest.find(key))}
     changing = APPLIERS[managed.manager.kind].listing(managed.obj).changing
 
