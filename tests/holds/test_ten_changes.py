@@ -11,7 +11,6 @@ import pytest
 from helmhold.adapters.holds import Holds
 from helmhold.model.keys import EVENT
 from helmhold.model.migration import Phase
-from helmhold.model.names import REPLACES
 from helmhold.sandbox.processes import wait_for
 from tests.check import support as check
 from tests.check.test_what_fails import flux
@@ -132,8 +131,6 @@ def two_helm_releases_are_renamed_in_one_commit(story):
         old, new = map(story.install, names)
         story.plan(old.name, "migrate")
         pairs.append((old, new, *(helm_release(app, f"{story.namespace}-{old.name}") for app in (old, new))))
-    for old, _, _, twin in pairs:
-        twin.patch({"metadata": {"annotations": {REPLACES: old.name}}})
     for _, _, retired, _ in pairs:
         assert "helmhold" in retired.delete(check=False).stderr
     for old, new, _, twin in pairs:
@@ -219,7 +216,7 @@ def a_preview_looks_like_the_successor(story):
     retired, _ = (helm_release(app, story.namespace) for app in (old, preview))
     story.plan(action="migrate")
     story.is_refused(lambda: retired.delete(check=False))
-    patiently(lambda: "another database" in " ".join(story.questions()), "the alert to doubt the pair")
+    patiently(lambda: "to another namespace" in " ".join(story.questions()), "the alert to doubt the pair")
 
 
 def a_release_gets_a_new_name_that_was_planned_for_its_neighbour(story):

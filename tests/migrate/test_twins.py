@@ -154,17 +154,25 @@ def test_the_values_of_a_pair(before, after, is_paired):
     assert bool(twin_of(held(old), [old, made("orders", 0, after)], [])) == is_paired
 
 
+BIG_CACHE = manager("cache", minutes=-YEAR, values={"size": 9})
+BIG_BILLING = manager("billing", values={"size": 9})
+
+
 @situations(
-    ("twin", "doubt"),
+    ("others", "also_deleted", "doubt"),
     {
-        "a lone look-alike": (NEW, "may be another database"),
-        "a preview elsewhere": (manager("db", "preview"), "may be another database"),
-        "a rename that is named": (replacing("db", NEW), None),
-        "a move that is named": (replacing("shop/db", manager("db", "store")), None),
+        "the only new one": ([NEW, BIG_CACHE], [], None),
+        "a preview elsewhere": ([manager("db", "preview")], [], "another namespace"),
+        "one that installs elsewhere": ([manager("orders", targetNamespace="store")], [], "another namespace"),
+        "a move that is named": ([replacing("shop/db", manager("db", "store"))], [], None),
+        "a successor with other values": ([NEW, BIG_BILLING], [], "billing is new"),
+        "which is another's twin": ([NEW, BIG_CACHE, BIG_BILLING], [BIG_CACHE], None),
+        "a new one of another chart": ([NEW, manager("web", chart="web")], [], None),
     },
 )
-def test_which_pair_an_intent_may_move_unasked(twin, doubt):
-    found = doubt_about_twin(held(OLD, twin=twin_of(held(OLD), [OLD, twin], [])), [OLD, twin])
+def test_which_pair_an_intent_may_move_unasked(others, also_deleted, doubt):
+    managers, holds = [OLD, *others], [held(each) for each in (OLD, *also_deleted)]
+    found = doubt_about_twin(held(OLD, twin=twin_of(holds[0], managers, holds)), managers, holds)
     assert doubt in found if doubt else found is None
 
 

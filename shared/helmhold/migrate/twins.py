@@ -98,17 +98,25 @@ def twin_of(hold: Hold, managers: Sequence[Json], holds: Sequence[Hold]) -> Twin
     return Twin(manager=object_ref(found[0]), to=manager.destination(found[0]))
 
 
-def doubt_about_twin(hold: Hold, managers: Sequence[Json]) -> str | None:
-    """A likeness is enough to suggest a twin to a person. An Intent names no destination, so the twin has to.
-
-    A second database with the same values looks the same, and the real successor may be yet to come.
-    """
+def doubt_about_twin(hold: Hold, managers: Sequence[Json], holds: Sequence[Hold]) -> str | None:
+    """A likeness is enough to suggest a twin to a person. An Intent names no destination, so it takes more."""
     live, ref, twin = {object_ref(obj): obj for obj in managers}, renamable_manager(hold), hold.twin
     if not (ref and twin and ref in live and twin.manager in live):
         return "one of the pair has gone"
-    if _replaced_by(live[twin.manager]) == ref.key:
+    old = live[ref]
+    if _replaced_by(live[twin.manager]):
         return None
-    return f"{twin.manager} only looks like its successor, and may be another database"
+    if (twin.manager.namespace, twin.to.namespace) != (ref.namespace, hold.spec.releases[0].namespace):
+        return f"{twin.manager} would take the data to another namespace"
+    held = _held(holds, live)
+    accounted_for = {twin.manager, *(deleted for _, deleted in held), *_taken(hold, holds)}
+    for each, obj in live.items():
+        is_new = created_at(obj) > created_at(old) and _is_near(obj, _deleted_at(hold))
+        replaces = (_could_replace(obj, live[deleted], _deleted_at(its)) for its, deleted in held)
+        is_anothers = _replaced_by(obj) or any(replaces)
+        if is_new and each not in accounted_for and _is_made_like(obj, old) and not is_anothers:
+            return f"{each} is new and has the same chart too"
+    return None
 
 
 def _held(holds: Sequence[Hold], live: Collection[ObjectRef]) -> list[tuple[Hold, ObjectRef]]:

@@ -79,7 +79,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         twin=find_twin(reader, holds, hold),
         denied=None if hold.closed else _denied(reader, hold, undeleted),
         twin_has_record=bool(hold.twin and not hold.closed and reader.records.history(hold.twin.to.ref)),
-        twin_doubt=doubt_about_twin(hold, reader.manager_objects) if moves_to_twin else None,
+        twin_doubt=doubt_about_twin(hold, reader.manager_objects, holds.all()) if moves_to_twin else None,
         consent=consent,
         is_commit_arriving=is_arriving,
     )

@@ -165,8 +165,9 @@ def _deleted(old: Placed, change: Comparison) -> Impact:
             and can_migrate(old, like, change)
         ):
             return loss(Outlook.UNINSTALL, Rule.MANAGER_DELETED, message, fix, _renamed_at(old, like))
-        if REPLACES not in annotations_of(like.obj):
-            message += f" An Intent moves the data unasked only if the new one has {REPLACES}."
+        is_elsewhere = (like.key.namespace, spec_target(like.obj).namespace) != (old.key.namespace, target.namespace)
+        if is_elsewhere and REPLACES not in annotations_of(like.obj):
+            message += f" An Intent moves data to another namespace unasked only if the new one has {REPLACES}."
         fix += f" Or annotate the new one {REPLACES}: {old.key.path}, and let `helmhold migrate` move the data."
         return loss(Outlook.UNINSTALL, Rule.MANAGER_DELETED, message, fix, _renamed_at(old, like), MOVE)
     return loss(Outlook.UNINSTALL, Rule.MANAGER_DELETED, message, _HAND_OVER, old.at())
