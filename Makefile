@@ -11,8 +11,10 @@ SIDE_BY_SIDE := -n 3 --dist loadfile --no-loadscope-reorder
 demo: .venv/.synced
 	$(BIN)/helmhold demo
 
+# Argo CD's scenarios run side by side among themselves, and so fill the cores with no other test beside them.
 test: .venv/.synced
-	$(BIN)/pytest $(SIDE_BY_SIDE) $(ARGS)
+	$(if $(ARGS),,$(BIN)/pytest tests/argocd)
+	$(BIN)/pytest $(SIDE_BY_SIDE) $(or $(ARGS),--ignore=tests/argocd)
 
 # It needs root. The first run's downloads do not count towards a test's time limit.
 test-node: .venv/.synced
