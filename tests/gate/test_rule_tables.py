@@ -16,7 +16,7 @@ from helmhold.managers.base import object_ref
 from helmhold.managers.flux import Flux
 from helmhold.model.case import Operation, Rule
 from helmhold.model.decision import Answer
-from helmhold.model.keys import CLAIM, ObjectKey
+from helmhold.model.keys import CLAIM, Kind, ObjectKey
 from helmhold.model.migration import Migration, MigrationPlan, Phase
 from helmhold.model.names import ADMITTED, CARRIED, PAUSED, PROBE, REQUESTED_BY
 from helmhold.model.patches import apply_merge_patch
@@ -595,6 +595,20 @@ def test_the_ruling_and_the_rule_that_gives_it(rule, row):
         assert ruling.rule == verdict.judge(row.facts, row.facts.destroys).rule
     else:
         assert ruling.rule == (row.instead or rule)
+
+
+@situations(
+    ("finalizers", "ruling"),
+    {
+        "a prune comes before the cascade is taken off": (["resources-finalizer.argocd.argoproj.io"], OpenHold),
+        "it is off": ([], Admit),
+    },
+)
+def test_a_handed_over_application_goes_only_without_its_cascade(finalizers, ruling):
+    app = live(argo.application({"metadata": {"finalizers": finalizers}}))
+    deleted = deletion(Rule.MANAGER_DELETED, Kind.of(app), "orders", release=release(manager=object_ref(app)))
+    facts = Situation(delete(app), attempt(deleted), holds_of_manager=(hold(deleted, Answer.HAND_OVER),))
+    assert type(rules.decide(facts)) is ruling
 
 
 def names_of_rules():

@@ -333,8 +333,9 @@ def record_of_unseen_uninstall(facts: Facts) -> Ruling | None:
 
 @_rule(RequestType.OBJECT_DELETE)
 def manager_handed_over(facts: Facts) -> Ruling | None:
-    ref = object_ref(facts.request.obj)
-    return _admit_if(any(hold.hands_over(facts.now) and ref in hold.spec.managers for hold in facts.holds_of_manager))
+    obj, ref = facts.request.obj, object_ref(facts.request.obj)
+    is_handed_over = any(hold.hands_over(facts.now) and ref in hold.spec.managers for hold in facts.holds_of_manager)
+    return _admit_if(is_handed_over and MANAGERS[Kind.of(obj)].hand_over.spares_release(obj))
 
 
 @_rule(RequestType.OBJECT_DELETE)

@@ -38,6 +38,10 @@ class HandOver:
         """The next step to remove the paused object without its release."""
         return self.deletion_step(obj)
 
+    def spares_release(self, obj: Json) -> bool:
+        """Whether the paused object can be deleted as it is now, by us or by whatever is trying to prune it."""
+        return True
+
     def deletion_step(self, obj: Json) -> Delete | Wait:
         key = ObjectKey.of(obj)
         return Wait(f"waiting for the finalizers of {key}") if is_terminating(obj) else Delete(key)

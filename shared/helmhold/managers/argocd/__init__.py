@@ -56,6 +56,10 @@ class _ArgoCdHandOver(HandOver):
         last = self.deletion_step(obj) if is_terminating(obj) else unchanged
         return drop_finalizers(obj, resources.own_finalizers(obj)) or last
 
+    def spares_release(self, obj: Json) -> bool:
+        """Argo CD carries out the finalizers of a paused Application too."""
+        return not resources.own_finalizers(obj)
+
     def note(self, obj: Json) -> str:
         source = _application_set(obj) or resources.application_of(obj)
         again = f"{source} recreates this Application for as long as it lists it." if source else super().note(obj)
