@@ -166,9 +166,10 @@ def test_only_what_an_admitted_uninstall_deletes_goes_by_cached_refusals(rig, de
 
     watching, stop = new_gate(), threading.Event()
     index, deleted = watching.cluster.index, [app.live(each) for each in (objects.service(), shared)]
-    index.start(rig.kube, watching.cluster.policy, stop)
+    directory = watching.cluster.hold_directory
+    index.start(rig.kube, watching.cluster.policy, stop), directory.start(rig.kube, stop)
     try:
-        wait_for(lambda: index.is_following and index.refusals_reaching(app.namespace), "the index to have the refusal")
+        wait_for(lambda: index.is_following and directory.is_following, "the watches")
         calls()
         own, theirs = (AdmissionRequest(uid="1", operation="DELETE", old=each, dry_run=True) for each in deleted)
         assert watching.answer(own).refusal is None

@@ -88,6 +88,11 @@
 - apiGroups: [helmhold.dev]
   resources: [holds]
   verbs: [get, list, create, patch]
+# Tells the gate's replicas that there is a new Hold.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [helmhold-holds]
+  verbs: [get, patch]
 - apiGroups: [helmhold.dev]
   resources: [intents]
   verbs: [get, list]

@@ -7,10 +7,12 @@ import re
 import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
+from helmhold.adapters.hold_directory import FEW, HoldDirectory
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound, NotServed
 from helmhold.managers.retries import reopens
-from helmhold.model.base import Json, digest
+from helmhold.model.base import Json, digest, labels_of
 from helmhold.model.bursts import hold_to_join, hold_with, home_of
 from helmhold.model.case import ASKED_FOR, Case, Operation, Rule
 from helmhold.model.decision import Decision
@@ -53,8 +55,10 @@ _BURST_LOCKS = [threading.Lock() for _ in range(32)]
 
 
 class Holds:
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, directory: HoldDirectory | None = None) -> None:
+        """A command does without a directory, because the Holds that it opens only ask for something."""
         self._kube = kube
+        self._directory = directory
 
     def now(self) -> datetime:
         """The time that these Holds are judged by, which is their API server's."""
@@ -77,11 +81,11 @@ class Holds:
     def about(self, subjects: Iterable[ReleaseRef | ObjectKey]) -> list[Hold]:
         """Holds that name one of these releases, remote managers or objects, and perhaps others."""
         values = {digest(str(subject)) for subject in subjects}
-        return self.matching(f"{SUBJECT} in ({','.join([_SEVERAL, *values])})" if len(values) < 50 else "")
+        return self.labelled(SUBJECT, [_SEVERAL, *values]) if len(values) < 50 else self.matching("")
 
     def refusing(self, ref: ReleaseRef) -> list[Hold]:
         """Those whose refusal of this release's uninstall may still stand."""
-        found = self.matching(f"{REFUSING},{SUBJECT} in ({_SEVERAL},{digest(str(ref))})")
+        found = (hold for hold in self.about([ref]) if hold.labelled_refusing)
         return [hold for hold in found if hold.spec.release and hold.spec.release.ref == ref]
 
     def related_to(self, case: Case) -> list[Hold]:
@@ -99,7 +103,7 @@ class Holds:
         return self.matching(INTENT_USES)
 
     def with_data_in(self, namespace: str) -> list[Hold]:
-        return self.matching(DATA_IN + namespace) if is_namespace_name(namespace) else []
+        return self.labelled(DATA_IN + namespace) if is_namespace_name(namespace) else []
 
     def open(
         self, case: Case, refusal: Refusal, approval_lasts: timedelta, refused: bool = True, reach: Collection[str] = ()
@@ -113,7 +117,7 @@ class Holds:
         with _BURST_LOCKS[hash(home_of(case)) % len(_BURST_LOCKS)] if case.deleted else contextlib.nullcontext():
             for _ in range(_TRIES):
                 with contextlib.suppress(Conflict):
-                    return self._open(case, refusal, approval_lasts, labels, refused)
+                    return self._announced(self._open(case, refusal, approval_lasts, labels, refused), refusal)
         raise Conflict(409, f"Hold {case.hold_id} keeps changing")
 
     def join_all(self, hold_id: str, deletes: Sequence[tuple[Case, Refusal]], approval_lasts: timedelta) -> None:
@@ -121,7 +125,7 @@ class Holds:
         hold = self.get(hold_id)
         if hold and all(hold_to_join(case, [hold], refusal.at) for case, refusal in deletes):
             with contextlib.suppress(Conflict, NotFound):
-                self._join(hold, deletes)
+                self._announced(self._join(hold, deletes), deletes[0][1])
                 return
         for case, refusal in deletes:
             self.open(case, refusal, approval_lasts)
@@ -132,10 +136,26 @@ class Holds:
         own = self._open(cases[0], refusal, lasts, {}, refused=True, may_join=False)
         for case in cases[1:]:
             own = self._join(self._tightened(own, case), [(case, refusal)])
+        self.announce(own)
         leaving = {case.deleted.uid: None for case in cases if case.deleted}
         joined = leaving if {*(shared.spec.joined or ())} - {*leaving} else None
         self._kube.patch(_key(shared.id), {"spec": {"joined": joined}}, shared.resource_version)
         return own
+
+    def announce(self, hold: Hold) -> None:
+        """Once this returns, every replica of the gate finds the Hold."""
+        if self._directory:
+            self._directory.announce(self._kube, hold)
+
+    def _announced(self, hold: Hold, refusal: Refusal) -> Hold:
+        """An error lets a write to a record through. Only for a mark is that safer: stored, it shows the uninstall."""
+        try:
+            self.announce(hold)
+        except HelmholdError as error:
+            if refusal.record:
+                raise
+            log.warning("Hold %s was not announced: %s", hold.id, error)
+        return hold
 
     def _open(
         self,
@@ -266,6 +286,14 @@ class Holds:
             spec["lastRefusal"] = refusal.model_dump(mode="json", by_alias=True)
         patch = {"metadata": {"labels": labels}, "spec": spec}
         return Hold.of(self._kube.patch(_key(hold.id), patch, hold.resource_version))
+
+    def labelled(self, label: str, values: Sequence[str] = ("true",)) -> list[Hold]:
+        """Each is read live. A label that was put on later than the Hold's last announcement can be missed."""
+        directory = self._directory
+        if directory and directory.is_complete(self._kube) and len(names := directory.labelled(label, values)) <= FEW:
+            found = (self._kube.shared.read(key, partial(self._kube.get, key)) for key in map(_key, sorted(names)))
+            return [hold for obj in found if obj and labels_of(obj).get(label) in values and (hold := _readable(obj))]
+        return self.matching(f"{label} in ({','.join(values)})")
 
     def matching(self, selector: str) -> list[Hold]:
         def read() -> list[Hold]:

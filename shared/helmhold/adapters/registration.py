@@ -44,12 +44,12 @@ def chart_owner(kube: Kube) -> Json:
     anchor = kube.get(ANCHOR)
     if not anchor or is_terminating(anchor):
         raise HelmholdError(f"{ANCHOR} is missing: helmhold's chart is not installed, or is being removed")
-    return {
-        "apiVersion": anchor["apiVersion"],
-        "kind": ANCHOR.kind,
-        "name": ANCHOR.name,
-        "uid": anchor["metadata"]["uid"],
-    }
+    return owner_reference(anchor)
+
+
+def owner_reference(obj: Json) -> Json:
+    metadata = obj["metadata"]
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "name": metadata["name"], "uid": metadata["uid"]}
 
 
 def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, owner: Json | None = None) -> None:

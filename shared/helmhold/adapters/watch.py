@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Self
 
 from helmhold.adapters.kubernetes import ApiError, Kube, NotServed
 from helmhold.model.base import Json, dig
@@ -37,6 +38,8 @@ class Watched:
     remember: Callable[[Json], Json | None] = lambda obj: obj
     # How long one watch request lasts, which is how often `Watcher.current_at` moves on.
     seconds: int = 120
+    # Asked before each watch request. Whenever its answer changes, everything is listed anew.
+    epoch: Callable[[], str | None] = lambda: None
 
 
 class Watcher:
@@ -54,6 +57,8 @@ class Watcher:
         self._listed_at = 0.0
         # Every change from before this time has been reported.
         self.current_at = datetime.min.replace(tzinfo=UTC)
+        # So has every change from before `Watched.epoch` came to answer this.
+        self.epoch: str | None = None
         self._thread: threading.Thread | None = None
         # By namespace and name, the UID and what is remembered. JSON text takes a tenth of the memory.
         self._known: dict[str, tuple[str, str]] = {}
@@ -62,13 +67,18 @@ class Watcher:
         """By the clock of `current_at`, which is the API server's."""
         return self._kube.now()
 
+    def started(self, name: str) -> Self:
+        threading.Thread(target=self.run, name=name, daemon=True).start()
+        return self
+
     def run(self) -> None:
         self._thread, backoff = threading.current_thread(), 0.2
         while not self._stop.is_set():
             began = self.current_at
             try:
                 began = self.now()
-                if self._version is None or time.monotonic() - self._listed_at > _RESYNC_SECONDS:
+                is_due = time.monotonic() - self._listed_at > _RESYNC_SECONDS
+                if self._version is None or is_due or self._watched.epoch() != self.epoch:
                     self._list()
                 self._watch()
                 backoff = 0.2
@@ -88,9 +98,9 @@ class Watcher:
             backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS)
 
     def _list(self) -> None:
-        self._version, began = None, self.now()
+        self._version, began, epoch = None, self.now(), self._watched.epoch()
         self._version, self._listed_at = self.announce_all(), time.monotonic()
-        self.current_at = began
+        self.current_at, self.epoch = began, epoch
 
     def _report(self, change: str, obj: Json) -> None:
         path, uid = _path(obj), dig(obj, "metadata", "uid") or ""
@@ -149,6 +159,10 @@ class Watcher:
 
 def without_managed_fields(obj: Json) -> Json:
     return obj | {"metadata": {name: value for name, value in obj["metadata"].items() if name != "managedFields"}}
+
+
+def uid_only(obj: Json) -> Json:
+    return {"metadata": {"uid": obj["metadata"]["uid"]}}
 
 
 def _path(obj: Json) -> str:

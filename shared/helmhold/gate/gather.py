@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from helmhold.adapters.holds import Holds, data_namespaces
+from helmhold.adapters.holds import data_namespaces
 from helmhold.adapters.records import RecordGone
 from helmhold.gate.admission import AdmissionRequest, removal_includes
 from helmhold.gate.attempts.deletions import (
@@ -41,7 +41,7 @@ class LiveFacts:
         self.type = RequestType.of(request, self._head)
         self._reader = reader
         self._records = reader.records
-        self._holds = Holds(reader.kube)
+        self._holds = reader.cluster.holds
         self._after_refusal = after_refusal
         self._related: dict[str, list[Hold]] = {}
         self._attempts: dict[frozenset[ReleaseRef], Attempt | None] = {}
@@ -165,7 +165,9 @@ class LiveFacts:
 
     @property
     def learning_hold(self) -> Hold | None:
-        waiting = (hold for hold in self._holds.matching(LEARNING) if hold.is_migrating)
+        # This label is never announced, but a migration has put a placeholder in the record's place by then.
+        find = self._holds.matching if self._reader.kube.metadata(self.head.key) else self._holds.labelled
+        waiting = (hold for hold in find(LEARNING) if hold.is_migrating)
         return next((h for h in waiting if h.status.migration and h.status.migration.blocker == self.head.key), None)
 
     @lazy
@@ -195,10 +197,7 @@ class LiveFacts:
 
     def _read_refusals(self, live: bool = True) -> list[Hold]:
         key, cluster = ObjectKey.of(self.request.obj), self._reader.cluster
-        standing = cluster.refusals.reaching(
-            cluster.kube, self._records, key.namespace, None if live else cluster.index
-        )
-        near = (each.hold for each in standing if each.may_include(key))
+        near = cluster.refusals.including(key, cluster.kube, self._records, cluster.hold_directory, live)
         in_force = (hold for hold in near if hold.approves(self.now) or hold.refuses(self.now))
         return [hold for hold in in_force if self._refused_uninstall_includes_it(hold)]
 

@@ -9,7 +9,6 @@ import jsonpatch
 
 from helmhold.adapters.bus.queues import Publish
 from helmhold.adapters.deadlines import seconds_left
-from helmhold.adapters.holds import Holds
 from helmhold.adapters.intents import intents_naming
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.gate import replies, rules
@@ -64,7 +63,7 @@ class Review:
         # An edit of a manager only sets off a removal. Its controller and remediate do not know whose edit it was.
         is_edit_of_manager = request.operation == "UPDATE" and Kind.of(request.obj) in MANAGERS
         self.reader = ClusterReader(cluster).asked_by(None if is_edit_of_manager else request.user)
-        self.holds = Holds(cluster.kube)
+        self.holds = cluster.holds
         self._publish = publish
         self._joiner = joiner
         self._revisions = revisions

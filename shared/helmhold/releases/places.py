@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from helmhold.model.base import Json, created_at, dig
+from helmhold.model.following import is_following
 from helmhold.model.keys import CLAIM, Kind, ObjectKey, ReleaseRef
 from helmhold.releases.contents import Contents
 
 # The API server's timestamps are in whole seconds, and we know its clock only to within another second.
 CLOCK_MARGIN = timedelta(seconds=2)
-_GOOD_FOR = timedelta(seconds=20)
 
 
 class Place(NamedTuple):
@@ -45,10 +45,6 @@ def last_applied(objects: Iterable[Json]) -> datetime:
         writes = (each for each in dig(obj, "metadata", "managedFields") or () if not each.get("subresource"))
         times += [created_at(obj), *(datetime.fromisoformat(each["time"]) for each in writes if each.get("time"))]
     return max(times)
-
-
-def is_following(current_at: datetime, now: datetime) -> bool:
-    return now - current_at < _GOOD_FOR
 
 
 def has_seen(current_at: datetime, event: datetime, now: datetime) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Self, TypeVar, cast
 
+from helmhold.adapters.hold_directory import HoldDirectory
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
 from helmhold.adapters.records import RecordGone, Records
@@ -63,6 +64,11 @@ class GuardedCluster:
     directory: ManagerDirectory = field(default_factory=ManagerDirectory)
     index: ReleaseIndex = field(default_factory=ReleaseIndex)
     refusals: StandingRefusals = field(default_factory=StandingRefusals)
+    hold_directory: HoldDirectory = field(default_factory=HoldDirectory)
+
+    @property
+    def holds(self) -> Holds:
+        return Holds(self.kube, self.hold_directory)
 
 
 class ClusterReader:
@@ -228,7 +234,7 @@ class ClusterReader:
         return cast(T, self._results[key])
 
     def holds_with_data_in(self, namespace: str) -> list[Hold]:
-        return self.once((HOLD, namespace), lambda: Holds(self.kube).with_data_in(namespace))
+        return self.once((HOLD, namespace), lambda: self.cluster.holds.with_data_in(namespace))
 
     def existing(self, keys: Sequence[ObjectKey]) -> Related:
         return {key: obj for key in keys if (obj := self.get(key))}

@@ -279,6 +279,8 @@ class HoldLoop:
         if not record or record["metadata"]["resourceVersion"] != history.newest.resource_version:
             raise Conflict(409, "the record changed")
         status = history.status_before_mark
+        # Without the mark only the Hold shows the uninstall, and whoever opened it may have been killed just then.
+        self._holds.announce(hold)
         self._kube.replace(with_status(record, status, f"Uninstall held by helmhold in Hold {hold.id}"))
         if history.being_removed:
             self._record(hold, repairs=(*hold.status.repairs, "stopped an uninstall that had begun"), had_begun=True)

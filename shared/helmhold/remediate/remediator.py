@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 
-from helmhold.adapters.holds import Holds
 from helmhold.holds.answering import relay_answer
 from helmhold.model.case import Rule
 from helmhold.model.decision import Answer
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 class Remediator:
     def __init__(self, cluster: GuardedCluster, snapshots: OwnSnapshots, retention: Retention) -> None:
         self._cluster = cluster
-        self._holds = Holds(cluster.kube)
+        self._holds = cluster.holds
         self._snapshotter = Snapshotter(cluster, snapshots, retention)
         self._secrets = SecretArchive(cluster.name, snapshots, retention)
         self._subcharts = SubchartWatch(cluster, self._snapshotter)

@@ -31,9 +31,11 @@ def run_process(settings: Settings, pipeline: type[Pipeline], say: Callable[[str
 
     def load(stopping: threading.Event) -> Starlette:
         running = pipeline(settings)
-        running.gate.joiner = Joiner(Holds(clusters.kube(settings)), cluster.policy.approval_lasts)
+        directory = running.gate.cluster.hold_directory
+        running.gate.joiner = Joiner(Holds(clusters.kube(settings), directory), cluster.policy.approval_lasts)
         running.start()
         running.gate.cluster.index.start(clusters.kube(settings), cluster.policy, threading.Event())
+        directory.start(clusters.kube(settings), threading.Event())
         placement.start(running.lead, stopping)
         paths = renewed_paths(settings, placement.is_ours, stopping)
         return application(running.gate, paths, parts.GATE_THREADS, stopping)
