@@ -10,8 +10,8 @@ from helmhold.adapters.deadlines import deadline
 from helmhold.gate.admission import AdmissionRequest
 from helmhold.gate.rewinding import before_upgrade
 from helmhold.model.base import dig
-from helmhold.model.keys import CLAIM, VOLUME, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, ObjectKey, ReleaseRef
-from helmhold.model.names import SELECTED_NODE
+from helmhold.model.keys import CLAIM, SECRET, VOLUME, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, ObjectKey, ReleaseRef
+from helmhold.model.names import PARCEL, SELECTED_NODE
 from helmhold.model.patches import merged
 from helmhold.model.record import RecordHead
 from helmhold.releases.reader import ClusterReader
@@ -176,16 +176,35 @@ def test_a_gate_that_the_api_server_stopped_waiting_for_offers_no_point(rig, new
     assert revisions(app) == []
 
 
+@contextlib.contextmanager
+def nothing_saved_of(app):
+    """Its snapshots are gone, and no new one can be written. So it is when an upgrade overtakes remediate."""
+    app.rig.settle()
+    folder = app.rig.state_dir / "store" / "snapshots" / app.rig.sandbox.name / app.namespace
+    shutil.rmtree(folder)
+    folder.touch()
+    yield
+    folder.unlink()
+
+
 def test_an_upgrade_that_overtakes_its_revisions_snapshot_can_be_rewound(rig):
-    app = with_one_claim(rig)
-    # This is how the store looks until remediate gets to a new revision.
-    rig.settle()
-    shutil.rmtree(rig.state_dir / "store" / "snapshots" / rig.sandbox.name / app.namespace / app.name)
-    upgrade_to(app, "2.0.0")
-    table(app).write_text("mangled")
+    app = with_one_claim(rig, key("old"))
+    with nothing_saved_of(app):
+        upgrade_to(app, "2.0.0", [*app.objects[:-1], key("new")])
+        table(app).write_text("mangled")
+    app.await_snapshot(1)
 
     rewind(app)
-    assert table(app).read_text() == "good data"
+    assert (table(app).read_text(), app.live(key(""))["data"]) == ("good data", {"password": "b2xk"})
+    wait_for(lambda: not rig.kube.list(SECRET, "", PARCEL), "the parcels to go")
+
+
+def test_a_revision_whose_record_went_before_it_could_be_saved_raises_the_alert(rig):
+    app = with_one_claim(rig)
+    with nothing_saved_of(app):
+        upgrade_to(app, "2.0.0")
+        app.upgrade(None, "--history-max", "2")
+    assert "removed the record of revision 1" in app.alert("no-rewind-point")
 
 
 def test_only_the_last_two_points_stay_and_nobody_elses_snapshot_is_touched(rig):

@@ -14,9 +14,9 @@ from helmhold.model.hold_status import HoldStatus, Outcome, State
 from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import ReleaseRef
 from helmhold.snapshots.archive import Snapshots
+from helmhold.snapshots.draft import volumes_in_use
 from helmhold.snapshots.own_archive import OwnSnapshots
 from helmhold.snapshots.snapshot import SET_ASIDE, Snapshot, SnapshotName
-from helmhold.snapshots.snapshotter import volumes_in_use
 from helmhold.undo.gaps import UndoFacts
 from helmhold.undo.losses import Loss, missing_snapshot
 from helmhold.undo.objects import Wanted, wanted_objects

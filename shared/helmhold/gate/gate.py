@@ -14,7 +14,6 @@ from helmhold.gate.facts import RequestType
 from helmhold.gate.joining import Joiner
 from helmhold.gate.replies import TRIAL_ANSWER, TRY_AGAIN
 from helmhold.gate.review import Review
-from helmhold.gate.rewinding import RevisionSaver
 from helmhold.gate.rules import refuses_when_busy
 from helmhold.gate.saving import SecretSaver
 from helmhold.gate.signing import sign, writes_an_intent
@@ -39,7 +38,6 @@ class Gate:
         self._refused_last = False
         # Set where this process takes snapshots too.
         self.try_snapshot: Callable[[], Trial] | None = None
-        self.revisions: RevisionSaver | None = None
         # Set where the process goes on running between requests, which a function does not.
         self.joiner: Joiner | None = None
         self.saver = SecretSaver(cluster)
@@ -65,7 +63,7 @@ class Gate:
     def _decide(self, request: AdmissionRequest) -> Reply:
         if writes_an_intent(request):
             return sign(ClusterReader(self.cluster), request)
-        review = Review(self.cluster, request, self._publish, self.joiner, self.revisions)
+        review = Review(self.cluster, request, self._publish, self.joiner)
         reply = review.answer(self._refused_last)
         self._refused_last = review.refuses_uninstall
         return reply

@@ -17,7 +17,7 @@ from helmhold.gate.facts import RequestType
 from helmhold.gate.gather import LiveFacts
 from helmhold.gate.joining import Joiner
 from helmhold.gate.keeping import keeping
-from helmhold.gate.rewinding import RevisionSaver, before_upgrade, why_hook_waits
+from helmhold.gate.rewinding import before_upgrade, why_hook_waits
 from helmhold.gate.rulings import Admit, AnswerProbe, AwaitUnpause, NoteOutline, OpenHold, Refuse, Ruling
 from helmhold.gate.verdict import Action, Attempt, Verdict
 from helmhold.holds.answers import was_acted_on
@@ -52,12 +52,7 @@ _SHARE_FOR_SNAPSHOT = 2 / 3
 
 class Review:
     def __init__(
-        self,
-        cluster: GuardedCluster,
-        request: AdmissionRequest,
-        publish: Publish,
-        joiner: Joiner | None,
-        revisions: RevisionSaver | None,
+        self, cluster: GuardedCluster, request: AdmissionRequest, publish: Publish, joiner: Joiner | None
     ) -> None:
         self.request = request
         # An edit of a manager only sets off a removal. Its controller and remediate do not know whose edit it was.
@@ -66,7 +61,6 @@ class Review:
         self.holds = cluster.holds
         self._publish = publish
         self._joiner = joiner
-        self._revisions = revisions
         # What the Intents say to the Hold that this request has opened.
         self._consent = Consent()
         self.refuses_uninstall = False
@@ -195,7 +189,7 @@ class Review:
             return ADMIT
         is_upgrade = facts.type == RequestType.NEW_RECORD and facts.head.status == Status.PENDING_UPGRADE
         history = facts.history if is_upgrade else None
-        if history and (missed := before_upgrade(reader, request, facts.head, history, self._revisions)):
+        if history and (missed := before_upgrade(reader, request, facts.head, history)):
             self._publish(Event(reader.cluster.name, missed, time=reader.now))
             return Reply(warnings=(f"helmhold: {missed.message}",))
         removals = facts.approved_removals() if facts.type == RequestType.HOOK_CREATE else ()

@@ -1,11 +1,8 @@
 """Gives a release a rewind point before the request that the gate has admitted can harm its data."""
 
-import contextlib
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 
-from helmhold.adapters.deadlines import OutOfTime, seconds_left
 from helmhold.gate.admission import AdmissionRequest
 from helmhold.model.base import digest
 from helmhold.model.case import Rule
@@ -14,54 +11,21 @@ from helmhold.model.events import Notice
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.policy import Protection, SnapshotVolumes
-from helmhold.model.record import Record, RecordHead, Status
+from helmhold.model.record import Record, RecordHead
 from helmhold.releases.reader import ClusterReader
 from helmhold.releases.state import ReleaseState
 from helmhold.rewind.cutting import NoPoint, cuts_for, take_point
 from helmhold.rewind.risk import is_retry, why_risky, why_unwanted
 from helmhold.rewind.storage import snapshot_classes
-from helmhold.snapshots.snapshotter import Snapshotter
+from helmhold.snapshots.draft import Draft
+from helmhold.snapshots.outgoing import OutgoingRevision
+from helmhold.snapshots.parcels import Parcels
 
 log = logging.getLogger(__name__)
 
-_SECONDS_FOR_STORE = 2
-_SECONDS_FOR_REPLY = 0.5
-_WRITERS = 4
-
-
-class RevisionSaver:
-    """A point is of no use without its revision's snapshot, and an upgrade can come before remediate has taken that."""
-
-    def __init__(self, snapshotter: Snapshotter) -> None:
-        self._snapshotter = snapshotter
-        self._writers = ThreadPoolExecutor(_WRITERS, "revisions")
-
-    @contextlib.contextmanager
-    def saving(self, state: ReleaseState) -> Iterator[None]:
-        """It works while the storage system does. A store that hangs must not use up the webhook's time."""
-        work = self._writers.submit(self._save, state)
-        try:
-            yield
-            with contextlib.suppress(OutOfTime):
-                wait([work], min(_SECONDS_FOR_STORE, seconds_left(_SECONDS_FOR_REPLY) or _SECONDS_FOR_STORE))
-        finally:
-            work.cancel()
-
-    def _save(self, state: ReleaseState) -> None:
-        history = state.history
-        try:
-            if history.newest.status == Status.DEPLOYED and not self._snapshotter.has(history):
-                self._snapshotter.take(history, state.managers, exact=True)
-        except HelmholdError as error:
-            log.warning("gate: no snapshot of %s for its rewind point: %s", history.ref, error)
-
 
 def before_upgrade(
-    reader: ClusterReader,
-    request: AdmissionRequest,
-    head: RecordHead,
-    history: History,
-    saver: RevisionSaver | None = None,
+    reader: ClusterReader, request: AdmissionRequest, head: RecordHead, history: History
 ) -> Notice | None:
     """It never raises, because an upgrade must not fail for our sake. A notice says that the upgrade has no point."""
     if not history.installed or head.revision <= history.newest.revision:
@@ -79,21 +43,47 @@ def before_upgrade(
         latest = reader.kube.list(head.key.group_kind, head.key.namespace, f"owner=helm,name={head.ref.name}", True)
         return any(each and each.revision > history.newest.revision for each in map(RecordHead.of, latest))
 
-    try:
-        if cuts := cuts_for(reader, history, protection, "upgrade", digest(request.uid)):
-            with saver.saving(state) if saver else contextlib.nullcontext():
-                take_point(reader.kube, cuts, has_begun)
-    except HelmholdError as error:
-        why = str(error) if isinstance(error, NoPoint) else "its volumes could not be read or snapshotted"
-        log.warning("gate: revision %d of %s has no rewind point: %s", head.revision, history.ref, error)
+    def notice(message: str, fix: str) -> Notice:
         return Notice(
             fingerprint=digest(Rule.NO_REWIND_POINT, history.newest.uid),
             rule=Rule.NO_REWIND_POINT,
             release=state.release(),
-            message=f"The upgrade to revision {head.revision} goes on with no snapshot of its volumes, because {why}.",
-            fix="`helmhold rewind` cannot take this upgrade back. Check the snapshot controller and the CSI driver.",
+            message=f"The upgrade to revision {head.revision} goes on {message}.",
+            fix=fix,
         )
-    return None
+
+    try:
+        if not (cuts := cuts_for(reader, history, protection, "upgrade", digest(request.uid))):
+            return None
+        # This comes first, so that `has_begun` vouches for it too.
+        is_saved = _hand_over_revision(reader, state)
+        take_point(reader.kube, cuts, has_begun)
+    except HelmholdError as error:
+        why = str(error) if isinstance(error, NoPoint) else "its volumes could not be read or snapshotted"
+        log.warning("gate: revision %d of %s has no rewind point: %s", head.revision, history.ref, error)
+        return notice(
+            f"with no snapshot of its volumes, because {why}",
+            "`helmhold rewind` cannot take this upgrade back. Check the snapshot controller and the CSI driver.",
+        )
+    if is_saved:
+        return None
+    return notice(
+        "with a snapshot of its volumes, but its Secrets could not be saved beside that",
+        f"`helmhold rewind` can take it back only if `helmhold snapshots` lists revision {history.running.revision}. "
+        "The gate's log has the cause.",
+    )
+
+
+def _hand_over_revision(reader: ClusterReader, state: ReleaseState) -> bool:
+    """A point is of no use without its revision's Secrets, and an upgrade can come before remediate has saved them."""
+    history = state.history
+    try:
+        draft = Draft.of(reader, history, state.managers)
+        OutgoingRevision(release=state.release(), head=history.running, draft=draft).send(Parcels(reader.kube))
+    except HelmholdError as error:
+        log.warning("gate: the Secrets of %s were not saved for its rewind point: %s", history.ref, error)
+        return False
+    return True
 
 
 def _wanted_for_upgrade(reader: ClusterReader, history: History, new: Record) -> Protection | None:

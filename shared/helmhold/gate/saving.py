@@ -19,7 +19,8 @@ from helmhold.releases.reader import ClusterReader, GuardedCluster
 from helmhold.releases.state import protection_in
 from helmhold.snapshots.namespaces import cluster_uid
 from helmhold.snapshots.old_secret import OldSecret, OldSecretName
-from helmhold.snapshots.secret_archive import Parcels, SecretArchive
+from helmhold.snapshots.parcels import Parcels
+from helmhold.snapshots.secret_archive import SecretArchive, send_in_parcel
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class SecretSaver:
             except (StoreError, TimeoutError) as error:
                 writing.cancel()
                 log.warning("gate: %s waits in a parcel: %s", old.key, str(error) or "the store is slow")
-        self._parcels.send(old)
+        send_in_parcel(old, self._parcels)
 
 
 def _is_unprotected(reader: ClusterReader, secret: Json) -> bool:

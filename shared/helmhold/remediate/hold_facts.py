@@ -47,7 +47,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     undeleted = reader.incarnations(spec.deletions)
     histories = [history_of(reader, release) for release in spec.local_releases]
     history = next(iter(histories), None)
-    to_save = [records_state(each) for each in histories if each and is_worth_saving(hold, each)]
+    to_save = [records_state(each.newest) for each in histories if each and is_worth_saving(hold, each)]
     protection = None if hold.closed else protection_of(reader, hold, histories)
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
     disowning = hold.answer == Answer.HAND_OVER and has_only_a_deployment(hold)

@@ -7,7 +7,7 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.gate.attempts.releases import uninstall_attempt
 from helmhold.gate.verdict import Action, case_to_hold, verdict
-from helmhold.model.base import digest, is_terminating
+from helmhold.model.base import Json, digest, is_terminating
 from helmhold.model.case import Operation, Rule
 from helmhold.model.decision import Answer
 from helmhold.model.errors import HelmholdError
@@ -28,6 +28,7 @@ from helmhold.rewind.objections import chosen_point
 from helmhold.rewind.points import Point
 from helmhold.rewind.risk import why_risky
 from helmhold.rewind.storage import RewindPoints
+from helmhold.snapshots.outgoing import OutgoingRevision
 from helmhold.snapshots.snapshotter import Snapshotter
 from helmhold.volumes.disks import is_bound
 
@@ -43,7 +44,7 @@ def settle_release(
         yield from despite_broken_manifests(lambda: list(_hold_unseen_mark(reader, holds, history)))
         return
     status = history.newest.status
-    needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history)
+    needs_snapshot = status == Status.DEPLOYED and not snapshotter.has(history.newest)
     # Having the snapshot does not show that the subchart alert, which takes it, was delivered.
     is_worth_a_notice = status == Status.FAILED or (
         status == Status.DEPLOYED and is_recent_upgrade(history, cluster.kube.now())
@@ -65,7 +66,7 @@ def settle_release(
     yield from subcharts.afterwards(state)
     if needs_snapshot:
         # If a newer revision has begun meanwhile, this raises, and the next try finds that revision.
-        taken = snapshotter.take(history, state.managers, exact=True)
+        taken = snapshotter.take(history, state.managers)
         snapshotter.prune(taken, holds, lambda: _rewindable(cluster, history))
 
 
@@ -116,6 +117,21 @@ def save_new_binding(cluster: GuardedCluster, holds: Holds, snapshotter: Snapsho
         # A Hold takes a fuller snapshot, which must stay the last one before the loss.
         if not any(_is_under_way(each, history) for each in holds.about([history.ref])):
             snapshotter.for_notice(state)
+
+
+def collect_revision(cluster: GuardedCluster, snapshotter: Snapshotter, parcel: Json) -> Iterator[Notice]:
+    """The parcel goes last, so that a kill loses neither the snapshot nor the notice."""
+    if not (outgoing := OutgoingRevision.in_parcel(parcel)):
+        return
+    if not snapshotter.save_outgoing(outgoing):
+        yield Notice(
+            fingerprint=digest(Rule.NO_REWIND_POINT, outgoing.head.uid),
+            rule=Rule.NO_REWIND_POINT,
+            release=outgoing.release,
+            message=f"Helm removed the record of revision {outgoing.head.revision} before it could be saved.",
+            fix="`helmhold rewind` cannot return to that revision. Check that remediate runs and reaches its store.",
+        )
+    cluster.kube.delete(ObjectKey.of(parcel), parcel["metadata"]["uid"])
 
 
 def _is_under_way(hold: Hold, history: History) -> bool:

@@ -14,7 +14,7 @@ from helmhold.releases.reader import GuardedCluster
 from helmhold.remediate.hold_loop import HoldLoop
 from helmhold.remediate.intents import settle_intent
 from helmhold.remediate.managers import settle_manager
-from helmhold.remediate.releases import save_new_binding, settle_release
+from helmhold.remediate.releases import collect_revision, save_new_binding, settle_release
 from helmhold.remediate.subcharts import SubchartWatch
 from helmhold.remediate.undo_clicks import take_undo_click
 from helmhold.remediate.undoer import Undoer
@@ -64,7 +64,9 @@ class Remediator:
             yield from self._subcharts.ahead(finding.manager)
             return
         if finding.parcel:
-            self._secrets.collect(finding.parcel, self._cluster.kube)
+            if parcel := self._cluster.kube.get(finding.parcel):
+                self._secrets.collect(parcel, self._cluster.kube)
+                yield from collect_revision(self._cluster, self._snapshotter, parcel)
             return
         if finding.intent:
             settle_intent(self._cluster, self._holds, finding.intent)

@@ -1,8 +1,4 @@
-"""Where old Secrets are: encrypted in the store or, until remediate has taken them there, in parcels.
-
-A parcel is a Secret in helmhold's own namespace. It is how a gate with no store, or whose store is down, hands values
-to remediate without their passing through a topic.
-"""
+"""Where old Secrets are: encrypted in the store or, until remediate has taken them there, in parcels."""
 
 import contextlib
 import json
@@ -13,15 +9,15 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 from pyrage.x25519 import Identity
 
-from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube
-from helmhold.adapters.registration import parcel_namespace, registered_parcel_namespace
-from helmhold.adapters.store import StoreError
-from helmhold.model.base import Json, annotations_of, digest, labels_of, lazy
+from helmhold.adapters.kubernetes import Forbidden, Kube
+from helmhold.adapters.registration import registered_parcel_namespace
+from helmhold.model.base import Json, annotations_of, digest
 from helmhold.model.errors import HelmholdError
 from helmhold.model.keys import SECRET, ObjectKey
 from helmhold.model.names import PARCEL
 from helmhold.snapshots.archive import Snapshots, checksum_of
 from helmhold.snapshots.old_secret import OldSecret, OldSecretName, is_expired, origin_of, secrets_folder, surplus
+from helmhold.snapshots.parcels import Parcels
 from helmhold.snapshots.retention import Retention
 from helmhold.snapshots.snapshot import DamagedSnapshot
 from helmhold.volumes.kept import KeptVolumes
@@ -29,9 +25,6 @@ from helmhold.volumes.kept import KeptVolumes
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_SWEEPS = 3600
-# These limit what piles up in etcd while remediate or the store is down.
-_MOST_PARCELS = 1000
-_MOST_PARCELS_OF_A_PATTERN = 20
 # It repeats the values, and can fill all the room that annotations have.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -79,39 +72,19 @@ class SecretArchive:
         except HelmholdError as error:
             log.warning("old snapshots of Secrets were not pruned: %s", error)
 
-    def collect(self, key: ObjectKey, kube: Kube) -> None:
+    def collect(self, parcel: Json, kube: Kube) -> None:
         """Moves a parcel into the store. A second copy, after a kill between the two steps, is pruned."""
-        parcel = kube.get(key)
-        if parcel and (old := _contents_of(parcel)):
+        if old := _contents_of(parcel):
             written = self.write(old)
-            kube.delete(key, parcel["metadata"]["uid"])
+            kube.delete(ObjectKey.of(parcel), parcel["metadata"]["uid"])
             self.prune(written, kube)
 
 
-class Parcels:
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
-
-    def send(self, old: OldSecret) -> None:
-        label = digest(str(old.key), old.pattern)
-        waiting = [labels_of(each)[PARCEL] for each in self._kube.list(SECRET, self._home, PARCEL, metadata_only=True)]
-        if len(waiting) >= _MOST_PARCELS or waiting.count(label) >= _MOST_PARCELS_OF_A_PATTERN:
-            raise StoreError(f"too many old Secrets are waiting in namespace {self._home} for remediate to store them")
-        noted = {name: text for name, text in annotations_of(old.secret).items() if name != _LAST_APPLIED}
-        shell: Json = old.secret | {"data": {}, "metadata": old.secret["metadata"] | {"annotations": noted}}
-        metadata = {
-            "name": f"helmhold-parcel-{digest(label, old.version)}",
-            "namespace": self._home,
-            "labels": {PARCEL: label},
-            "annotations": {PARCEL: json.dumps(old.model_copy(update={"secret": shell}).to_json())},
-        }
-        # A write that is tried again has the same parcel.
-        with contextlib.suppress(Conflict):
-            self._kube.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": old.secret["data"]})
-
-    @lazy
-    def _home(self) -> str:
-        return parcel_namespace(self._kube)
+def send_in_parcel(old: OldSecret, parcels: Parcels) -> None:
+    noted = {name: text for name, text in annotations_of(old.secret).items() if name != _LAST_APPLIED}
+    shell: Json = old.secret | {"data": {}, "metadata": old.secret["metadata"] | {"annotations": noted}}
+    note = json.dumps(old.model_copy(update={"secret": shell}).to_json())
+    parcels.send(digest(str(old.key), old.pattern), old.version, old.secret["data"], note)
 
 
 def waiting_in_parcels(kube: Kube) -> list[OldSecret]:

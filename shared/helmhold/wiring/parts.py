@@ -18,7 +18,6 @@ from helmhold.adapters.records import Records
 from helmhold.adapters.registration import NotRegistered, registered_as
 from helmhold.adapters.store import Store
 from helmhold.gate.gate import Gate
-from helmhold.gate.rewinding import RevisionSaver
 from helmhold.gate.saving import SecretSaver
 from helmhold.model.errors import BadInput, HelmholdError
 from helmhold.releases.reader import GuardedCluster
@@ -27,7 +26,6 @@ from helmhold.settings import Settings
 from helmhold.snapshots.archive import Snapshots
 from helmhold.snapshots.own_archive import OwnSnapshots
 from helmhold.snapshots.secret_archive import SecretArchive
-from helmhold.snapshots.snapshotter import Snapshotter
 from helmhold.wiring.clusters import kube
 from helmhold.wiring.nats import state_store
 
@@ -87,7 +85,6 @@ def give_store(gate: Gate, settings: Settings) -> None:
     # The key is read with a client of its own, because the gate's is for requests that somebody waits for.
     cluster, snapshots = gate.cluster, own_snapshots(settings, kube(settings))
     gate.saver = SecretSaver(cluster, SecretArchive(cluster.name, snapshots, settings.retention))
-    gate.revisions = RevisionSaver(Snapshotter(cluster, snapshots, settings.retention))
 
 
 def audit_log(settings: Settings) -> AuditLog:
