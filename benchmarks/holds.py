@@ -1,5 +1,6 @@
 """What a request costs while the uninstalls of other releases wait for an answer."""
 
+import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,41 +16,47 @@ from benchmarks.harness import (
     start_standby,
 )
 from benchmarks.load import deletes_in_turn
+from helmhold.adapters.hold_directory import HoldDirectory
 from helmhold.adapters.holds import Holds
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import ADMITTED
 from helmhold.model.patches import merged
 from helmhold.model.record import Status, with_status
 from helmhold.model.text import span_of
-from tests.support import builders
+from tests.support import builders, objects
 
 WAITING = (70, 1000)
 _MOST = 1.2
-_ROUNDS, _REQUESTS = 7, 100
-# Where etcd is old, a list of many Holds takes so long that a few requests are enough.
-_SLOW, _FEW = 0.05, 5
+_ROUNDS, _REQUESTS = 41, 20
 
 
 def figures():
-    with cluster() as rig:
-        model = _real_hold(rig)
-        held, spare = range(max(WAITING)), range(max(WAITING), max(WAITING) + 20)
-        add_releases(rig, [*held, *spare])
-        deletes = {
-            "A delete by an uninstall": _being_uninstalled(rig, spare[:10]),
-            "A delete by hand": add_config_maps(rig, spare[10:]),
-        }
-        start_standby(rig)
-        usual = {what: _median(rig, paths) for what, paths in deletes.items()}
+    """Two clusters differ only in their Holds. They take turns, so that the machine's moods hit both alike."""
+    with cluster() as rig, cluster() as without:
+        (model, deletes), _ = _prepared(rig), _prepared(without)
         for start, count in zip((0, *WAITING), WAITING, strict=False):
-            with ThreadPoolExecutor(4) as pool:
-                list(pool.map(lambda number: _refuse_uninstall(rig, model, number), held[start:count]))
+            _refuse_uninstalls(rig, model, range(start, count))
             await_rest(rig)
             for what, paths in deletes.items():
-                took = _median(rig, paths)
-                result = f"{took / usual[what]:.2f}x ({took * 1000:.1f} ms, {usual[what] * 1000:.1f} ms)"
+                rounds = [(_median(rig, paths), _median(without, paths)) for _ in range(_ROUNDS)]
+                took, usual = (statistics.median(column) for column in zip(*rounds, strict=True))
+                result = f"{took / usual:.2f}x ({took * 1000:.1f} ms, {usual * 1000:.1f} ms)"
                 measure = f"{what} with {count:,} waiting Holds, over one with none"
-                yield Figure(measure, result, f"at most {_MOST}x", took / usual[what] <= _MOST)
+                yield Figure(measure, result, f"at most {_MOST}x", took / usual <= _MOST)
+
+
+def _prepared(rig):
+    model, spare = _real_hold(rig), range(max(WAITING), max(WAITING) + 20)
+    add_releases(rig, range(spare.stop))
+    namespace, _ = place(spare[-1])
+    rig.apply(objects.within(namespace, objects.claim("scratch")))
+    deletes = {
+        "A delete by an uninstall": _being_uninstalled(rig, spare[:10]),
+        "A delete by hand": add_config_maps(rig, spare[10:]),
+        "The delete of a claim": [f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/scratch"],
+    }
+    start_standby(rig)
+    return model, deletes
 
 
 def _real_hold(rig):
@@ -70,8 +77,16 @@ def _being_uninstalled(rig, numbers):
     return add_config_maps(rig, numbers)
 
 
-def _refuse_uninstall(rig, model, number):
-    (namespace, name), spec, holds = place(number), model.spec, Holds(rig.kube)
+def _refuse_uninstalls(rig, model, numbers):
+    holds = Holds(rig.kube, HoldDirectory())
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: _refuse_uninstall(rig, holds, model, number), numbers))
+    # A replica lists the Holds for each request until its watch has caught up, which takes up to 4 s.
+    time.sleep(5)
+
+
+def _refuse_uninstall(rig, holds, model, number):
+    (namespace, name), spec = place(number), model.spec
     record = rig.kube.metadata(ObjectKey.of(generated_record(number, 1, "deployed", noise=0)))["metadata"]["uid"]
     release = builders.release(name, namespace=namespace, storage_namespace=namespace, records=(record,))
     data = [
@@ -86,11 +101,6 @@ def _refuse_uninstall(rig, model, number):
 
 
 def _median(rig, paths):
-    """That of the fastest round. Other work, such as the API server's garbage collection, can outlast a whole one."""
-    count, medians = _FEW if deletes_in_turn(rig, paths).p50 > _SLOW else _REQUESTS, []
-    for _ in range(_ROUNDS):
-        time.sleep(1)
-        run = deletes_in_turn(rig, (paths * count)[:count])
-        assert not run.failed
-        medians.append(run.p50)
-    return min(medians)
+    run = deletes_in_turn(rig, (paths * _REQUESTS)[:_REQUESTS])
+    assert not run.failed
+    return run.p50
