@@ -118,7 +118,7 @@ class Records:
 
 def _size(record: Record) -> int:
     manifests = (record.manifest, record.delete_hooks, record.crd_files, record.upgrade_hooks)
-    return _ENTRY_OVERHEAD + sum(len(text) + 512 for manifest in manifests for text in manifest.documents)
+    return _ENTRY_OVERHEAD + sum(sum(map(len, each.documents)) + 512 * len(each.documents) for each in manifests)
 
 
 def _is_label_value(text: str) -> bool:

@@ -18,13 +18,15 @@ from helmhold.adapters.path_secret import listed_digests, registered_digests, wi
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import ModeChanged
-from helmhold.model.keys import HOLD, INTENT, Kind, ObjectKey
+from helmhold.model.keys import CRD, HOLD, INTENT, Kind, ObjectKey
 from helmhold.model.names import ACCEPTED_PATHS, CLUSTER, MODE_CHANGE, PARCEL, POLICY, SERVICE_ACCOUNT
 from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Policy, parse_stored_policy
 
 MINIMUM_KUBERNETES = (1, 30)
 _TRIES = 20
+# Its annotations say how the gate is registered.
+_HOLD_DEFINITION = ObjectKey.at(CRD, f"holds.{HOLD.group}")
 # Each start adds a path, and a replica that keeps crashing retires none.
 _MOST_ACCEPTED_PATHS = 16
 
@@ -174,8 +176,7 @@ class NotRegistered(HelmholdError):
 
 def registered_as(kube: Kube) -> tuple[str, Policy]:
     """The cluster's name and policy as its gate has them. Whatever works from outside must agree with the gate."""
-    (definition,) = manifest("crd")
-    if not (live := kube.get(ObjectKey.of(definition))):
+    if not (live := kube.metadata(_HOLD_DEFINITION)):
         raise NotRegistered(f"helmhold is not installed in cluster {kube.context}")
     annotations = annotations_of(live)
     policy = parse_stored_policy(annotations.get(POLICY, "").encode(), f"of cluster {kube.context}")
@@ -189,8 +190,7 @@ def parcel_namespace(kube: Kube) -> str:
 
 
 def registered_parcel_namespace(kube: Kube) -> str | None:
-    (definition,) = manifest("crd")
-    return annotations_of(kube.metadata(ObjectKey.of(definition)) or {}).get(PARCEL)
+    return annotations_of(kube.metadata(_HOLD_DEFINITION) or {}).get(PARCEL)
 
 
 def is_registered(kube: Kube, name: str) -> bool:

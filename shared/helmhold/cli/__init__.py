@@ -93,4 +93,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the locale cannot spell must not end a report half way.
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="helmhold")
+    try:
+        app(prog_name="helmhold")
+    finally:
+        gc.freeze()

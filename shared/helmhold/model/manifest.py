@@ -215,14 +215,17 @@ class Manifest:
         words = _words_for(frozenset(kinds))
         # Most of the words are in no document, and one search of the whole says so much sooner than one of each.
         whole = "\n".join(self.documents)
-        found = self._escaped | {text for word in words if word in whole for text in self.documents if word in text}
-        return [text for text in self.documents if text in found]
+        present = [pattern for word, pattern in words.items() if word in whole and pattern.search(whole)]
+        found = self._escaped | {text for pattern in present for text in self.documents if pattern.search(text)}
+        return [text for text in self.documents if text in found] if found else []
 
 
 @lru_cache(256)
-def _words_for(kinds: frozenset[Kind]) -> frozenset[str]:
+def _words_for(kinds: frozenset[Kind]) -> dict[str, re.Pattern[str]]:
+    """Each with a pattern for the whole word, because every PersistentVolumeClaim begins like a PersistentVolume."""
     # A custom kind's group is rarer than its name, which can be as common as "Cluster".
-    return frozenset(kind.group if kind.is_custom else kind.kind for kind in kinds)
+    words = {kind.group if kind.is_custom else kind.kind for kind in kinds}
+    return {word: re.compile(rf"{re.escape(word)}(?![A-Za-z])") for word in words}
 
 
 def _named(spec: object, *references: tuple[str, str]) -> tuple[str, ...]:
