@@ -61,9 +61,11 @@ def is_leftover(obj: Json, records: Sequence[Record]) -> bool:
 
 
 def list_applied_by_helm(kube: Kube) -> AppliedByHelm:
-    def objects_of(kind: Kind) -> list[Json] | None:
+    """From the API server's memory, which spares etcd a read of every object. Each finding is confirmed live."""
+
+    def objects_of(kind: Kind) -> Sequence[Json] | None:
         try:
-            return kube.list(kind, labels=_APPLIED_BY_HELM, metadata_only=True)
+            return kube.cached_metadata(kind, _APPLIED_BY_HELM)
         except ApiError:
             return None
 
