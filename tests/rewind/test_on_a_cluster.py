@@ -18,6 +18,7 @@ from helmhold.releases.reader import ClusterReader
 from helmhold.rewind.storage import RewindPoints
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import wait_for
+from helmhold.snapshots.outgoing import OutgoingRevision
 from helmhold.volumes.kept import KeptVolumes
 from helmhold.writing.executor import Executor
 from tests.support import disks, objects
@@ -162,11 +163,11 @@ def test_an_upgrade_goes_on_without_its_snapshot_and_a_late_one_is_not_offered(r
 
 
 def test_a_gate_that_the_api_server_stopped_waiting_for_offers_no_point(rig, new_gate):
-    app = with_one_claim(rig)
+    app = with_one_claim(rig, key("old"))
     reader = ClusterReader(new_gate().cluster)
     history = reader.records.history(ReleaseRef(storage_namespace=app.namespace, name=app.name))
     rig.kill()
-    upgrade_to(app, "2.0.0")
+    upgrade_to(app, "2.0.0", [*app.objects[:-1], key("new")])
 
     record = app.live(objects.obj("v1", "Secret", "sh.helm.release.v1.db.v2"))
     request = AdmissionRequest(uid="stalled", operation="CREATE", new=record)
@@ -174,6 +175,8 @@ def test_a_gate_that_the_api_server_stopped_waiting_for_offers_no_point(rig, new
         notice = before_upgrade(reader, request, RecordHead.of(record), history)
     assert "the upgrade began before the storage system had taken it" in notice.message
     assert revisions(app) == []
+    waiting = filter(None, map(OutgoingRevision.in_parcel, rig.kube.list(SECRET, "", PARCEL)))
+    assert history.ref not in [each.head.ref for each in waiting]
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Gives a release a rewind point before the request that the gate has admitted can harm its data."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from helmhold.gate.admission import AdmissionRequest
 from helmhold.model.base import digest
@@ -55,8 +55,7 @@ def before_upgrade(
     try:
         if not (cuts := cuts_for(reader, history, protection, "upgrade", digest(request.uid))):
             return None
-        # This comes first, so that `has_begun` vouches for it too.
-        is_saved = _hand_over_revision(reader, state)
+        is_saved = _hand_over_revision(reader, state, has_begun)
         take_point(reader.kube, cuts, has_begun)
     except HelmholdError as error:
         why = str(error) if isinstance(error, NoPoint) else "its volumes could not be read or snapshotted"
@@ -74,11 +73,14 @@ def before_upgrade(
     )
 
 
-def _hand_over_revision(reader: ClusterReader, state: ReleaseState) -> bool:
+def _hand_over_revision(reader: ClusterReader, state: ReleaseState, has_begun: Callable[[], bool]) -> bool:
     """A point is of no use without its revision's Secrets, and an upgrade can come before remediate has saved them."""
     history = state.history
     try:
         draft = Draft.of(reader, history, state.managers)
+        # If the API server has stopped waiting for us, the draft can have the next revision's Secrets.
+        if has_begun():
+            return False
         OutgoingRevision(release=state.release(), head=history.running, draft=draft).send(Parcels(reader.kube))
     except HelmholdError as error:
         log.warning("gate: the Secrets of %s were not saved for its rewind point: %s", history.ref, error)
