@@ -1,8 +1,11 @@
 """Gives a release a rewind point before the request that the gate has admitted can harm its data."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Sequence
 
+from helmhold.adapters.deadlines import deadline, seconds_left
+from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.gate.admission import AdmissionRequest
 from helmhold.model.base import digest
 from helmhold.model.case import Rule
@@ -22,6 +25,9 @@ from helmhold.snapshots.outgoing import OutgoingRevision
 from helmhold.snapshots.parcels import Parcels
 
 log = logging.getLogger(__name__)
+
+# The rest of the time is for the volumes. Remediate has usually saved the Secrets, but nobody else can save those.
+_SHARE_FOR_PARCEL = 1 / 3
 
 
 def before_upgrade(
@@ -55,7 +61,8 @@ def before_upgrade(
     try:
         if not (cuts := cuts_for(reader, history, protection, "upgrade", digest(request.uid))):
             return None
-        is_saved = _hand_over_revision(reader, state, has_begun)
+        with deadline(time.monotonic() + (seconds_left() or GATE_TIMEOUT_SECONDS) * _SHARE_FOR_PARCEL):
+            is_saved = _hand_over_revision(reader, state, has_begun)
         take_point(reader.kube, cuts, has_begun)
     except HelmholdError as error:
         why = str(error) if isinstance(error, NoPoint) else "its volumes could not be read or snapshotted"
