@@ -10,13 +10,14 @@ from helmhold.rewind.objections import (
     cautions,
     chosen_point,
     hook_jobs,
+    is_of_another_install,
     objections,
     why_hooks_go_on,
     why_not_the_last_upgrade,
     why_operated,
     why_others_would_go,
 )
-from tests.rewind.tables import point
+from tests.rewind.tables import occasion, point
 from tests.support import builders, objects
 from tests.support.live import by_key, claim, live
 from tests.support.pods import pod, workload
@@ -147,3 +148,28 @@ def test_it_promises_no_undo_that_would_not_find_the_way_back():
     (said,) = cautions(B, [B], [], writes_a_revision=False)
     assert "undo" not in said
     assert "`helmhold volumes` lists" in said
+
+
+def stored(revision, status, uid, **fields):
+    return merged(builders.record(revision, status, **fields), {"metadata": {"uid": uid}})
+
+
+OURS, FAILED = stored(1, "deployed", "record-1"), stored(2, "failed", "record-2")
+EARLIER = stored(1, "deployed", "earlier", manifest="kind: ConfigMap")
+
+
+@situations(
+    ("saved", "revision", "records", "expected"),
+    {
+        "the point's own record": (OURS, 1, [], False),
+        "the one that ran on after a failed attempt": (OURS, 2, [OURS, FAILED], False),
+        "the same, once the release has gone": (OURS, 2, [], False),
+        "one that undo has written again": (stored(1, "deployed", "before-undo"), 1, [OURS], False),
+        "an earlier install's": (EARLIER, 1, [OURS], True),
+        "an earlier install's, after a failed attempt": (EARLIER, 2, [OURS, FAILED], True),
+        "an earlier install's, once Helm has removed the point's record": (EARLIER, 1, [FAILED], True),
+    },
+)
+def test_a_point_takes_no_snapshot_of_another_install(saved, revision, records, expected):
+    of = occasion(revision=revision, running=1)
+    assert is_of_another_install([saved], of, records) == expected

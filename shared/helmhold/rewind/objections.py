@@ -8,10 +8,11 @@ from helmhold.model.history import History
 from helmhold.model.keys import JOB, POD, STATEFUL_SET, Kind, ObjectKey
 from helmhold.model.record import Record, record_body
 from helmhold.model.text import listed
-from helmhold.rewind.points import Point
+from helmhold.rewind.points import Point, RewindOccasion
 from helmhold.rewind.risk import why_risky
 from helmhold.undo.running import users_of
 from helmhold.writing.readiness import controller_of, has_ended
+from helmhold.writing.records import plan_restore
 
 
 def chosen_point(points: Sequence[Point], revision: int | None, release: str) -> Point:
@@ -25,6 +26,17 @@ def chosen_point(points: Sequence[Point], revision: int | None, release: str) ->
         raise Refused(f"{release} has no rewind point. `helmhold doctor` says whether its volumes can have snapshots")
     others = listed(list(dict.fromkeys(str(point.occasion.revision) for point in points)))
     raise Refused(f"revision {revision} of {release} has no rewind point. These have one: {others}")
+
+
+def is_of_another_install(saved: Sequence[Json], occasion: RewindOccasion, live: Sequence[Json]) -> bool:
+    """`saved` are the records in a snapshot with the running revision's number, which each install counts afresh."""
+    then, now = ({dig(record, "metadata", "uid") for record in each} for each in (saved, live))
+    if occasion.record in then:
+        return False
+    if occasion.record in now:
+        # The point names a later attempt that failed, or `undo` has written the records again.
+        return not then & now and bool(plan_restore(saved, live).remove)
+    return occasion.revision == occasion.running
 
 
 def why_not_the_last_upgrade(point: Point, since: Sequence[Record]) -> str | None:

@@ -17,6 +17,7 @@ from helmhold.rewind.objections import (
     cautions,
     chosen_point,
     hook_jobs,
+    is_of_another_install,
     objections,
     why_hooks_go_on,
     why_not_the_last_upgrade,
@@ -25,7 +26,7 @@ from helmhold.rewind.objections import (
 )
 from helmhold.rewind.points import Point, RewindOccasion
 from helmhold.rewind.storage import RewindPoints, candidates
-from helmhold.snapshots.snapshot import SnapshotName
+from helmhold.snapshots.snapshot import Snapshot, SnapshotName
 from helmhold.undo.gather import Undo
 from helmhold.undo.losses import Loss, Swap
 from helmhold.undo.search import UndoSearch
@@ -59,8 +60,7 @@ class RewindSearch(UndoSearch):
     def _rewind(self, point: Point, managers: list[Json] | None) -> Rewind:
         """`managers` are those of an installed release, which need not be the ones that it had at the point."""
         occasion = point.occasion
-        name = self._snapshot_before(occasion)
-        snapshot = self._snapshots.read(name, self._identities())
+        name, snapshot = self._snapshot_before(occasion)
         restored = {cut.claim for cut, _ in point.cuts}
         # Any other claim stays on the volume that it has now.
         objects = [obj for obj in snapshot.objects if Kind.of(obj) != CLAIM or ObjectKey.of(obj) in restored]
@@ -72,12 +72,16 @@ class RewindSearch(UndoSearch):
         rewind.source += f", on revision {occasion.running} and before its {occasion.before}"
         return rewind
 
-    def _snapshot_before(self, occasion: RewindOccasion) -> SnapshotName:
+    def _snapshot_before(self, occasion: RewindOccasion) -> tuple[SnapshotName, Snapshot]:
         names = self._snapshots.names(self._cluster.name, occasion.release)
         of_revision = [name for name in names if name.revision == occasion.running and not name.is_set_aside]
+        before = [name for name in of_revision if name.taken_at <= occasion.at]
+        live = self._cluster.records.raw(occasion.release)
         # The snapshot of a revision is taken a moment after it was deployed, and a quick upgrade can overtake that.
-        if found := [name for name in of_revision if name.taken_at <= occasion.at][-1:] or of_revision[:1]:
-            return found[0]
+        for name in (*before[-1:], *of_revision[len(before) :][:1]):
+            snapshot = self._snapshots.read(name, self._identities())
+            if not is_of_another_install(snapshot.records, occasion, live):
+                return name, snapshot
         raise Refused(
             f"{self._snapshots.store.location} has no snapshot of revision {occasion.running} of {occasion.release}, "
             "which has the Secrets that open its data. Nothing was changed"
