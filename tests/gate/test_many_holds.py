@@ -107,6 +107,14 @@ def test_a_silent_watch_misses_neither_an_answer_nor_a_refusal(rig, waiting, dea
     assert [each.id for each in gate.cluster.holds.with_data_in(later.namespace)] == [later.hold()["id"]]
 
 
+def test_a_silent_watch_does_not_miss_planned_work_that_a_command_has_allowed(rig, waiting, deaf_gate):
+    app = rig.app()
+    app.install()
+    gate = deaf_gate()
+    rig.cli("allow", app.name, "-n", app.namespace, "--for", "5m", "--reason", "planned", "--yes")
+    assert delete(gate, app.live(objects.claim())).refusal is None
+
+
 def test_a_replica_catches_up_by_itself_and_retries_do_not_set_it_back(rig, waiting, new_gate):
     gate, stop, app = new_gate(), threading.Event(), rig.app()
     directory, kube = gate.cluster.hold_directory, gate.cluster.kube

@@ -14,7 +14,7 @@ from helmhold.managers.hand_over import Delete, Patch
 from helmhold.migrate.migrator import Migrator
 from helmhold.migrate.phases import has_migration_work
 from helmhold.model.bursts import is_still_growing
-from helmhold.model.case import ORPHANING
+from helmhold.model.case import ASKED_FOR, ORPHANING
 from helmhold.model.decision import BY_POLICY, Answer, Decision
 from helmhold.model.errors import HelmholdError, Refused
 from helmhold.model.history import History
@@ -73,6 +73,7 @@ class HoldLoop:
                 except (Conflict, BrokenManifest):
                     continue
                 checked = hold.uid, hold.spec.round
+                self._announce_if_opened_elsewhere(hold)
             if has_migration_work(hold):
                 hold = Migrator(self._cluster, self._holds, self._snapshotter).run(hold, may_poll=is_own_event)
                 if not hold or has_migration_work(hold):
@@ -93,6 +94,14 @@ class HoldLoop:
                 # Something changed under us, so the step may no longer be the right one.
                 continue
         return hold
+
+    def _announce_if_opened_elsewhere(self, hold: Hold) -> None:
+        """A command or another cluster may not write the Lease. A gate that missed their yes would ask again."""
+        if (hold.spec.operation in ASKED_FOR or hold.spec.referred_by) and not hold.status.opened_at:
+            try:
+                self._holds.announce(hold)
+            except HelmholdError as error:
+                log.warning("Hold %s was not announced: %s", hold.id, error)
 
     def _change_something(self, hold: Hold, facts: HoldFacts, reader: ClusterReader) -> bool:
         """Takes steps until one may have outdated the facts. A waiting Hold takes its looks again and again."""
