@@ -16,7 +16,7 @@ from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.store import Store
 from helmhold.cli import main
 from helmhold.model.base import dig, digest
-from helmhold.model.names import KEPT
+from helmhold.model.names import KEPT, LATEST_HOLD
 
 
 def die_after(owner, name, is_a_step):
@@ -26,7 +26,7 @@ def die_after(owner, name, is_a_step):
         result = original(self, *args, **kwargs)
         # These two threads only register. The others take the steps.
         is_registering = threading.current_thread().name in ("MainThread", "webhook-path")
-        if not is_registering and is_a_step(*args) and not _keeps_again(kwargs) and not _is_a_repeat(args, kwargs):
+        if not is_registering and is_a_step(*args) and not _is_written_again(args, kwargs):
             print(f"KILLED after {name} {' '.join(arg for arg in args[:2] if isinstance(arg, str))}", flush=True)
             os.kill(os.getpid(), signal.SIGKILL)
         return result
@@ -39,15 +39,28 @@ def _is_a_write(method, path, *_):
     return method != "GET" and not path.endswith(("/selfsubjectaccessreviews", "/events"))
 
 
+def _is_written_again(args, options):
+    return _keeps_again(options) or _announces_again(options) or _is_a_repeat(args, options)
+
+
+def _was_seen(marker):
+    is_repeat = marker.exists()
+    marker.touch()
+    return is_repeat
+
+
+def _announces_again(options):
+    """No life knows what the one before it has announced. Saying the same again changes nothing."""
+    latest = dig(options, "body", "metadata", "annotations", LATEST_HOLD)
+    return latest and _was_seen(Path(os.environ["HELMHOLD_STATE_DIR"]) / f"died-announcing-{digest(latest)}")
+
+
 def _keeps_again(options):
     """The gate writes to the volume before each delete that it admits, so dying there every time would admit none."""
     kept = json.loads(dig(options, "body", "metadata", "annotations", KEPT) or "{}")
     if not kept or "until" in kept:
         return False
-    seen = Path(os.environ["HELMHOLD_STATE_DIR"]) / f"died-keeping-{kept['volume']}"
-    is_repeat = seen.exists()
-    seen.touch()
-    return is_repeat
+    return _was_seen(Path(os.environ["HELMHOLD_STATE_DIR"]) / f"died-keeping-{kept['volume']}")
 
 
 def _is_a_repeat(args, options):
@@ -59,9 +72,7 @@ def _is_a_repeat(args, options):
     seen = Path(folder) / digest(
         args[:2], fields, dig(body, "status", "migration", "phase"), dig(body, "spec", "suspend")
     )
-    is_repeat = seen.exists()
-    seen.touch()
-    return is_repeat
+    return _was_seen(seen)
 
 
 def leave_definitions_alone():

@@ -6,6 +6,7 @@ import re
 import pytest
 from google.auth import identity_pool
 
+from helmhold.adapters.hold_directory import LEASE_NAME
 from helmhold.adapters.manifests import manifest
 from helmhold.adapters.registration import ANCHOR
 from helmhold.adapters.version import version
@@ -70,7 +71,7 @@ def test_a_plain_agent_writes_only_holds_volumes_snapshots_events_and_its_own_re
     registered = {
         obj["metadata"]["name"] for name in ("crd", "intents", "policies", "webhooks") for obj in manifest(name)
     }
-    assert {name for *_, name in writes} == {None, *registered}
+    assert {name for *_, name in writes} == {None, LEASE_NAME, *registered}
     assert {(verb, resource) for verb, _, resource, name in writes if not name} == {
         ("create", "events"),
         ("create", "holds"),

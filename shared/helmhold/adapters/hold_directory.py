@@ -74,7 +74,7 @@ class HoldDirectory:
         if not (lease := self._lease or _lease_of(kube)):
             return
         try:
-            kube.patch(lease, {"metadata": {"annotations": {LATEST_HOLD: f"{hold.id} {hold.resource_version}"}}})
+            kube.patch(lease, {"metadata": {"annotations": {LATEST_HOLD: f"{hold.uid} {found_by}"}}})
         except HelmholdError:
             if _epoch(kube, lease):
                 raise

@@ -16,7 +16,7 @@ ADMITTED = f"{GROUP}/admitted"
 REFUSING = f"{GROUP}/refusing"
 # Beside that, each followed by a number: the digits of a hash of the namespace to which the refusal is confined.
 REFUSING_IN = f"{GROUP}/refusing-in-"
-# On a Lease: the Hold that was last opened or widened, and its version.
+# On a Lease: the UID of the Hold that was last opened or widened, and a digest of what it is about.
 LATEST_HOLD = f"{GROUP}/latest-hold"
 # On a Hold that has no object for the admission policy to guard, which then need not look at it.
 ALL_GATED = f"{GROUP}/all-gated"
