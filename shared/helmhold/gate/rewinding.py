@@ -13,6 +13,7 @@ from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Notice
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
+from helmhold.model.keys import SECRET
 from helmhold.model.policy import Protection, SnapshotVolumes
 from helmhold.model.record import Record, RecordHead
 from helmhold.releases.reader import ClusterReader
@@ -85,6 +86,8 @@ def _hand_over_revision(reader: ClusterReader, state: ReleaseState, has_begun: C
     history = state.history
     try:
         draft = Draft.of(reader, history, state.managers)
+        if SECRET.kind in draft.unsaved:
+            raise HelmholdError("one of them could not be read")
         # If the API server has stopped waiting for us, the draft can have the next revision's Secrets.
         if has_begun():
             return False
