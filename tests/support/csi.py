@@ -9,6 +9,7 @@ import threading
 import traceback
 
 from helmhold.adapters.kubernetes import ApiError
+from helmhold.adapters.watch import Watched, Watcher
 from helmhold.model.base import annotations_of, dig, is_terminating
 from helmhold.model.keys import CLAIM, VOLUME, VOLUME_SNAPSHOT, VOLUME_SNAPSHOT_CONTENT, ObjectKey
 from helmhold.model.names import SELECTED_NODE
@@ -81,7 +82,13 @@ class StandInCsi:
             VOLUME_SNAPSHOT: self._sync_snapshot,
             VOLUME_SNAPSHOT_CONTENT: self._sync_content,
         }
-        while not self._stop.wait(0.15):
+        changed = threading.Event()
+        for kind in duties:
+            Watcher(self.kube, Watched(kind, lambda *_: changed.set(), metadata_only=True), self._stop).started("csi")
+        while not self._stop.wait(0.05):
+            # No watch reports the end of `trouble`, or a write that was refused.
+            changed.wait(1)
+            changed.clear()
             for kind, duty in duties.items():
                 try:
                     for obj in self.kube.list(kind):
