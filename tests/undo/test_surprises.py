@@ -2,13 +2,16 @@
 
 import base64
 import re
+from datetime import timedelta
 
 import pytest
 
 from helmhold.cli import undo as command
 from helmhold.model.base import annotations_of
+from helmhold.model.kept import KeptVolume
 from helmhold.model.names import BYPASS
 from helmhold.sandbox.processes import wait_for
+from helmhold.undo.finder import LossFinder
 from tests.support import disks, objects
 from tests.support.webhooks import another_webhook
 from tests.undo.support import database, undo
@@ -42,6 +45,20 @@ def test_a_purge_at_the_prompt_is_reported_as_the_loss_that_it_is(lost, at_the_p
     assert f"its volume {disk.key.name} has been wiped" in said
     assert "Nothing was changed." in said
     assert app.history() == []
+
+
+def test_a_claim_comes_back_although_its_volumes_note_changes_during_the_search(lost, monkeypatch):
+    app, disk, _ = lost
+    of_name = LossFinder.of_name
+
+    def once_the_volumes_are_listed(*args):
+        kept = KeptVolume.of(disk.volume)
+        app.rig.kube.patch(disk.key, kept.annotating(until=kept.until + timedelta(hours=1)))
+        return of_name(*args)
+
+    monkeypatch.setattr(LossFinder, "of_name", once_the_volumes_are_listed)
+    assert "Undone." in app.rig.cli("undo", "data", "-n", app.namespace, "--yes").stdout
+    disk.assert_back()
 
 
 def test_a_yes_does_not_reach_a_claim_that_was_made_after_the_plan(lost, at_the_prompt):
