@@ -16,7 +16,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 # Container images often set this, and each process that a test starts would then compile helmhold again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Kubernetes and Helm take less CPU if they collect garbage less often and no spare thread looks for work.
-os.environ.update(GOGC="600", GOMEMLIMIT="1GiB", GOMAXPROCS="1")
+os.environ.update(GOGC="300", GOMAXPROCS="1")
 # So do the workers, which keep thousands of collected tests in memory.
 gc.set_threshold(50_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
