@@ -87,6 +87,8 @@ class Watcher:
                 # A manager's CRD can be installed at any time.
                 self._version, self.current_at, backoff = None, began, _ABSENT_KIND_SECONDS
             except HelmholdError as error:
+                if self._stop.is_set():
+                    return
                 # A disconnect keeps our place. An answer such as 410 Gone means that the place is lost.
                 if isinstance(error, ApiError):
                     self._version = None
