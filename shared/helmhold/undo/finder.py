@@ -38,7 +38,7 @@ class LossFinder:
         if is_a_release and (undos := self.of_release(name, namespace)):
             return undos
         newest = max(volumes, key=lambda each: (not each.displaced, not each.leftover, each.kept_at))
-        undo = self._undo(Loss(newest.kept_at, None, volume=newest.volume), _is_one_of(volumes))
+        undo = self._undo(Loss(newest.kept_at, None, volume=newest.volume), lambda each: each.goes_by(name, namespace))
         undo.add_objects(self._sources.keys_of(newest))
         return [undo]
 
@@ -78,7 +78,7 @@ class LossFinder:
                 raise BadInput(f"there is no snapshot {snapshot_id} of {namespace}/{name}")
             source = self._sources.open(Loss(chosen.taken_at, chosen, is_chosen=True), kept)
             bound = bindings(source.snapshot) if source.snapshot else {}
-            return [self._from(source, _is_one_of([each for each in kept if each.claim.key not in bound]))]
+            return [self._from(source, lambda each: each.is_of(name, namespace) and each.claim.key not in bound)]
         of_any_cluster, names = names, self._sources.own_if_any(names)
         refs = {each.ref for each in names} or {each.release for each in kept if each.release}
         about = Holds(self._cluster.kube).about(refs)
@@ -197,12 +197,6 @@ class LossFinder:
         deleted = [each.name for each in hold.spec.deletions if each.group_kind == NAMESPACE] if hold else []
         namespaces = dict.fromkeys([name.namespace, *deleted] if name else deleted)
         return {each: found for each in namespaces if (found := self._sources.rest_of_namespace(each, source))}
-
-
-def _is_one_of(volumes: Sequence[KeptVolume]) -> Callable[[KeptVolume], bool]:
-    """By name, because the volumes are read again for the plan, and remediate may have written to a note since."""
-    names = {each.volume for each in volumes}
-    return lambda kept: kept.volume in names
 
 
 def _is_of_release(ref: ReleaseRef, kept: KeptVolume) -> bool:
