@@ -14,8 +14,7 @@ from helmhold.model.errors import HelmholdError
 from helmhold.model.events import Finding, Notice, Passed, Payload
 from helmhold.model.history import History
 from helmhold.model.hold import Hold, Refusal
-from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import VOLUME, ObjectKey
+from helmhold.model.keys import ObjectKey
 from helmhold.model.names import UNKNOWN_REQUESTER
 from helmhold.model.policy import Mode, Protect
 from helmhold.model.record import Status
@@ -99,12 +98,10 @@ def _rewind_offer(cluster: GuardedCluster, history: History) -> str:
     )
 
 
-def save_new_binding(cluster: GuardedCluster, holds: Holds, snapshotter: Snapshotter, volume_name: str) -> None:
+def save_new_binding(cluster: GuardedCluster, holds: Holds, snapshotter: Snapshotter, volume: Json) -> None:
     """Most claims are bound after their revision's snapshot. If the cluster is lost, nothing else names their disks."""
-    reader = ClusterReader(cluster)
-    volume = reader.get(ObjectKey.at(VOLUME, volume_name))
-    named = claim_named_by(volume) if volume and not KeptVolume.of(volume) else None
-    if not volume or not named or not (claim := reader.get(ObjectKey.of(named))) or not is_bound(claim, volume):
+    reader, named = ClusterReader(cluster), claim_named_by(volume)
+    if not named or not (claim := reader.get(ObjectKey.of(named))) or not is_bound(claim, volume):
         return
     for guardian in despite_broken_manifests(lambda: share_of(reader, claim)).guardians:
         ref = guardian.release.ref if guardian.release and guardian.protection.protect != Protect.NEVER else None

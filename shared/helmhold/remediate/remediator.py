@@ -8,7 +8,8 @@ from helmhold.model.case import Rule
 from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
 from helmhold.model.events import AnswerDeclined, Answered, Event, Finding, HoldReport, Payload, Trigger
-from helmhold.model.keys import ObjectKey, ReleaseRef
+from helmhold.model.kept import KeptVolume
+from helmhold.model.keys import VOLUME, ObjectKey, ReleaseRef
 from helmhold.model.policy import Mode
 from helmhold.releases.reader import GuardedCluster
 from helmhold.remediate.hold_loop import HoldLoop
@@ -72,10 +73,7 @@ class Remediator:
             settle_intent(self._cluster, self._holds, finding.intent)
             return
         if finding.volume:
-            if self._cluster.policy.mode == Mode.ENFORCE:
-                wake_waiting_set(self._cluster.kube, finding.volume)
-                KeptVolumes(self._cluster.kube).advance(finding.volume)
-            save_new_binding(self._cluster, self._holds, self._snapshotter, finding.volume)
+            self._tend_volume(finding.volume)
             return
         if finding.rule:
             log.info("remediate: %s: %s", finding.rule, finding.message)
@@ -95,6 +93,16 @@ class Remediator:
             if not hold.closed and named.intersection(subjects):
                 yield from self._advance(hold.id)
         yield from settle_release(self._cluster, self._holds, self._snapshotter, self._subcharts, finding)
+
+    def _tend_volume(self, name: str) -> None:
+        kube = self._cluster.kube
+        if not (volume := kube.get(ObjectKey.at(VOLUME, name))):
+            return
+        if not (kept := KeptVolume.of(volume)):
+            save_new_binding(self._cluster, self._holds, self._snapshotter, volume)
+        elif self._cluster.policy.mode == Mode.ENFORCE:
+            wake_waiting_set(kube, kept)
+            KeptVolumes(kube).advance(volume)
 
     def _advance(self, hold_id: str, undoes: bool = True, is_own_event: bool = False) -> Iterator[HoldReport]:
         hold = HoldLoop(self._cluster, self._holds, self._snapshotter).run(hold_id, is_own_event)

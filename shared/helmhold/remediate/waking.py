@@ -10,17 +10,17 @@ from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.kubernetes.errors import NotFound
 from helmhold.model.base import Json, dig
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import STATEFUL_SET, VOLUME, ObjectKey
+from helmhold.model.keys import STATEFUL_SET, ObjectKey
 from helmhold.model.manifest import ClaimPolicy
 from helmhold.model.names import TOUCHED
 
 
-def wake_waiting_set(kube: Kube, volume: str) -> None:
-    kept = KeptVolume.of(kube.metadata(ObjectKey.at(VOLUME, volume)) or {})
-    if not kept or kept.ending or kept.undoing_since or kube.metadata(kept.claim.key):
+def wake_waiting_set(kube: Kube, kept: KeptVolume) -> None:
+    """A kept volume gets its `until` once its claim has gone."""
+    if not kept.until or kept.ending or kept.undoing_since:
         return
     for stateful_set in kube.list(STATEFUL_SET, kept.claim.namespace):
-        if _waits_for(stateful_set, kept.claim.name):
+        if _waits_for(stateful_set, kept.claim.name) and not kube.metadata(kept.claim.key):
             with contextlib.suppress(Forbidden, NotFound):
                 for value in (uuid.uuid4().hex, None):
                     kube.patch(ObjectKey.of(stateful_set), {"metadata": {"annotations": {TOUCHED: value}}})

@@ -88,9 +88,9 @@ class KeptVolumes:
 
         self._change(dig(claim, "spec", "volumeName") or "", step)
 
-    def advance(self, name: str) -> None:
+    def advance(self, as_read: Json) -> None:
         """Take the volume's next step. The write is an event, which brings the step after it."""
-        self._change(name, lambda volume: next_volume_step(volume, self._evidence(volume)))
+        self._change(ObjectKey.of(as_read).name, lambda volume: next_volume_step(volume, self._evidence(volume)), as_read)
 
     def put_back_in_use(self, name: str, mover: str | None = None) -> None:
         """For the operation that has the volume, once it has no more use for it."""
