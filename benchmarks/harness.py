@@ -15,9 +15,11 @@ from pathlib import Path
 
 import yaml
 
+from helmhold.model.patches import merged
 from helmhold.sandbox.binaries import find_binaries
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import wait_for
+from helmhold.writing.bodies import helm_ownership
 from tests.support import builders, objects
 from tests.support.rig import Rig
 
@@ -101,8 +103,8 @@ def add_releases(rig, numbers, revisions=1, noise=4000):
 def add_config_maps(rig, numbers):
     """The ConfigMap of each of these generated releases, as Helm would have made it. Returns their paths."""
     for namespace, name in map(place, numbers):
-        owned = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
-        rig.kube.create(objects.within(namespace, objects.obj("v1", "ConfigMap", name, owned)))
+        bare = objects.within(namespace, objects.obj("v1", "ConfigMap", name))
+        rig.kube.create(merged(bare, {"metadata": helm_ownership(name, namespace)}))
     return [f"/api/v1/namespaces/{namespace}/configmaps/{name}" for namespace, name in map(place, numbers)]
 
 

@@ -49,11 +49,12 @@ def _prepared(rig):
     model, spare = _real_hold(rig), range(max(WAITING), max(WAITING) + 20)
     add_releases(rig, range(spare.stop))
     namespace, _ = place(spare[-1])
-    rig.apply(objects.within(namespace, objects.claim("scratch")))
+    rig.apply(*(objects.within(namespace, each) for each in (objects.claim("scratch"), objects.config("scratch"))))
     deletes = {
         "A delete by an uninstall": _being_uninstalled(rig, spare[:10]),
         "A delete by hand": add_config_maps(rig, spare[10:]),
         "The delete of a claim": [f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/scratch"],
+        "A delete that skips the gate": [f"/api/v1/namespaces/{namespace}/configmaps/scratch"],
     }
     start_standby(rig)
     return model, deletes

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from helmhold.adapters.registration import owner_reference
 from helmhold.model.base import created_at, utc_now
 from helmhold.model.keys import ObjectKey
 from helmhold.sandbox.processes import wait_for
@@ -35,10 +36,12 @@ def policy_guard(shared_rig):
     wait_for(lambda: primer.kubectl(*probe, check=False).returncode, "the guard to start")
 
 
-def test_a_replaced_secret_and_a_hook_that_the_release_depends_on_survive(app, policy_guard):
+def test_a_replaced_secret_an_adopted_config_map_and_a_hook_that_the_release_depends_on_survive(app, policy_guard):
     shared = objects.obj("v1", "Secret", "bootstrap", {"helm.sh/hook": "pre-install,pre-delete"})
-    app.install([*objects.database(), shared])
+    app.install([*objects.database(), objects.config("adopted"), shared])
     app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.password()))
+    only_the_label = {"annotations": None, "ownerReferences": [owner_reference(app.live(objects.claim()))]}
+    app.rig.kube.patch(ObjectKey.of(app.live(objects.config("adopted"))), {"metadata": only_the_label})
     app.uninstall_is_refused()
     app.assert_objects_intact()
     assert app.live(shared)

@@ -166,6 +166,7 @@
     - helmhold-approvers
     - helmhold-bypass
     - helmhold-held-objects
+    - helmhold-held-unlabelled
     - helmhold-kept-volumes
     - helmhold-migrations
     - helmhold-quorums
