@@ -93,6 +93,7 @@ def test_the_way_out_offers_undo_only_for_a_volume_that_is_kept():
         return hold_alert(builders.hold(CLAIM_DELETE, None, status=status), NOW).headline
 
     assert "helmhold undo" in headline()
+    assert "whenScaled: Delete" in headline()
     assert "helmhold undo" not in headline(wipes="disk-1")
     assert "kubectl patch pv disk-1 -p" in headline(wipes="disk-1")
 
