@@ -15,6 +15,16 @@ def held(rig):
     return app
 
 
+@pytest.fixture
+def unsaveable(rig):
+    app = rig.app()
+    folder = rig.state_dir / "store" / "snapshots" / rig.sandbox.name / app.namespace
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.write_text("a file where the store needs a folder")
+    yield app
+    folder.unlink()
+
+
 def patch_hold(rig, hold, spec, env=None):
     command = ("patch", "holds", hold["id"], "--type=merge", "-p", json.dumps({"spec": spec}))
     return rig.sandbox.run(rig.sandbox.binaries.program("kubectl"), *command, check=False, env=env)
@@ -42,10 +52,8 @@ def test_the_case_cannot_be_edited(rig, held):
         assert "cannot be edited" in patch_hold(rig, held.hold(), edit).stderr
 
 
-def test_without_a_snapshot_the_alert_goes_out_and_approval_needs_a_recorded_override(rig, tmp_path):
-    (tmp_path / "snapshots").write_text("a file where the store needs a folder")
-    rig.start("--store", tmp_path)
-    app = rig.app()
+def test_without_a_snapshot_the_alert_goes_out_and_approval_needs_a_recorded_override(rig, unsaveable):
+    app = unsaveable
     app.install()
     app.uninstall_is_refused()
     hold = app.hold()

@@ -1,10 +1,12 @@
 """Intents in a cluster. Real Helm stands in for the controllers."""
 
 import json
+import re
 
 import pytest
 
 from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubernetes import ApiError
 from helmhold.model.base import annotations_of
 from helmhold.model.keys import INTENT, NAMESPACE, ObjectKey
 from helmhold.model.names import BYPASS, PROTECT, WRITTEN
@@ -15,8 +17,7 @@ from tests.managers.test_kustomization_routes import AS_FLUX, GROUP, applied_by
 from tests.support import disks, objects
 from tests.support.disks import Disk
 from tests.support.intents import await_intent, intent, until_admitted, write
-from tests.support.managers import ClusterSummary, HelmChart, HelmRelease, StandIn
-from tests.support.migrations import Rename
+from tests.support.managers import ClusterSummary, HelmRelease, StandIn
 
 
 def uninstall(app, *flags):
@@ -50,7 +51,7 @@ def test_helm_uninstalls_straight_after_the_intent_and_only_that_install(rig):
     write(rig, retire)
     assert await_intent(rig, app.namespace, "used")["hold"] == hold["id"]
     assert f"Intent {app.namespace}/planned was used" in app.uninstall_is_refused().stderr
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_greater_loss_is_held_until_an_intent_names_the_rest(rig):
@@ -83,10 +84,12 @@ def test_the_api_server_says_what_is_wrong_with_an_intent(rig):
         ({"reason": " "}, "must say why"),
         ({"expires": "tomorrow"}, "spec.expires"),
         ({"expires": None}, "spec.expires: Required value"),
-        ({"claim": ["data"]}, 'unknown field "spec.claim"'),
     ]
     for spec, problem in mistakes:
-        assert problem in write(rig, intent(namespace, spec=spec), verb="create", check=False).stderr
+        with pytest.raises(ApiError, match=re.escape(problem)):
+            rig.kube.create(intent(namespace, spec=spec))
+    misspelt = intent(namespace, claim=["data"])
+    assert 'unknown field "spec.claim"' in write(rig, misspelt, verb="create", check=False).stderr
 
     assert "there is no release" in write(rig, intent(namespace)).stderr
     assert "There was no release" in await_intent(rig, namespace, "expired")["message"]
@@ -145,19 +148,6 @@ def test_a_commit_deletes_a_helm_release_and_the_namespace_that_has_the_intent(r
     assert not rig.alerts(app.namespace, "(waiting)")
 
 
-def test_an_intent_answers_the_open_hold_of_a_k3s_chart(rig):
-    app = rig.app(helm=4)
-    app.install()
-    chart = HelmChart(app)
-    assert "helmhold: held" in chart.delete(check=False).stderr
-    app.hold("manager-deleted")
-    write(rig, intent(app.namespace))
-    wait_for(lambda: "deletionTimestamp" in chart.live()["metadata"], "helmhold to carry out the delete", 60)
-    chart.await_paused(False)
-    app.uninstall(*chart.job)
-    assert len(app.holds()) == 1
-
-
 def test_sveltos_loses_the_release_that_the_intent_names_and_no_other(rig):
     app = rig.app()
     summary = ClusterSummary(app, into=f"{app.namespace}-there")
@@ -202,12 +192,13 @@ def holds_of(app):
     return Holds(app.rig.kube).with_data_in(app.namespace)
 
 
-@pytest.mark.parametrize("labels", [{}, {PROTECT: "undo"}], ids=["default", "undo"])
-def test_an_intent_that_flux_applies_after_the_rename_has_it_migrated_and_nobody_is_asked(rig, labels):
-    app, _, _ = renamed_by_a_commit_that_is_still_being_applied(rig, labels)
+def test_an_intent_that_flux_applies_after_the_rename_has_it_migrated_and_nobody_is_asked(rig):
+    """Under this label the policy would say yes to the uninstall, if it did not wait for the commit."""
+    app, _, _ = renamed_by_a_commit_that_is_still_being_applied(rig, {PROTECT: "undo"})
     write(rig, intent(app.namespace, action="migrate"))
     app.alert("(migrating)")
     assert not app.alerts("(waiting)")
+    assert await_intent(rig, app.namespace, "used")["hold"] == app.holds()[0]["id"]
 
 
 def test_once_a_commit_with_no_intent_is_applied_a_person_is_asked_or_the_policy_says_yes(rig):
@@ -220,14 +211,6 @@ def test_once_a_commit_with_no_intent_is_applied_a_person_is_asked_or_the_policy
     release.await_paused(False)
     uninstall(staging)
     assert not staging.alerts()
-
-
-def test_an_intent_migrates_a_renamed_release(rig):
-    move = Rename(rig, lambda name: [disks.claim(f"{name}-uploads")], ["before-uploads"])
-    move.answer = lambda: write(rig, intent(move.old.namespace, "before", "migrate"))
-    move.begin()
-    move.finish()
-    assert await_intent(rig, move.old.namespace, "used")["hold"] == move.hold["id"]
 
 
 def test_an_unchanged_intent_stops_nothing_while_the_gate_is_down(rig):

@@ -273,10 +273,12 @@ def test_an_unused_approval_stops_counting_when_a_rule_comes_to_ask_for_more(rig
 def test_an_intent_is_its_writers_yes_and_no_more(rig, people):
     app, name = held(rig)
     write(rig, intent(app.namespace), "--as", f"{ACCOUNT}mallory")
-    wait_for(lambda: "does not count" in rig.cli("show", name).stdout, "the Intent to be turned down")
+    wait_for(lambda: "does not count" in str(Holds(rig.kube).get(name).status.intent), "the Intent to be turned down")
+    assert "does not count" in rig.cli("show", name).stdout
     for each in ("first", "second"):
         write(rig, intent(app.namespace, name=each), "--as", f"{ACCOUNT}dana")
-    wait_for(lambda: f"Agreed {ACCOUNT}dana" in " ".join(rig.cli("show", name).stdout.split()), "the agreement")
+    wait_for(lambda: Holds(rig.kube).get(name).spec.agreements, "the agreement")
+    assert f"Agreed {ACCOUNT}dana" in " ".join(rig.cli("show", name).stdout.split())
     assert "already agreed" in rig.cli("approve", name, "--yes", env=people["dana"], exit_code=1).stderr
     assert "is one yes, and this takes more" in app.uninstall_is_refused().stderr
     passed_off = said(f"{ACCOUNT}bob", via="intent")

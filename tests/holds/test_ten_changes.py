@@ -51,7 +51,7 @@ class Story:
         self.disks.append(Disk(self.rig.app(namespace=self.namespace), f"{name}-1"))
 
     def plan(self, release="db", action="remove", **spec):
-        write(self.rig, intent(self.namespace, release, action, f"{action}-{release}", **spec))
+        self.rig.kube.create(intent(self.namespace, release, action, f"{action}-{release}", **spec))
 
     def delete(self, *what):
         flags = ("-n", self.namespace, "--wait=false", "--ignore-not-found")

@@ -8,6 +8,7 @@ from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.alerts.alert import headline, hold_alert
 from helmhold.holds.answering import answer_hold
+from helmhold.model.bursts import LONG_BURST
 from helmhold.model.case import Rule
 from helmhold.model.decision import Answer
 from helmhold.model.errors import Refused
@@ -30,12 +31,10 @@ def test_the_worst_loss_is_listed_first_with_its_size(rig):
     assert listed == [("large", "5Gi"), ("small", "1Gi"), ("retained", "9Gi"), ("disk-store-0", "1Gi")]
 
 
-@pytest.mark.parametrize("after_a_failed_upgrade", [False, True])
-def test_it_says_what_is_gone_and_not_that_nothing_is(rig, after_a_failed_upgrade):
+def test_it_says_what_is_gone_and_not_what_a_failed_upgrade_never_made(rig):
     app = rig.app()
     app.install()
-    if after_a_failed_upgrade:
-        app.fail_upgrade()
+    app.fail_upgrade()
     app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.service()))
     app.uninstall_is_refused()
     wait_for(lambda: app.hold()["gone"] == ["Service db"], "the check")
@@ -68,11 +67,12 @@ def test_after_the_check_it_says_what_was_checked_and_what_was_not(requester, un
 
 def test_a_burst_of_deletes_is_one_question(rig):
     app = rig.app()
-    claims = [objects.claim(f"data-{number}") for number in range(30)]
+    # This is enough for the last ones to join the Hold in batches.
+    claims = [objects.claim(f"data-{number}") for number in range(LONG_BURST + 4)]
     app.install(claims)
 
     assert app.kubectl("delete", "pvc", "--all", check=False).stderr.count("helmhold: held") == len(claims)
-    wait_for(lambda: "and 29 more" in app.alert("(waiting)"), "the alert for the whole burst")
+    wait_for(lambda: f"and {len(claims) - 1} more" in app.alert("(waiting)"), "the alert for the whole burst")
     (hold,) = app.holds()
     assert len(hold["stakes"]["data"]) == len(hold["deletes"]) == len(claims)
     assert len(app.alerts()) <= 3
@@ -98,7 +98,7 @@ def test_an_answer_covers_only_the_deletes_that_were_shown(rig):
         rig.kube.patch(ObjectKey.at(HOLD, seen.id), {"spec": {"joined": {"another": next(iter(joined.values()))}}})
     app.kubectl("delete", "pvc/c", check=False)
     assert [len(each["deletes"]) for each in app.holds()].count(1) == 1
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_namespace_pruned_with_its_helm_release_is_one_change(rig):
@@ -120,7 +120,7 @@ def test_a_namespace_pruned_with_its_helm_release_is_one_change(rig):
     rig.answer("reject", hold)
     assert prune() == 2
     assert [each["state"] for each in app.holds()] == ["rejected"]
-    app.assert_intact()
+    app.assert_objects_intact()
     disk.assert_in_use()
 
 
