@@ -6,11 +6,6 @@ from helmhold.sandbox.cluster import ADMIN
 from tests.support import objects
 from tests.support.managers import HelmRelease
 
-CHANGES = {
-    "release-namespace-changed": {"targetNamespace": "elsewhere"},
-    "chart-name-changed": {"chart": {"spec": {"chart": "other"}}},
-}
-
 
 @pytest.fixture
 def release(rig):
@@ -19,10 +14,9 @@ def release(rig):
     return HelmRelease(app)
 
 
-@pytest.mark.parametrize("rule", CHANGES)
-def test_the_write_is_stored_suspended_and_a_revert_lifts_the_pause(release, rule):
-    app = release.app
-    result = release.apply("-o", "jsonpath={.spec.suspend}", **CHANGES[rule])
+def test_the_write_is_stored_suspended_and_a_revert_lifts_the_pause(release):
+    app, rule = release.app, "release-namespace-changed"
+    result = release.apply("-o", "jsonpath={.spec.suspend}", targetNamespace="elsewhere")
     assert result.stdout == "true"
     hold = app.hold(rule)
     assert f"helmhold show {hold['id']}" in result.stderr
@@ -32,7 +26,7 @@ def test_the_write_is_stored_suspended_and_a_revert_lifts_the_pause(release, rul
     release.await_paused(False)
     assert app.hold(rule, "withdrawn")["id"] == hold["id"]
     assert "helmhold.dev/paused" not in release.live()["metadata"].get("annotations", {})
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_dry_run_warns_and_changes_nothing(release):
@@ -60,9 +54,10 @@ def test_a_stateless_release_is_held_too(rig):
     assert release.paused
 
 
-def test_the_pause_outlasts_git_and_people_without_drift(release):
+def test_the_pause_outlasts_git_and_people_without_drift_until_an_approval_lets_the_uninstall_pass(release):
+    app = release.app
     release.apply(releaseName="other", suspend=False)
-    release.app.hold()
+    hold = app.hold()
     generation = release.live()["metadata"]["generation"]
     release.apply(releaseName="other", suspend=False)
     assert "stays suspended" in release.patch({"spec": {"suspend": None}}).stderr
@@ -71,29 +66,25 @@ def test_the_pause_outlasts_git_and_people_without_drift(release):
     assert "helmhold.dev/paused" in release.live()["metadata"]["annotations"]
     assert release.live()["metadata"]["generation"] == generation
 
-
-def test_approval_lifts_the_pause_and_the_uninstall_is_not_held_again(release):
-    app = release.app
-    release.apply(releaseName="other")
-    app.rig.answer("approve", app.hold())
+    app.rig.answer("approve", hold)
     release.await_paused(False)
     release.apply(releaseName="other", interval="5m")
     assert not release.paused
     app.uninstall()
     assert app.is_gone(objects.claim())
-    assert [app.hold(state="done")["id"]] == [hold["id"] for hold in app.holds()]
+    assert [app.hold(state="done")["id"]] == [each["id"] for each in app.holds()]
 
 
 def test_reject_stays_paused_until_the_change_is_reverted(release):
     app = release.app
-    release.apply(releaseName="other")
-    app.rig.answer("reject", app.hold())
+    release.apply(chart={"spec": {"chart": "other"}})
+    app.rig.answer("reject", app.hold("chart-name-changed"))
     app.rig.settle()
     assert release.paused
     assert app.namespace in app.rig.cli("holds").stdout
     release.apply()
     release.await_paused(False)
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_resume_unpauses_and_an_uninstall_is_still_refused(release):
@@ -105,7 +96,7 @@ def test_resume_unpauses_and_an_uninstall_is_still_refused(release):
     assert not release.paused
     app.uninstall_is_refused()
     assert len(app.holds()) == 1
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_pause_by_the_owner_is_never_lifted(release):
@@ -132,23 +123,19 @@ def test_a_dormant_mismatch_is_paused_when_its_owner_resumes(release):
     assert release.paused
 
 
-def test_a_change_made_while_helmhold_was_down_is_found_and_paused(release):
-    rig = release.app.rig
+def test_a_change_and_a_revert_that_were_made_while_helmhold_was_down_are_both_found(rig, release):
+    other = rig.app()
+    other.install()
+    reverted = HelmRelease(other)
+    reverted.apply(releaseName="other")
     rig.kill()
     release.apply(releaseName="other")
+    reverted.apply()
     assert not release.paused
     rig.start()
     release.await_paused()
     assert release.app.hold("release-name-changed")["snapshot"]
-
-
-def test_a_revert_made_while_helmhold_was_down_lifts_the_pause(release):
-    rig = release.app.rig
-    release.apply(releaseName="other")
-    rig.kill()
-    release.apply()
-    rig.start()
-    release.await_paused(False)
+    reverted.await_paused(False)
 
 
 def test_protect_never_on_the_manager(rig):
@@ -169,4 +156,4 @@ def test_a_failed_upgrades_uninstall_pauses_the_manager_until_resume(release):
     assert release.paused
     app.rig.answer("resume", hold)
     release.await_paused(False)
-    app.assert_intact()
+    app.assert_objects_intact()

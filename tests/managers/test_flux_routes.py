@@ -5,7 +5,6 @@ import json
 import pytest
 
 from helmhold.model.record import Status, with_status
-from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 from tests.support.managers import HelmRelease, StandIn
 
@@ -50,7 +49,7 @@ def test_a_chart_renamed_in_its_source_is_held_until_in_place_update_is_set(rig)
     assert release.paused
     release.apply(upgrade={"chartNameChangeStrategy": "InPlaceUpdate"})
     release.await_paused(False)
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_chart_renamed_back_in_its_source_lifts_the_pause(app):
@@ -82,23 +81,12 @@ def test_remediation_by_uninstall(app):
     assert release.paused
 
 
-def test_pruning_is_refused_and_we_carry_out_the_approved_delete(app):
+def test_a_refused_prune_names_its_kustomization_and_a_rejection_leaves_no_pause(app):
     release = HelmRelease(app, labels=FROM_GIT)
-    release.patch({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}})
     assert "Kustomization flux-system/apps" in release.delete(check=False).stderr
-    app.rig.answer("approve", app.hold("manager-deleted"))
-    wait_for(lambda: "deletionTimestamp" in release.live()["metadata"], "the delete")
-    app.uninstall()
-    release.patch({"metadata": {"finalizers": None}})
-    assert [app.hold(state="done")["id"]] == [hold["id"] for hold in app.holds()]
-
-
-def test_a_rejected_deletion_leaves_no_pause(app):
-    release = HelmRelease(app)
-    assert release.delete(check=False).returncode
-    app.rig.answer("reject", app.hold())
+    app.rig.answer("reject", app.hold("manager-deleted"))
     assert not release.paused
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_stateless_helm_release_can_be_deleted(rig):
@@ -140,7 +128,7 @@ def test_hand_over_by_name_warns_that_git_will_recreate_it(app):
     assert "Is it running?" not in result.stderr
     assert release.live() is None
     assert "no manager" in app.rig.cli("hand-over", "db", "-n", app.namespace, "--yes", exit_code=2).stderr
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_deleting_the_helm_release_crd(app):

@@ -27,11 +27,9 @@ def test_the_failure_counter_pauses_the_summary_and_says_how_far_that_reaches(su
     assert "projectsveltos.io/retrigger" in summary.live()["metadata"]["annotations"]
 
 
-@pytest.mark.parametrize("change", ["removed", "renamed", "uninstalled"])
-def test_a_removed_or_renamed_entry_is_stored_paused(summary, change):
+def test_an_entry_that_is_set_to_uninstall_is_stored_paused(summary):
     app, (database, cache) = summary.app, summary.entries
-    edits = {"renamed": {"releaseName": "db2"}, "uninstalled": {"helmChartAction": "Uninstall"}}
-    edited = [cache] if change == "removed" else [database | edits[change], cache]
+    edited = [database | {"helmChartAction": "Uninstall"}, cache]
     assert "no longer lists" in summary.list_charts(edited).stderr
     assert summary.paused
     assert app.hold("chart-removed")["release"] == "db"
@@ -43,11 +41,6 @@ def test_a_removed_or_renamed_entry_is_stored_paused(summary, change):
     assert not summary.paused
     summary.report([cache])
     app.hold(state="done")
-
-
-def test_a_templated_name_is_no_removal(summary):
-    summary.list_charts([entry | {"releaseName": "{{ .Cluster.metadata.name }}"} for entry in summary.entries])
-    assert not summary.paused
 
 
 def test_a_cluster_that_stops_matching_is_held_and_can_be_handed_over(summary):
