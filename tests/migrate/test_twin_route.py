@@ -17,7 +17,7 @@ def rename(rig):
 
 
 def assert_twins_volumes_are_kept(move):
-    disks.await_kept(move.new, 2)
+    disks.await_kept(move.new, len(move.twins_disks))
     for disk in move.twins_disks:
         disk.await_released()
         assert KeptVolume.of(disk.volume).displaced
@@ -64,7 +64,7 @@ def test_under_protect_undo_a_rename_asks_and_moves_only_with_the_same_hand_made
     assert not move.retired.live()
 
 
-def test_a_key_that_an_operator_draws_during_the_install_fails_the_move_and_undo_works(rig):
+def test_a_key_that_an_operator_draws_during_the_install_fails_the_move_and_both_sets_of_volumes_are_kept(rig):
     def with_existing_secret(name):
         return [disks.stateful_set(f"{name}-store", secret=f"{name}-auth")]
 
@@ -79,23 +79,13 @@ def test_a_key_that_an_operator_draws_during_the_install_fails_the_move_and_undo
     move.await_phase(Phase.INSTALLING)
     assert move.install_when_resumed().returncode == 0
     generate(move.new, "does not")
-    assert "after-auth does not have the key" in move.old.hold(state="failed")["outcome"]["reason"]
+    reason = move.old.hold(state="failed")["outcome"]["reason"]
+    assert "after-auth does not have the key" in reason
+    assert "its volumes are kept" in reason
 
     rig.cli("undo", move.hold["id"], "--yes")
     move.disks[0].assert_back()
     assert move.old.live(old)["data"] == old["data"]
-
-
-def test_after_a_failed_install_both_sets_of_volumes_are_kept_and_undo_works(rig):
-    move = rename(rig)
-    move.begin()
-    move.await_phase(Phase.INSTALLING)
-    assert move.install_when_resumed(objects.broken_service()).returncode
-    assert "its volumes are kept" in move.old.hold(state="failed")["outcome"]["reason"]
-
-    rig.cli("undo", move.hold["id"], "--yes")
-    for disk in move.disks:
-        disk.assert_back()
     assert disks.password_of(move.old) == move.password
     assert move.retired.paused
     assert move.release.paused

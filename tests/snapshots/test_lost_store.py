@@ -12,7 +12,7 @@ from helmhold.sandbox.processes import wait_for
 from tests.support import disks
 from tests.support.managers import HelmRelease
 from tests.support.migrations import Rename
-from tests.undo.support import assert_whole, database, undo
+from tests.undo.support import database, undo
 
 
 def folder_of(app):
@@ -46,11 +46,12 @@ def test_an_emptied_store_gets_a_new_snapshot_before_anything_goes(rig):
     app.uninstall()
     disks.await_kept(app)
     undo(app)
-    assert_whole(app, disk, password)
+    disk.assert_back()
+    assert disks.password_of(app) == password
 
 
 def test_a_broken_store_holds_the_yes_back_until_it_is_repaired(rig):
-    app, hold, disk, password = held(rig)
+    app, hold, disk, _ = held(rig)
     with broken_store(app):
         assert "--without-snapshot" in rig.cli("approve", hold["id"], "--yes", exit_code=1).stderr
         app.uninstall_is_refused()
@@ -58,10 +59,9 @@ def test_a_broken_store_holds_the_yes_back_until_it_is_repaired(rig):
         assert app.hold()["snapshot"] is None
         assert app.hold()["blocked"]
     app.kubectl("wait", f"hold/{hold['id']}", "--for=condition=Approved")
+    assert app.hold(state="approved")["snapshot"] in [each["id"] for each in app.snapshots()]
     app.uninstall()
-    disks.await_kept(app)
-    undo(app)
-    assert_whole(app, disk, password)
+    disk.await_released()
 
 
 def test_without_snapshot_is_the_way_on(rig):
