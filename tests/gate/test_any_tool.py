@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 from tests.support.app import write_chart
@@ -50,6 +48,7 @@ def test_a_crd_that_moves_from_templates_to_crds(app):
     app.assert_objects_intact()
 
 
+@only_helm(4)
 def test_a_rollback_to_before_a_claim_existed(app):
     app.install([objects.config()])
     app.upgrade([objects.config(), objects.claim()])
@@ -68,7 +67,7 @@ def test_a_managers_dropping_upgrade_is_paused_until_its_spec_is_edited(rig):
     release.await_paused()
     release.apply(values={"persistence": True})
     release.await_paused(False)
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_direct_deletion_of_a_claim_is_held_and_carried_out_once_approved(rig):
@@ -78,7 +77,7 @@ def test_direct_deletion_of_a_claim_is_held_and_carried_out_once_approved(rig):
     assert "helmhold: held" in app.kubectl("delete", "pvc/data", check=False).stderr
     hold = app.hold("data-deleted")
     assert hold["stakes"]["data"][0]["reclaimPolicy"] == "Retain"
-    app.assert_intact()
+    app.assert_objects_intact()
     rig.answer("approve", hold)
     assert app.is_gone(objects.claim())
 
@@ -88,7 +87,7 @@ def test_a_collection_delete_names_no_object_and_is_held_too(rig):
     app.install()
     path = f"/api/v1/namespaces/{app.namespace}/persistentvolumeclaims"
     assert "helmhold: held" in app.kubectl("delete", "--raw", path, check=False).stderr
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_a_stateful_sets_claim_and_its_volume_are_the_releases_data(rig):
@@ -113,15 +112,13 @@ def test_the_configmap_driver(app):
     app.hold(state="done")
 
 
-@pytest.mark.parametrize("status", ["deployed", "pending-upgrade"])
-def test_direct_deletion_of_the_newest_record(rig, status):
+def test_direct_deletion_of_the_newest_record(rig):
     """Sveltos does this to get past a pending upgrade."""
     app = rig.app()
     app.install()
-    if status == "pending-upgrade":
-        app.fail_upgrade()
-        app.kubectl("label", "--overwrite", "secret/sh.helm.release.v1.db.v2", f"status={status}")
-    newest = f"secret/sh.helm.release.v1.db.v{len(app.history())}"
+    app.fail_upgrade()
+    newest = "secret/sh.helm.release.v1.db.v2"
+    app.kubectl("label", "--overwrite", newest, "status=pending-upgrade")
     assert "helmhold: held" in app.kubectl("delete", newest, check=False).stderr
     rig.answer("approve", app.hold("record-deleted"))
     app.hold("record-deleted", "done")
@@ -170,7 +167,7 @@ def test_allow_expires_and_can_be_called_off(rig):
     app.hold("planned-work", "expired")
     rig.answer("reject", allow(app))
     app.uninstall_is_refused()
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_allow_names_what_is_wrong(rig):

@@ -179,10 +179,9 @@ def test_only_what_an_admitted_uninstall_deletes_goes_by_cached_refusals(rig, de
         stop.set()
 
 
-@pytest.mark.parametrize("is_answered_meanwhile", [False, True])
-def test_a_long_burst_joins_its_hold_in_one_write(rig, new_gate, calls, monkeypatch, is_answered_meanwhile):
+def test_a_long_burst_joins_its_hold_in_one_write_unless_that_is_answered_meanwhile(rig, new_gate, calls, monkeypatch):
     app, gate, holds, write = rig.app(), new_gate(), Holds(rig.kube), Joiner._write
-    app.install([objects.claim(f"data-{number}") for number in range(LONG_BURST + 6)])
+    app.install([objects.claim(f"data-{number}") for number in range(LONG_BURST + 8)])
     claims = rig.kube.list(CLAIM, app.namespace)
     gate.joiner = Joiner(holds, gate.cluster.policy.approval_lasts)
     monkeypatch.setattr(Joiner, "_write", lambda _: None)
@@ -195,20 +194,22 @@ def test_a_long_burst_joins_its_hold_in_one_write(rig, new_gate, calls, monkeypa
         assert all(reply.refusal for reply in replies)
         return {reply.hold for reply in replies}, calls()
 
-    (hold_id,), _ = refuse(claims[:-5])
-    named, made = refuse(claims[-5:])
+    def sizes():
+        return sorted(len(hold.spec.deletions) for hold in holds.with_data_in(app.namespace))
+
+    (hold_id,), _ = refuse(claims[:-7])
+    named, made = refuse(claims[-7:-2])
     assert named == {hold_id}
     assert {method for method, *_ in made} == {"GET"}
     assert len(lists_of_holds(made)) == 4 * 5
-
-    if is_answered_meanwhile:
-        rig.answer("reject", {"id": hold_id})
-    calls()
     write(gate.joiner)
-    writes = [method for method, *_ in calls() if method != "GET"]
-    sizes = sorted(len(hold.spec.deletions) for hold in holds.with_data_in(app.namespace))
-    assert sizes == ([5, LONG_BURST + 1] if is_answered_meanwhile else [len(claims)])
-    assert is_answered_meanwhile or writes == ["PATCH"]
+    assert [method for method, *_ in calls() if method != "GET"] == ["PATCH"]
+    assert sizes() == [LONG_BURST + 6]
+
+    assert refuse(claims[-2:])[0] == {hold_id}
+    rig.answer("reject", {"id": hold_id})
+    write(gate.joiner)
+    assert sizes() == [2, LONG_BURST + 6]
 
 
 @pytest.mark.parametrize("is_half_bound", [False, True])

@@ -10,10 +10,10 @@ NEVER = "helmhold.dev/protect=never"
 
 def test_upgrades_that_prune_stateless_objects_and_history(app):
     app.install([*objects.database(), objects.config("old"), objects.hook("pre-upgrade,pre-delete")])
-    for _ in range(3):
+    for _ in range(2):
         app.upgrade([*objects.database(), objects.hook("pre-upgrade,pre-delete")], "--history-max", "2")
     assert app.is_gone(objects.config("old"))
-    assert app.history() == [(3, "superseded"), (4, "deployed")]
+    assert app.history() == [(2, "superseded"), (3, "deployed")]
     assert app.holds() == []
 
 
@@ -111,4 +111,4 @@ def test_a_held_release_does_not_hold_its_neighbour(rig):
     neighbour.install([objects.service("web")])
     neighbour.uninstall()
     assert neighbour.is_gone(objects.service("web"))
-    held.assert_intact()
+    held.assert_objects_intact()

@@ -113,7 +113,7 @@ def test_a_namespace_is_decided_once_for_every_release_in_it(rig):
     assert {item["key"]["name"] for item in hold["stakes"]["data"]} == {"data", "disk-store-0"}
     assert app.snapshots()
     assert neighbour.snapshots()
-    app.assert_intact()
+    app.assert_objects_intact()
     rig.answer("approve", hold)
     assert [app.hold(state="done")["id"]] == [each["id"] for each in app.holds()]
 
@@ -152,12 +152,12 @@ def test_objects_are_matched_by_the_manifest_when_their_metadata_lies(app):
     app.assert_objects_intact()
 
 
-@pytest.mark.parametrize("flags", [(), ("--keep-history",)], ids=["purge", "keep-history"])
-def test_when_every_object_is_kept_the_history_and_hooks_are_still_refused(app, flags):
+def test_when_every_object_is_kept_the_history_and_hooks_are_still_refused(app):
     app.install([objects.kept(objects.claim()), objects.hook("post-delete")])
     app.upgrade()
-    app.uninstall_is_refused(*flags)
-    assert app.history() == [(1, "superseded"), (2, "deployed")]
+    for flags in ((), ("--keep-history",)):
+        app.uninstall_is_refused(*flags)
+        assert app.history() == [(1, "superseded"), (2, "deployed")], flags
     app.assert_intact()
 
 
@@ -181,6 +181,7 @@ def test_scaling_down_a_set_that_deletes_its_claims_is_asked_about_under_always(
     assert app.is_gone(second)
 
 
+@only_helm(4)
 def test_a_fix_forward_upgrade_deletes_and_prunes_during_a_refusal(app):
     shared_hook = objects.hook("pre-upgrade,pre-delete")
     app.install([*objects.database(), objects.config("old"), shared_hook])
@@ -221,8 +222,9 @@ def test_our_pause_is_lifted_before_an_approved_deletion(rig):
 
 class TestWithTheGateDown:
     @only_helm(4)
-    def test_pods_rollouts_and_upgrades_that_delete_nothing_go_on(self, app):
+    def test_pods_rollouts_and_upgrades_that_delete_nothing_go_on_and_the_bypass_finishes_an_uninstall(self, app):
         hooks = [objects.hook("pre-upgrade", "migrate"), objects.hook("pre-upgrade,pre-delete")]
+        data = [objects.claim(), objects.volume(app.namespace)]
 
         def web(image):
             return objects.deployment(image=image, revisionHistoryLimit=0, strategy={"type": "Recreate"})
@@ -230,14 +232,20 @@ class TestWithTheGateDown:
         def names(kind):
             return set(app.kubectl("get", kind, "-o", "name").stdout.split())
 
-        app.install([objects.claim(), web("web:1"), *hooks])
+        app.install([*data, web("web:1"), *hooks])
         first = wait_for(lambda: names("pods"), "a Pod")
         app.rig.kill()
         for image in ("web:2", "web:3"):
-            app.upgrade([objects.claim(), web(image), *hooks], "--history-max", "2")
+            app.upgrade([*data, web(image), *hooks], "--history-max", "2")
         wait_for(lambda: (now := names("pods")) and not now & first, "the rollout")
         app.kubectl("delete", "pods,replicasets", "--all")
         assert app.history() == [(2, "superseded"), (3, "deployed")]
+
+        app.uninstall_is_refused()
+        app.kubectl("label", "namespace", app.namespace, "helmhold.dev/bypass=true")
+        app.kubectl("annotate", "pv", app.namespace, "helmhold.dev/bypass=true")
+        app.uninstall()
+        assert all(map(app.is_gone, data))
 
     @one_per_helm("driver", helm3="configmap", helm4="secret")
     def test_nothing_is_lost_and_the_mark_is_repaired_afterwards(self, app, driver):
@@ -252,32 +260,22 @@ class TestWithTheGateDown:
         assert app.history() == [(1, "deployed")]
         app.assert_intact()
 
-    @only_helm(3)
-    def test_the_bypass_finishes_an_uninstall(self, app):
-        volume = objects.volume(app.namespace)
-        app.install([*objects.database(), volume, objects.hook()])
-        app.rig.kill()
-        app.uninstall_is_refused()
-        app.kubectl("label", "namespace", app.namespace, "helmhold.dev/bypass=true")
-        app.kubectl("annotate", "pv", app.namespace, "helmhold.dev/bypass=true")
-        app.uninstall()
-        assert app.is_gone(objects.claim())
-        assert app.is_gone(volume)
 
-
-@pytest.mark.parametrize("driver", ["secret", "configmap"])
-def test_a_mark_that_the_gate_missed_is_found_in_another_namespace(rig, driver):
+def test_a_mark_that_the_gate_missed_is_found_in_another_namespace(rig):
     """As Flux does it: the records are in one namespace, and the objects and hooks in another."""
-    storage, target = rig.app(driver=driver), rig.app()
-    manifests = [objects.within(target.namespace, each) for each in (*objects.database(), objects.hook())]
-    storage.install(manifests)
+    storages = [rig.app(driver=driver) for driver in ("secret", "configmap")]
+    for storage in storages:
+        target = rig.app().namespace
+        storage.install([objects.within(target, each) for each in (*objects.database(), objects.hook())])
     # With the holds unwritable, the gate has to let the mark through and go by the record alone.
     with rig.refusing_writes_to("holds"):
-        assert "no Hold could be written" in storage.uninstall_is_refused().stderr
-        storage.uninstall_is_refused("--no-hooks")
-        assert storage.history() == [(1, "uninstalling")]
+        for storage in storages:
+            assert "no Hold could be written" in storage.uninstall_is_refused().stderr
+            storage.uninstall_is_refused("--no-hooks")
+            assert storage.history() == [(1, "uninstalling")]
+            storage.assert_objects_intact()
+    for storage in storages:
+        storage.uninstall_is_refused()
+        storage.hold()
+        wait_for(lambda storage=storage: storage.history() == [(1, "deployed")], "the repair")
         storage.assert_objects_intact()
-    storage.uninstall_is_refused()
-    storage.hold()
-    wait_for(lambda: storage.history() == [(1, "deployed")], "the repair")
-    storage.assert_intact()

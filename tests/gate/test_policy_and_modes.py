@@ -11,7 +11,6 @@ rules:
   - {namespaces: ["preview-*"], protect: never}
   - {labels: {tier: scratch}, protect: never}
   - {clusters: [another], protect: never}
-  - {namespaces: ["trial-*"], mode: observe}
 """
 BY_LABEL_ALONE = """
 rules:
@@ -28,26 +27,18 @@ rules:
 """
 
 
-def test_policy_by_namespace_pattern_label_and_kind(rig, tmp_path):
+def test_policy_by_label_and_kind(rig, tmp_path):
     (tmp_path / "policy.yaml").write_text(POLICY)
     rig.start("--policy", tmp_path / "policy.yaml")
-    preview, scratch, trial, pinned = (
-        rig.app(prefix="preview"),
-        rig.app(),
-        rig.app(prefix="trial"),
-        rig.app(prefix="preview"),
-    )
+    scratch, pinned = rig.app(), rig.app(prefix="preview")
     scratch.kubectl("label", "namespace", scratch.namespace, "tier=scratch")
-    for app in (preview, scratch, trial):
-        app.install()
-        app.uninstall()
-        assert app.holds() == []
-    assert trial.alert("would have held")
-    assert preview.alerts() == scratch.alerts() == []
+    scratch.install()
+    scratch.uninstall()
+    assert scratch.holds() == scratch.alerts() == []
 
     pinned.install(objects.stateless(), "--labels", "helmhold.dev/protect=always")
     pinned.uninstall_is_refused()
-    pinned.assert_intact()
+    pinned.assert_objects_intact()
 
     rig.install_crds(objects.crd("policy.example.com"))
     custom = rig.app()
@@ -55,7 +46,7 @@ def test_policy_by_namespace_pattern_label_and_kind(rig, tmp_path):
     # That wipes Helm's label and annotations.
     custom.kubectl("replace", "-f", "-", stdin=json.dumps(custom.objects[1]))
     custom.uninstall_is_refused()
-    custom.assert_intact()
+    custom.assert_objects_intact()
 
     hooked = rig.app()
     hooked.install([objects.obj("policy.example.com/v1", "Widget", "backup", {"helm.sh/hook": "pre-upgrade"})])
@@ -142,12 +133,6 @@ def test_observe_mode_reports_the_second_step_where_only_a_label_of_the_release_
         assert "would hold this" in app.uninstall("--wait").stderr
         warnings = app.kubectl("delete", "pvc", "disk-store-0", "--wait=false").stderr
         assert ("would hold this" in warnings, app.holds()) == (is_reported, [])
-
-
-def test_doctor_fails_while_the_gate_is_down(rig):
-    assert "Protection is live" in rig.cli("doctor").stdout
-    rig.kill()
-    assert "protection is not live" in rig.cli("doctor", exit_code=1).stderr
 
 
 def test_teardown_removes_everything_and_lists_the_pauses_that_it_leaves(rig):

@@ -1,7 +1,10 @@
 """With the gate down, Kubernetes' own controllers go on cleaning up, and nobody else gains anything by that."""
 
 import json
+from dataclasses import replace
 
+from helmhold.adapters.kubeconfig import connect
+from helmhold.adapters.kubernetes import ApiError, Kube
 from helmhold.model.base import utc_now
 from helmhold.model.keys import Kind
 from tests.support import objects
@@ -44,15 +47,24 @@ def test_with_the_gate_down_controllers_clean_up_and_an_uninstall_loses_nothing(
     finish(app, "expiring")
     assert app.is_gone(expiring)
 
-    def may_delete(user, what):
-        as_user = ("--as", user, "--as-group", "system:masters")
-        return app.kubectl("delete", what, "--dry-run=server", *as_user, check=False).returncode == 0
+    admin = connect(kubeconfig=str(rig.sandbox.kubeconfig))
+    the_job = f"/apis/batch/v1/namespaces/{app.namespace}/jobs/staying"
+    the_claim = f"/api/v1/namespaces/{app.namespace}/persistentvolumeclaims/data"
+
+    def may_delete(user, path):
+        kube = Kube(replace(admin, impersonation=(("Impersonate-User", user), ("Impersonate-Group", "system:masters"))))
+        try:
+            kube.request("DELETE", path, body={"dryRun": ["All"], "propagationPolicy": "Background"})
+        except ApiError as error:
+            assert "failed calling webhook" in str(error)
+            return False
+        return True
 
     controllers = [*controllers_that_delete(rig), "system:kube-scheduler", "system:kube-controller-manager"]
     assert len(controllers) > 15
-    assert [user for user in controllers if not may_delete(user, "job/staying")] == []
-    assert [user for user in controllers if may_delete(user, "pvc/data")] == []
+    assert [user for user in controllers if not may_delete(user, the_job)] == []
+    assert [user for user in controllers if may_delete(user, the_claim)] == []
     # k3s runs Helm under accounts like this one.
-    assert not may_delete("system:serviceaccount:kube-system:helm-db", "job/staying")
+    assert not may_delete("system:serviceaccount:kube-system:helm-db", the_job)
     app.uninstall_is_refused()
     app.assert_objects_intact()

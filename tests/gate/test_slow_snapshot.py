@@ -1,13 +1,13 @@
 """Under `protect: undo`, what waits only for its snapshot is not called held, and asks for no approval."""
 
 import contextlib
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import urllib3
 
+from helmhold.adapters.kubernetes import ApiError
 from helmhold.alerts.alert import headline
 from helmhold.gate.replies import later_refusal, refusal
 from helmhold.holds.answers import objection
@@ -100,10 +100,14 @@ def remediate_cannot_write(app):
         objects.obj(api, "ValidatingAdmissionPolicy", name, spec=policy),
         objects.obj(api, "ValidatingAdmissionPolicyBinding", name, spec=binding),
     )
-    probe = json.dumps(objects.obj("v1", "PodTemplate", "probe", template=objects.deployment()["spec"]["template"]))
+    probe = objects.obj("v1", "PodTemplate", "probe", template=objects.deployment()["spec"]["template"])
 
     def is_in_force():
-        return name in app.kubectl("create", "--dry-run=server", "-f", "-", stdin=probe, check=False).stderr
+        try:
+            app.rig.kube.create(objects.within(app.namespace, probe), dry_run=True)
+        except ApiError as error:
+            return name in str(error)
+        return False
 
     try:
         wait_for(is_in_force, "the policy to start")

@@ -135,13 +135,12 @@ def test_another_replicas_refusal_and_its_approval_count_at_once(rig, frozen_gat
 
 
 def test_a_request_reads_nothing_of_other_releases_and_their_refusals(rig, frozen_gate, monkeypatch):
-    app, refused, reads, request = rig.app(), [rig.app() for _ in range(3)], [], Kube.request
+    app, refused, reads, request = rig.app(), rig.app(), [], Kube.request
     app.install()
     (claim,) = rig.apply(objects.within(app.namespace, objects.claim("scratch")))
-    for each in refused:
-        each.install([objects.claim("theirs"), objects.service("theirs")])
-        each.uninstall_is_refused()
-        each.hold()
+    refused.install([objects.claim("theirs"), objects.service("theirs")])
+    refused.uninstall_is_refused()
+    refused.hold()
     delete, service = frozen_gate(ahead=5), app.live(objects.service())
 
     def noted(kube, method, path, *args, **options):

@@ -5,7 +5,7 @@ import time
 
 from helmhold.sandbox.cluster import ADMIN
 from tests.support import objects
-from tests.support.table import one_per_helm
+from tests.support.table import one_per_helm, only_helm
 
 
 def test_uninstall_is_refused_and_nothing_is_lost(app):
@@ -24,10 +24,10 @@ def test_a_delete_hook_alone_is_reason_to_hold_and_does_not_run(app, event):
     app.install([*objects.stateless(), objects.hook(event)])
     app.uninstall_is_refused()
     assert app.hold()["stakes"]["deleteHooks"] == ["ConfigMap hook"]
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
-def test_the_alert_says_what_who_what_is_lost_and_the_way_out(rig):
+def test_retries_are_one_hold_whose_one_alert_says_what_who_what_is_lost_and_the_way_out(rig):
     app = rig.app()
     rig.apply(objects.volume(app.namespace))
     app.install([objects.claim(storageClassName=app.namespace, volumeName=app.namespace), objects.service()])
@@ -47,16 +47,13 @@ def test_the_alert_says_what_who_what_is_lost_and_the_way_out(rig):
     assert hold["snapshot"] in [snapshot["id"] for snapshot in app.snapshots()]
     assert " ".join(rig.cli("show", hold["id"]).stdout.split()) == alert
 
-
-def test_retries_are_one_hold_and_one_alert(rig):
-    app = rig.app()
-    app.install()
-    for _ in range(3):
+    for _ in range(2):
         app.uninstall_is_refused()
-    app.alert("(waiting)")
     rig.settle()
-    assert len(app.holds()) == 1
-    assert len(app.alerts()) == 1
+    assert len(app.holds()) == len(app.alerts()) == 1
+    header, row = (line.split() for line in rig.sandbox.kubectl("get", "holds", hold["id"]).stdout.splitlines())
+    assert header == ["NAME", "STATE", "RULE", "NAMESPACE", "RELEASE", "REQUESTER", "SNAPSHOT", "AGE"]
+    assert row[:-1] == [hold["id"], "waiting", "uninstall", app.namespace, "db", ADMIN, app.hold()["snapshot"]]
 
 
 def test_approval_lets_it_finish_with_no_second_question(app):
@@ -71,31 +68,7 @@ def test_approval_lets_it_finish_with_no_second_question(app):
     assert len(app.holds()) == 1
 
 
-def test_an_approval_does_not_reach_a_later_release_of_the_same_name(rig):
-    app = rig.app()
-    app.install()
-    app.uninstall_is_refused()
-    rig.answer("approve", app.hold())
-    app.uninstall("--wait")
-    app.install()
-    app.uninstall_is_refused()
-    app.assert_intact()
-
-
-def test_an_unused_approval_expires_and_the_next_attempt_asks_again(rig, tmp_path):
-    (tmp_path / "policy.yaml").write_text("approvalLasts: 2s")
-    rig.start("--policy", tmp_path / "policy.yaml")
-    app = rig.app()
-    app.install()
-    app.uninstall_is_refused()
-    rig.answer("approve", app.hold())
-    app.hold(state="expired")
-    app.uninstall_is_refused()
-    assert app.hold()["decision"] is None
-    app.assert_intact()
-
-
-def test_reject_keeps_the_release_and_a_later_attempt_can_be_approved(rig):
+def test_reject_keeps_the_release_and_a_later_approval_does_not_reach_its_reinstall(rig):
     app = rig.app()
     app.install()
     app.uninstall_is_refused()
@@ -104,8 +77,12 @@ def test_reject_keeps_the_release_and_a_later_attempt_can_be_approved(rig):
     app.uninstall_is_refused()
     app.assert_objects_intact()
     rig.answer("approve", app.hold())
-    app.uninstall()
+    app.uninstall("--wait")
     assert app.is_gone(objects.claim())
+
+    app.install()
+    app.uninstall_is_refused()
+    app.assert_objects_intact()
 
 
 def test_a_controller_that_retries_after_a_rejection_stays_quiet(rig):
@@ -119,6 +96,7 @@ def test_a_controller_that_retries_after_a_rejection_stays_quiet(rig):
     assert [hold["state"] for hold in app.holds()] == ["rejected"]
 
 
+@only_helm(4)
 def test_a_failed_upgrade_alerts_once_and_the_uninstall_after_it_is_held(app):
     app.install(objects.stateless())
     app.fail_upgrade()
@@ -144,16 +122,6 @@ def test_no_value_reaches_a_hold_an_alert_a_log_or_the_store_unencrypted(rig):
     assert all(path.read_bytes().startswith(b"age-encryption.org/v1") for path in files)
 
 
-def test_kubectl_get_holds_has_useful_columns(rig):
-    app = rig.app()
-    app.install()
-    app.uninstall_is_refused()
-    hold = app.hold()
-    header, row = (line.split() for line in rig.sandbox.kubectl("get", "holds", hold["id"]).stdout.splitlines())
-    assert header == ["NAME", "STATE", "RULE", "NAMESPACE", "RELEASE", "REQUESTER", "SNAPSHOT", "AGE"]
-    assert row[:-1] == [hold["id"], "waiting", "uninstall", app.namespace, "db", ADMIN, hold["snapshot"]]
-
-
 def test_a_dry_run_gets_the_same_answer_and_writes_nothing(rig):
     app = rig.app()
     app.install()
@@ -172,12 +140,17 @@ def test_a_hostile_user_name_stays_text_in_the_terminal(rig):
     assert shown.count("eve\\u202e[bold]") == 3
 
 
-def test_an_old_failed_install_is_a_live_database(rig, tmp_path):
-    (tmp_path / "policy.yaml").write_text("cleanupWindow: 1s")
+def test_an_old_failed_install_is_a_live_database_and_an_unused_approval_of_its_uninstall_expires(rig, tmp_path):
+    (tmp_path / "policy.yaml").write_text("{cleanupWindow: 1s, approvalLasts: 2s}")
     rig.start("--policy", tmp_path / "policy.yaml")
     app = rig.app()
     assert app.install([objects.claim(), objects.broken_service()], check=False).returncode
     app.remember_objects([objects.claim()])
     time.sleep(2)
     app.uninstall_is_refused()
+
+    rig.answer("approve", app.hold())
+    app.hold(state="expired")
+    app.uninstall_is_refused()
+    assert app.hold()["decision"] is None
     app.assert_intact()

@@ -10,20 +10,20 @@ from tests.support.disks import Disk
 from tests.support.reviews import WRONG_PATH, delete_review, post, registered_path
 
 
-def test_a_review_without_the_secret_changes_nothing_and_learns_nothing(rig, tmp_path):
-    (policy := tmp_path / "policy.yaml").write_text("rules: [{protect: undo}]")
-    rig.start("--policy", policy)
+def test_a_review_without_the_secret_changes_nothing_and_learns_nothing(rig):
     app = rig.app()
+    app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=undo")
     app.install([disks.claim(), objects.password()])
     disk = Disk(app)
     claim = app.live(disks.claim())
+    before = rig.metric("helmhold_gate_unverified_requests_total")
     answers = [
         post(rig.gate_url + path, body)
         for path in ("/", WRONG_PATH)
         for body in (delete_review(claim), delete_review(objects.within("nowhere", objects.claim())), "{}")
     ]
     assert {(answer.status, answer.data) for answer in answers} == {(403, answers[0].data)}
-    assert rig.metric("helmhold_gate_unverified_requests_total") == len(answers)
+    assert rig.metric("helmhold_gate_unverified_requests_total") == before + len(answers)
     rig.settle()
     assert app.holds() == app.alerts() == []
     disk.assert_in_use()
@@ -37,17 +37,19 @@ def test_a_path_that_an_outage_has_shown_is_retired_after_the_restart(rig):
     app = rig.app()
     app.install()
     shown = registered_path(rig.kube)
+    assert "Protection is live" in rig.cli("doctor").stdout
     rig.kill()
     # The manual says that the API server quotes it. helmhold does not pass it on.
     assert shown in app.kubectl("delete", "pvc", "data", "--wait=false", check=False).stderr
-    doctor = rig.cli("doctor", exit_code=1).output
-    assert "/gate-key-REDACTED" in doctor
+    doctor = rig.cli("doctor", exit_code=1)
+    assert "protection is not live" in doctor.stderr
+    assert "/gate-key-REDACTED" in doctor.output
 
     rig.start(env={"HELMHOLD_PATH_OVERLAP_SECONDS": "2", "HELMHOLD_LOG_LEVEL": "debug"})
     wait_for(lambda: post(rig.gate_url + shown).status == 403, "the path to be retired")
     app.uninstall_is_refused()
     app.hold()
-    said = doctor + rig.output() + json.dumps(rig.kube.list(HOLD)) + rig.cli("audit", "-o", "json").output
+    said = doctor.output + rig.output() + json.dumps(rig.kube.list(HOLD)) + rig.cli("audit", "-o", "json").output
     assert [path for path in (shown, registered_path(rig.kube)) if path[-32:] in said] == []
 
 
