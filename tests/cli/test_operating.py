@@ -84,34 +84,30 @@ def test_retention_spares_the_last_good_snapshot_and_an_open_holds(rig):
     assert app.snapshots()[0]["id"] == kept
 
 
-def test_metrics_health_and_json_logs(rig):
-    rig.start(env={"HELMHOLD_LOG_FORMAT": "json"})
-    app = rig.app()
-    app.install()
-    app.uninstall_is_refused()
-    hold = app.hold()
-    (line,) = (line for line in rig.output().splitlines() if "gate: held" in line and hold["id"] in line)
-    assert json.loads(line)["severity"] == "INFO"
-    (pem,) = rig.state_dir.glob("gate-*.pem")
-    with urllib3.PoolManager(ca_certs=str(pem)) as http:
-        assert http.request("GET", f"{rig.gate_url}/healthz").status == 200
-        metrics = http.request("GET", f"{rig.gate_url}/metrics").data.decode()
-    assert 'helmhold_gate_requests_total{result="refused"}' in metrics
-    assert 'helmhold_snapshots_total{result="verified"}' in metrics
-
-
 @pytest.fixture
 def bucket(tmp_path):
     with Bucket(tmp_path) as server:
         yield server.env
 
 
-def test_a_bucket_is_the_same_as_a_folder(rig, bucket):
-    rig.start("--cluster", "arn:aws:eks:eu-west-1:1:cluster/a_b", env=bucket)
+def assert_logged_and_counted(rig, hold):
+    (line,) = (line for line in rig.output().splitlines() if "gate: held" in line and hold["id"] in line)
+    assert json.loads(line)["severity"] == "INFO"
+    with urllib3.PoolManager(ca_certs=rig.gate_certificate) as http:
+        assert http.request("GET", f"{rig.gate_url}/healthz").status == 200
+        metrics = http.request("GET", f"{rig.gate_url}/metrics").data.decode()
+    assert 'helmhold_gate_requests_total{result="refused"}' in metrics
+    assert 'helmhold_snapshots_total{result="verified"}' in metrics
+
+
+def test_a_whole_case_with_a_bucket_json_logs_and_metrics(rig, bucket):
+    rig.start("--cluster", "arn:aws:eks:eu-west-1:1:cluster/a_b", env=bucket | {"HELMHOLD_LOG_FORMAT": "json"})
     app = rig.app()
     app.install()
     app.uninstall_is_refused()
-    rig.answer("approve", app.hold())
+    hold = app.hold()
+    assert_logged_and_counted(rig, hold)
+    rig.answer("approve", hold)
     app.uninstall("--wait")
     assert rig.json("restore", "db", "-n", app.namespace, "--yes", env=bucket)["created"] == [1]
     app.upgrade()

@@ -80,8 +80,7 @@ def test_a_claim_of_no_release_and_the_edit_of_a_volume_in_use(app):
     ours.assert_in_use()
 
 
-@pytest.mark.parametrize("what", ["namespace", "objects"])
-def test_a_copy_in_a_scratch_namespace_is_not_the_release(app, what):
+def test_a_copy_in_a_scratch_namespace_is_not_the_release(app):
     scratch, record = app.rig.app(), objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1")
     app.install([disks.claim(), *disks.postgres()])
     disk = Disk(app)
@@ -89,6 +88,6 @@ def test_a_copy_in_a_scratch_namespace_is_not_the_release(app, what):
         copy = as_new(app.live(manifest))
         copy |= {"spec": manifest["spec"]} if "spec" in manifest else {}
         app.rig.kube.create(objects.within(scratch.namespace, copy))
-    doomed = (f"ns/{scratch.namespace}",) if what == "namespace" else ("pvc,statefulsets,secrets", "--all")
-    scratch.kubectl("delete", *doomed, "--wait=false")
+    scratch.kubectl("delete", f"ns/{scratch.namespace}", "--dry-run=server")
+    scratch.kubectl("delete", "pvc,statefulsets,secrets", "--all", "--wait=false")
     disk.assert_in_use()

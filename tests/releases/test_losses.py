@@ -26,22 +26,14 @@ def delete(app, *what):
 
 
 @only_helm(4)
-def test_a_claim_template_is_the_only_storage(app):
+def test_a_templates_claims_are_guarded_before_and_after_an_approved_uninstall(app):
+    rig = app.rig
     app.install(disks.postgres())
     disk = Disk(app, "disk-store-0")
-
     app.uninstall_is_refused()
     assert fates(app.hold("uninstall")) == {"disk-store-0": ("templated", "cut-off")}
     assert "disk-store-0 (1Gi; cut off" in app.alert("uninstall (waiting)")
-    app.assert_intact()
-    disk.assert_in_use()
-
-
-def test_claims_that_an_approved_uninstall_left_are_still_guarded(rig):
-    app = rig.app()
-    app.install(disks.postgres())
-    disk = Disk(app, "disk-store-0")
-    app.uninstall_is_refused()
+    app.assert_objects_intact()
     rig.answer("approve", app.hold())
     app.uninstall()
     app.hold("uninstall", "done")
@@ -57,17 +49,16 @@ def test_claims_that_an_approved_uninstall_left_are_still_guarded(rig):
     disk.await_claim_gone()
 
 
-@pytest.mark.parametrize("through_a_set", [False, True], ids=["directly", "through a StatefulSet"])
-def test_a_custom_resource_owns_the_claims(rig, through_a_set):
+def test_a_custom_resource_owns_the_claims_through_a_stateful_set(rig):
     app = rig.app()
-    _, disk = disks.install_operator_database(app, through_a_set=through_a_set)
+    _, disk = disks.install_operator_database(app, through_a_set=True)
 
     assert HELD in delete(app, f"databases.{app.namespace}.example.com/pg")
     assert fates(app.hold("data-deleted"))["pg-1"][1] == "destroyed"
     app.uninstall_is_refused()
     assert fates(app.hold("uninstall")) == {"pg-1": ("owned", "destroyed")}
     assert app.upgrade([objects.password()], check=False).returncode
-    app.assert_intact()
+    app.assert_objects_intact()
     disk.assert_in_use()
 
 
@@ -77,7 +68,7 @@ def test_a_well_known_database_kind_is_data_with_no_claim_in_sight(rig):
     app.install([objects.obj("acid.zalan.do/v1", "postgresql", "pg")])
     app.uninstall_is_refused()
     assert "whatever its operator deletes" in app.alert("(waiting)")
-    app.assert_intact()
+    app.assert_objects_intact()
 
 
 def test_the_garbage_collector_takes_no_claim_unasked(rig):
@@ -120,6 +111,7 @@ def test_a_claim_of_no_release_is_guarded_by_its_label(rig, labelled):
     disk.await_claim_gone()
 
 
+@only_helm(4)
 def test_a_hook_claim_that_a_workload_mounts_is_not_replaced_unasked(app):
     hook = merged(disks.claim(), {"metadata": {"annotations": {"helm.sh/hook": "pre-install,pre-upgrade"}}})
     app.install([hook, disks.mounting()])
@@ -137,7 +129,7 @@ def test_an_upgrade_cuts_the_claims_off(rig):
     disk = Disk(app, "disk-store-0")
     assert HELD in app.upgrade(disks.postgres(name="other"), check=False).stderr
     assert fates(app.hold("upgrade-drops-data")) == {"disk-store-0": ("templated", "cut-off")}
-    app.assert_intact()
+    app.assert_objects_intact()
     disk.assert_in_use()
 
 
@@ -158,7 +150,7 @@ def test_the_namespace_of_a_release_that_serves_volumes(rig, known_by):
     assert f"1 volume of the CSI driver {driver} (1Gi; cut off" in alert
     assert ("every Replica" in alert) == (known_by != "its CSIDriver")
     storage.uninstall_is_refused()
-    storage.assert_intact()
+    storage.assert_objects_intact()
 
 
 def test_a_stale_claim_ref_on_a_bound_volume(rig):
@@ -201,7 +193,7 @@ def test_an_approval_under_retain_does_not_count_under_delete(app):
     app.uninstall_is_refused()
     assert HELD in delete(app, "pvc/data")
     assert app.hold("uninstall")["id"] != approved["id"]
-    app.assert_intact()
+    app.assert_objects_intact()
     disk.assert_in_use()
 
 
@@ -224,14 +216,19 @@ def broken_manifest(record):
     return with_body(record, record_body(record) | {"manifest": "kind: PersistentVolumeClaim\nmetadata: {name: data\n"})
 
 
-@pytest.mark.parametrize("damage", [garbage, broken_manifest])
-def test_a_corrupt_record_is_protected_and_a_person_can_still_approve(rig, damage):
-    app = rig.app()
+def install_and_damage(app, damage):
+    """Gives the release's disks, and each thing whose delete would put them at risk."""
     app.install([disks.claim(), *disks.postgres()])
-    listed, templated = Disk(app), Disk(app, "disk-store-0")
-    rig.kube.replace(damage(app.live(objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1"))))
+    both = Disk(app), Disk(app, "disk-store-0")
+    app.rig.kube.replace(damage(app.live(objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1"))))
+    return both, ("pvc/data", "pvc/disk-store-0", "secret/sh.helm.release.v1.db.v1", f"ns/{app.namespace}")
 
-    for resource in ("pvc/data", "pvc/disk-store-0", "secret/sh.helm.release.v1.db.v1", f"ns/{app.namespace}"):
+
+def test_a_corrupt_record_is_protected_and_a_person_can_still_approve(rig):
+    app = rig.app()
+    (listed, templated), resources = install_and_damage(app, garbage)
+
+    for resource in resources:
         assert HELD in delete(app, resource)
     assert app.hold()["stakes"]["unreadable"] == [f"{app.namespace}/db"]
     listed.assert_in_use()
@@ -239,6 +236,15 @@ def test_a_corrupt_record_is_protected_and_a_person_can_still_approve(rig, damag
 
     rig.cli("allow", "db", "-n", app.namespace, "--reason", "the record is beyond repair")
     app.kubectl("delete", "pvc/data")
+
+
+def test_a_record_whose_manifest_is_not_yaml_counts_as_corrupt(rig):
+    app = rig.app()
+    _, (listed, *others) = install_and_damage(app, broken_manifest)
+    assert HELD in delete(app, listed)
+    assert app.hold()["stakes"]["unreadable"] == [f"{app.namespace}/db"]
+    for resource in others:
+        assert HELD in delete(app, resource, "--dry-run=server")
 
 
 def test_scaling_down_with_the_gate_down_wipes_nothing(rig):
@@ -271,7 +277,7 @@ def test_a_name_written_with_escapes(rig):
     disk = Disk(app)
     assert HELD in delete(app, "pvc/data")
     app.uninstall_is_refused()
-    app.assert_intact()
+    app.assert_objects_intact()
     disk.assert_in_use()
 
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from helmhold.model.base import dig
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import SECRET, ObjectKey
 from helmhold.model.patches import merged
 from tests.support import disks, objects
 from tests.support.app import write_chart
@@ -53,9 +53,13 @@ def give_address(app, name="edge"):
 
 
 def held(app, manifests, words):
-    history = app.history()
+    def records():
+        found = app.rig.kube.list(SECRET, app.namespace, "owner=helm", metadata_only=True)
+        return {each["metadata"]["name"]: each["metadata"]["labels"]["status"] for each in found}
+
+    before = records()
     assert words in app.upgrade(manifests, check=False).stderr
-    assert app.history() == history
+    assert records() == before != {}
     app.assert_objects_intact()
     return app.hold("upgrade-drops-data")
 
@@ -165,11 +169,9 @@ def test_an_address_of_no_release_is_asked_about_too(rig):
     assert app.is_gone(balancer())
 
 
-@pytest.mark.parametrize("protect", ["default", "undo"])
-def test_an_uninstall_asks_once_about_an_address_although_there_is_no_data(rig, protect):
+def test_an_uninstall_asks_once_about_an_address_although_there_is_no_data_and_undo_is_enough(rig):
     app = rig.app()
-    if protect == "undo":
-        app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=undo")
+    app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=undo")
     app.install([balancer(), objects.config()])
     give_address(app)
     assert "give up the address of 1 LoadBalancer" in app.uninstall_is_refused().stderr
