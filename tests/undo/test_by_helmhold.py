@@ -44,7 +44,7 @@ def test_an_uninstall_and_then_a_claim(rig):
 
 
 def test_a_replacement_takes_the_approvers_and_survives_a_kill(rig, tmp_path):
-    app, disk, password, _ = removed(rig)
+    app, disk, password, _ = removed(rig, helm=4)
     newer, _ = database(app)
     disks.policy_file(rig, tmp_path, f"rules: [{{namespaces: [{app.namespace}], approvals: 2}}]")
     assert "--replace" in ask(app, "--yes", exit_code=1).stderr

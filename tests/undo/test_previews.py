@@ -106,6 +106,8 @@ def test_a_preview_goes_with_no_page_and_its_database_comes_back(rig, namespace_
     if namespace_goes == "last":
         delete(db, namespace)
 
+    disk.await_released()
+    scratch.await_released()
     booked = {(each["claim"], each["release"]) for each in disks.await_kept(db, 2)}
     assert booked == {("disk-store-0", "db"), ("scratch", None)}
     wait_for(lambda: {hold["state"] for hold in db.holds()} == {"done"}, "every Hold to end", 40)

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 import yaml
 
@@ -43,18 +41,6 @@ def test_lost_history_comes_back_and_upgrades(app, driver):
     assert objects.SECRET_VALUE in app.helm("get", "values", app.name).stdout
     assert "nothing to do" in restore(app).stdout
     app.assert_intact()
-
-
-def test_it_needs_only_the_store_the_key_and_a_cluster(lost, tmp_path):
-    rig = lost.rig
-    shutil.copytree(rig.state_dir / "store", tmp_path / "copy")
-    key = (rig.state_dir / "key.txt").read_text()
-    (tmp_path / "key").write_bytes(b"\xef\xbb\xbf" + key.replace("\n", "\r\n").encode())
-    rig.kill()
-    rig.cli("teardown")
-    elsewhere = {"HELMHOLD_STATE_DIR": str(tmp_path / "empty")}
-    restore(lost, "--yes", "--store", tmp_path / "copy", "--key-file", tmp_path / "key", env=elsewhere)
-    lost.assert_intact()
 
 
 def test_after_a_real_loss_it_lists_what_it_cannot_recover(rig, tmp_path):
@@ -114,7 +100,7 @@ def test_a_damaged_snapshot_is_one_line_that_offers_an_older_one(rig):
     assert app.history() == []
 
 
-def test_a_writer_needs_only_the_public_key(rig, tmp_path):
+def test_a_writer_needs_only_the_public_key_and_a_restore_only_the_store_the_key_and_a_cluster(rig, tmp_path):
     create_key_file(tmp_path / "offline")
     (identity,) = read_identities(tmp_path / "offline")
     rig.start("--recipient", identity.to_public(), "--store", tmp_path / "store")
@@ -124,5 +110,12 @@ def test_a_writer_needs_only_the_public_key(rig, tmp_path):
     assert app.hold()["snapshot"]
     lose_history(app)
     restore(app, "--yes", "--store", tmp_path / "store", exit_code=2)
-    restore(app, "--yes", "--store", tmp_path / "store", "--key-file", tmp_path / "offline")
+
+    rig.kill()
+    rig.cli("teardown", "--yes")
+    (tmp_path / "store").rename(tmp_path / "moved")
+    key = (tmp_path / "offline").read_text()
+    (tmp_path / "key").write_bytes(b"\xef\xbb\xbf" + key.replace("\n", "\r\n").encode())
+    elsewhere = {"HELMHOLD_STATE_DIR": str(tmp_path / "empty")}
+    restore(app, "--yes", "--store", tmp_path / "moved", "--key-file", tmp_path / "key", env=elsewhere)
     app.assert_intact()

@@ -41,7 +41,7 @@ def values(app, name="keys"):
 
 
 def write(app, name="keys", **new):
-    app.kubectl("patch", "secret", name, "--type=merge", "-p", json.dumps({"data": encoded(new)}))
+    app.rig.kube.patch(ObjectKey.at(SECRET, name, app.namespace), {"data": encoded(new)}, field_manager="application")
 
 
 def by_hand(app, manifest):
@@ -114,6 +114,7 @@ def test_secrets_that_were_made_by_hand(rig):
     assert (values(app), values(app, "rotated")) == ({"key": "old"}, {"key": "14"})
     assert app.is_gone(secret("unrelated"))
     assert_nothing_to_undo(app)
+    wait_for(lambda: saved(app, "unrelated"), "the unrelated Secret's snapshot")
     assert len(rig.json("snapshots", "--secrets", "unrelated", "-n", app.namespace)["snapshots"]) == 1
     wait_for(lambda: len(saved(app, "rotated")) <= 12, "the rotation's snapshots to be pruned")
 

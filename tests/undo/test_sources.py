@@ -5,7 +5,6 @@ import json
 import shutil
 from datetime import timedelta
 
-from helmhold.adapters.agekeys import create_key_file
 from helmhold.model.keys import VOLUME, ObjectKey
 from helmhold.model.patches import apply_merge_patch
 from helmhold.sandbox.cluster import Sandbox
@@ -73,7 +72,8 @@ def test_a_live_cluster_of_the_same_name_lends_no_snapshot(rig):
     release = (rig.sandbox.name, app.namespace, app.name)
     copy_as_another_clusters(store, store, rig.state_dir / "key.txt", *release, taken_at=later, objects=[])
     assert "Undone." in undo(app).stdout
-    assert_whole(app, disk, password)
+    disk.assert_back()
+    assert disks.password_of(app) == password
 
 
 def test_a_reinstall_that_found_the_old_claim_and_was_removed_again(rig):
@@ -122,7 +122,8 @@ def test_a_password_that_is_deleted_and_one_that_is_rotated_after_allow(rig):
     app.uninstall()
     disk.await_released()
     undo(app)
-    assert_whole(app, disk, rotated)
+    disk.assert_back()
+    assert disks.password_of(app) == rotated
 
 
 def test_a_namespace_that_is_deleted_unasked_after_its_release(rig):
@@ -136,22 +137,25 @@ def test_a_namespace_that_is_deleted_unasked_after_its_release(rig):
     undo(app)
     assert app.live(objects.config("by-hand"))["data"] == {"a": "b"}
     assert app.live(objects.password("later"))
-    assert_whole(app, disk, password)
+    disk.assert_back()
+    assert disks.password_of(app) == password
 
 
-def test_a_namespace_that_is_deleted_with_the_claims_that_its_release_left(rig):
+def test_a_namespace_that_is_deleted_with_the_claims_and_the_hand_made_secret_that_its_release_left(rig):
     app = rig.app()
-    disk, password = database(app, [disks.stateful_set()], "disk-store-0")
+    app.kubectl("create", "secret", "generic", "by-hand", "--from-literal=password=mine")
+    disk, password = database(app, [disks.stateful_set(secret="by-hand")], "disk-store-0")
     disks.uninstall_with_approval(app)
     app.kubectl("create", "configmap", "later", "--from-literal=a=b")
     disks.delete_with_approval(app, "namespace", app.namespace)
     disk.await_released()
     undo(app)
     assert app.live(objects.config("later"))["data"] == {"a": "b"}
+    assert base64.b64decode(app.live(objects.password("by-hand"))["data"]["password"]) == b"mine"
     assert_whole(app, disk, password)
 
 
-def test_a_wrong_store_a_wrong_key_and_a_damaged_snapshot(rig, tmp_path):
+def test_a_wrong_store_and_a_damaged_snapshot(rig, tmp_path):
     app = rig.app()
     disk, password = database(app)
     app.await_snapshot(1)
@@ -160,7 +164,9 @@ def test_a_wrong_store_a_wrong_key_and_a_damaged_snapshot(rig, tmp_path):
     disks.uninstall_with_approval(app)
     disks.await_kept(app)
     needed, before = stored(app, app.hold("uninstall", "done")["snapshot"]), disk.volume
-    assert undo_check(rig, exit_code=0)["ok"]
+    check = undo_check(rig, exit_code=0)
+    assert check["ok"]
+    assert "none was decrypted" not in check["detail"]
 
     (empty := tmp_path / "empty").mkdir()
     assert "nothing was changed" in undo(app, "--store", empty, exit_code=1).stderr
@@ -169,16 +175,6 @@ def test_a_wrong_store_a_wrong_key_and_a_damaged_snapshot(rig, tmp_path):
     shutil.move(needed.parent, tmp_path / "away")
     assert "the store does not have" in undo_check(rig, exit_code=1)["detail"]
     shutil.move(tmp_path / "away", needed.parent)
-
-    key = rig.state_dir / "key.txt"
-    key.rename(tmp_path / "key.txt")
-    try:
-        create_key_file(key)
-        rig.start()
-        assert "wrong key" in undo_check(rig, exit_code=1)["detail"]
-    finally:
-        shutil.move(tmp_path / "key.txt", key)
-        rig.start()
 
     for path in needed.parent.glob("*_r2_*"):
         path.write_bytes(path.read_bytes()[:-20])

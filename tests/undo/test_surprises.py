@@ -37,7 +37,7 @@ def test_a_purge_at_the_prompt_is_reported_as_the_loss_that_it_is(lost, at_the_p
     app, disk, _ = lost
 
     def purge():
-        assert app.rig.run_cli("purge", "db", "-n", app.namespace, "--yes").returncode == 0
+        app.rig.cli("purge", "db", "-n", app.namespace, "--yes")
         disk.await_wiped()
 
     at_the_prompt(purge)

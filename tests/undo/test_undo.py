@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import shutil
 
 import pytest
 
@@ -18,10 +17,15 @@ from tests.support.table import only_helm
 from tests.undo.support import DATABASE, assert_whole, database, undo
 
 
-def test_an_uninstall(app):
-    disk, password = database(app)
+@only_helm(4)
+def test_an_uninstall_with_the_password_that_it_had_at_the_approval(app):
+    disk, _ = database(app)
     app.upgrade()
-    hold = disks.uninstall_with_approval(app)
+    app.uninstall_is_refused()
+    hold, password = app.hold(), base64.b64encode(b"rotated while the Hold waited").decode()
+    app.rig.kube.patch(ObjectKey.at(SECRET, "password", app.namespace), {"data": {"password": password}})
+    app.rig.answer("approve", hold)
+    app.uninstall()
     disk.await_released()
     assert f"helmhold undo {hold['id']}" in app.alert("(done)")
     advice = app.rig.cli("restore", "db", "-n", app.namespace, "--dry-run").stdout
@@ -40,19 +44,6 @@ def test_an_uninstall(app):
     assert_whole(app, disk, password)
     assert app.rig.json("audit", "-n", app.namespace, "--action", "undo")["entries"]
     app.uninstall_is_refused()
-
-
-def test_a_secret_has_the_value_that_it_had_at_the_approval(rig):
-    app = rig.app()
-    disk, _ = database(app)
-    app.uninstall_is_refused()
-    hold, rotated = app.hold(), base64.b64encode(b"rotated while the Hold waited").decode()
-    rig.kube.patch(ObjectKey.at(SECRET, "password", app.namespace), {"data": {"password": rotated}})
-    rig.answer("approve", hold)
-    app.uninstall()
-    disk.await_released()
-    undo(app)
-    assert_whole(app, disk, rotated)
 
 
 def test_a_namespaces_deletion_with_its_manager(rig):
@@ -143,36 +134,6 @@ def test_a_volume_whose_object_was_deleted_too(rig, tmp_path):
     app.upgrade()
 
 
-@only_helm(4)
-def test_a_reinstall_is_replaced_only_when_asked_and_its_volume_is_kept_too(app):
-    disk, password = database(app)
-    disks.uninstall_with_approval(app)
-    disk.await_released()
-    newer, new_password = database(app)
-    assert new_password != password
-
-    assert "--replace" in undo(app, exit_code=1).stderr
-    newer.assert_in_use()
-    undo(app, "--replace")
-    newer.await_released()
-    undo(app, "--replace")
-    assert [each["name"] for each in disks.kept(app)] == [newer.key.name]
-    assert_whole(app, disk, password)
-
-
-def test_a_hand_made_secret_that_the_database_uses_comes_back(rig):
-    app = rig.app()
-    app.kubectl("create", "secret", "generic", "password", "--from-literal=password=mine")
-    app.install([disks.stateful_set()])
-    disk, password = Disk(app, "disk-store-0"), disks.password_of(app)
-    disks.uninstall_with_approval(app)
-    disks.delete_with_approval(app, "namespace", app.namespace)
-    disk.await_released()
-    undo(app)
-    disk.assert_back()
-    assert disks.password_of(app) == password
-
-
 class Killed(BaseException):
     pass
 
@@ -217,6 +178,8 @@ def test_it_can_be_killed_after_each_write(rig, monkeypatch, reinstalled):
     assert_whole(app, disk, password)
     if newer:
         newer.await_released()
+        undo(app, "--replace")
+        assert [each["name"] for each in disks.kept(app)] == [newer.key.name]
 
 
 class TestProtectUndo:
@@ -236,22 +199,25 @@ class TestProtectUndo:
         disk.await_released()
         assert app.hold(state="done")["decision"]["via"] == "policy"
         undo(app)
-        assert_whole(app, disk, password)
+        disk.assert_back()
+        assert disks.password_of(app) == password
         assert app.alerts() == []
 
     def test_a_delete_hook_cannot_be_undone_and_is_held(self, app):
         disk, _ = database(app, [*DATABASE, objects.hook()])
         app.uninstall_is_refused()
         assert "Cannot come back: what the delete hooks do" in app.alert("(waiting)")
-        app.assert_intact()
+        app.assert_objects_intact()
         disk.assert_in_use()
 
-    def test_with_no_snapshot_it_is_held(self, app, tmp_path):
-        store = tmp_path / "store"
-        app.rig.start("--store", store)
-        disk, _ = database(app)
-        shutil.rmtree(store / "snapshots", ignore_errors=True)
-        (store / "snapshots").write_text("in the way")
-        app.uninstall_is_refused()
-        assert "FAILED" in app.alert("(waiting)")
-        disk.assert_in_use()
+    def test_with_no_snapshot_it_is_held(self, app):
+        in_the_way = app.rig.state_dir / "store" / "snapshots" / app.rig.sandbox.name / app.namespace
+        in_the_way.parent.mkdir(parents=True, exist_ok=True)
+        in_the_way.touch()
+        try:
+            disk, _ = database(app)
+            app.uninstall_is_refused()
+            assert "FAILED" in app.alert("(waiting)")
+            disk.assert_in_use()
+        finally:
+            in_the_way.unlink()
