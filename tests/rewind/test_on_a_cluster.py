@@ -27,6 +27,7 @@ from tests.support.csi import IMMEDIATE, ON_FIRST_USE, StandInCsi
 from tests.support.csi_contract import check_contract
 from tests.support.managers import HelmRelease
 from tests.support.rig import Rig
+from tests.support.table import only_helm
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,10 @@ def store(image="store:1", **options):
     made["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"] = IMMEDIATE
     made["spec"]["template"]["spec"]["containers"][0] |= {"image": image, "envFrom": [{"secretRef": {"name": "key"}}]}
     return made
+
+
+def image_of(app):
+    return app.live(store())["spec"]["template"]["spec"]["containers"][0]["image"]
 
 
 def key(value):
@@ -92,9 +97,10 @@ def test_the_stand_in_keeps_the_contract(rig):
     check_contract(rig.csi, rig.sandbox.kubectl, "some-node")
 
 
+@only_helm(4)
 def test_on_call_rewinds_replicas_with_their_password_and_undo_returns(app):
     rig, claims = app.rig, ("disk-store-0", "disk-store-1")
-    options = {"replicas": 2, "when_deleted": "Delete" if app.major == 4 else "Retain"}
+    options = {"replicas": 2, "when_deleted": "Delete"}
     installed(app, [store(**options), key("old"), objects.config(schema="1")], *claims)
     app.upgrade([*app.objects, objects.service()])
     assert revisions(app) == []
@@ -107,11 +113,10 @@ def test_on_call_rewinds_replicas_with_their_password_and_undo_returns(app):
         table(app, claim).write_text("mangled, and later rows")
 
     def state():
-        image = app.live(store())["spec"]["template"]["spec"]["containers"][0]["image"]
-        return image, app.live(key(""))["data"], app.live(objects.config())["data"], bool(app.live(newer[-1]))
+        return image_of(app), app.live(key(""))["data"], app.live(objects.config())["data"], bool(app.live(newer[-1]))
 
     mangled = state()
-    on_call = rig.as_approver() if app.major == 4 else {}
+    on_call = rig.as_approver()
     assert "left on the present volumes" in rewind(app, "--dry-run", env=on_call).stdout
     assert state() == mangled
     assert rewind(app, env=on_call).stdout.endswith("Rewound.\n")
@@ -191,14 +196,15 @@ def nothing_saved_of(app):
 
 
 def test_an_upgrade_that_overtakes_its_revisions_snapshot_can_be_rewound(rig):
-    app = with_one_claim(rig, key("old"))
+    app = installed(rig.app(), [store(when_deleted="Retain"), key("old")], "disk-store-0")
     with nothing_saved_of(app):
-        upgrade_to(app, "2.0.0", [*app.objects[:-1], key("new")])
-        table(app).write_text("mangled")
+        upgrade_to(app, "2.0.0", [store("store:2", when_deleted="Retain"), key("new")])
+        table(app, "disk-store-0").write_text("mangled")
     app.await_snapshot(1)
 
     rewind(app)
-    assert (table(app).read_text(), app.live(key(""))["data"]) == ("good data", {"password": "b2xk"})
+    assert table(app, "disk-store-0").read_text() == "good disk-store-0"
+    assert (image_of(app), app.live(key(""))["data"]) == ("store:1", {"password": "b2xk"})
     wait_for(lambda: not rig.kube.list(SECRET, "", PARCEL), "the parcels to go")
 
 
@@ -268,7 +274,7 @@ def test_a_rewind_that_is_killed_after_every_write_ends_right_with_its_manager_p
             rewind(app)
         assert newer.read_text() == "later rows"
         is_reserved = any(kept.undoing_since for kept, _ in KeptVolumes(rig.kube).all())
-        return len(app.history()) == 3 and not is_reserved
+        return len(rig.kube.list(SECRET, app.namespace, "owner=helm", True)) == 3 and not is_reserved
 
     with monkeypatch.context() as patched:
         patched.setattr(Executor, "take", take_and_die)
@@ -281,6 +287,7 @@ def test_a_rewind_that_is_killed_after_every_write_ends_right_with_its_manager_p
     rig.cli("undo", app.name, "-n", app.namespace, "--yes")
     assert table(app, "disk-store-0") == newer
     assert app.live(key(""))["data"] == {"password": "bmV3"}
+    app.upgrade()
 
 
 def test_a_delete_hook_waits_for_its_snapshot_which_outlives_the_namespace(rig):

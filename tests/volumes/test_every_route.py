@@ -31,6 +31,12 @@ def undo(app, name, *flags):
     return app.rig.cli("undo", name, "-n", app.namespace, "--yes", *flags).stdout
 
 
+def purge_when_it_may(app, name):
+    wait_for(
+        lambda: not app.rig.cli("purge", name, "-n", app.namespace, "--yes", exit_code=None).exit_code, "the purge"
+    )
+
+
 def static_volume(app, name):
     """A disk that no provisioner makes, so that there is no second one."""
     volume = merged(objects.volume(f"{app.namespace}-{name}"), {"spec": {"storageClassName": app.namespace}})
@@ -143,7 +149,7 @@ def test_a_volume_whose_object_is_deleted_before_or_after_its_claim(rig):
 
     undo(app, "before")
     assert (rig.sandbox.volume_folder(app.namespace, "before") / "table").read_text() == ROW
-    wait_for(lambda: not rig.run_cli("purge", "after", "-n", app.namespace, "--yes").returncode, "the purge")
+    purge_when_it_may(app, "after")
     wait_for(lambda: not after.file.exists(), "the disk to be wiped", 40)
 
 
@@ -257,7 +263,7 @@ def test_a_charts_own_volume_comes_back_under_its_name_and_is_wiped_in_the_end(r
         app.upgrade()
 
         second = uninstall()
-        wait_for(lambda: not rig.run_cli("purge", "db", "-n", app.namespace, "--yes").returncode, "the purge", 60)
+        purge_when_it_may(app, "db")
         wait_for(lambda: not folder.exists() and not rig.kube.get(second), "the disk to be wiped", 60)
         said = rig.cli("undo", "db", "-n", app.namespace, "--yes", exit_code=1).output
         assert "has been wiped" in " ".join(said.split())

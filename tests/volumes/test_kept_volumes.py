@@ -3,8 +3,6 @@
 import time
 from datetime import datetime, timedelta
 
-import pytest
-
 from helmhold.model.base import annotations_of, labels_of, utc_now
 from helmhold.model.names import KEPT
 from helmhold.model.patches import merged
@@ -146,19 +144,23 @@ def test_a_dry_run_changes_no_volume_and_a_failed_write_fails_the_delete(rig):
     disk.assert_in_use()
 
 
-@pytest.mark.parametrize("policy", ["mode: observe", "keepVolumesFor: 0s"])
-def test_when_it_is_off_no_volume_is_changed(rig, tmp_path, policy):
-    disks.policy_file(rig, tmp_path, policy)
-    app, disk = with_disk(rig)
-    if "observe" in policy:
-        app.uninstall()
-    else:
-        assert "because keepVolumesFor is 0s" in disks.uninstall_with_approval(app)["undo"]
-    disk.await_wiped()
-    result = rig.cli("undo", "db", "-n", app.namespace, "--yes", exit_code=1)
-    assert f"Cannot come back: The data of PersistentVolumeClaim {app.namespace}/data" in result.stdout
-    assert app.live(objects.service())
-    assert not app.live(objects.claim())
+def test_in_observe_mode_and_with_no_time_to_keep_no_volume_is_changed(rig, tmp_path):
+    observed, unkept = rig.app(), rig.app()
+    rule = f"{{namespaces: [{observed.namespace}], mode: observe, keepVolumesFor: 3d}}"
+    disks.policy_file(rig, tmp_path, f"keepVolumesFor: 0s\nrules: [{rule}]")
+    for app in (observed, unkept):
+        app.install([disks.claim(), objects.service()])
+    both = Disk(observed), Disk(unkept)
+    observed.uninstall()
+    assert "because keepVolumesFor is 0s" in disks.uninstall_with_approval(unkept)["undo"]
+
+    for disk in both:
+        app = disk.app
+        disk.await_wiped()
+        result = rig.cli("undo", "db", "-n", app.namespace, "--yes", exit_code=1)
+        assert f"Cannot come back: The data of PersistentVolumeClaim {app.namespace}/data" in result.stdout
+        assert app.live(objects.service())
+        assert not app.live(objects.claim())
 
 
 def test_teardown_destroys_nothing_and_undo_still_works(rig):
