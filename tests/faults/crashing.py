@@ -78,10 +78,11 @@ def _is_a_repeat(args, options):
 def leave_definitions_alone():
     """The first life has applied them, and the API server would compile each of their rules again for every other."""
     apply = Kube.apply
+    definitions = ("CustomResourceDefinition", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 
     def unless_a_definition(kube, obj, *args, **kwargs):
         is_registering = threading.current_thread() is threading.main_thread()
-        if is_registering and obj["kind"] in ("CustomResourceDefinition", "ValidatingAdmissionPolicy"):
+        if is_registering and obj["kind"] in definitions:
             return obj
         return apply(kube, obj, *args, **kwargs)
 

@@ -91,19 +91,6 @@ def test_a_retarget_that_is_reverted_leaves_no_pause(release):
     app.assert_intact()
 
 
-def test_an_approved_delete_is_carried_out_once(release):
-    app, rig = release.app, release.app.rig
-    # A delete that finds the gate in mid-restart fails closed, and opens no Hold.
-    wait_for(lambda: release.delete(check=False).returncode and app.holds(), "a Hold")
-    rig.answer("approve", rig.await_hold(app.namespace, timeout=90))
-    release.await_gone()
-    rig.await_hold(app.namespace, state="done", timeout=90)
-    successor = HelmRelease(app)
-    assert successor.delete(check=False).returncode
-    app.uninstall_is_refused()
-    app.assert_objects_intact()
-
-
 def test_a_volume_from_its_keep_to_its_expiry(crashing):
     app = crashing.app(prefix="brief")
     app.install([disks.claim()])
@@ -117,3 +104,17 @@ def test_a_volume_from_its_keep_to_its_expiry(crashing):
     assert sum(disk.key.name in death for death in deaths(crashing, start)) >= 3
     entries = crashing.json("audit", "-n", app.namespace)["entries"]
     assert {"keep", "expiry"} <= {entry["action"] for entry in entries}
+
+
+# Last, because its final refusals open two Holds, each of whose steps would cost the next test a life.
+def test_an_approved_delete_is_carried_out_once(release):
+    app, rig = release.app, release.app.rig
+    # A delete that finds the gate in mid-restart fails closed, and opens no Hold.
+    wait_for(lambda: release.delete(check=False).returncode and app.holds(), "a Hold")
+    rig.answer("approve", rig.await_hold(app.namespace, timeout=90))
+    release.await_gone()
+    rig.await_hold(app.namespace, state="done", timeout=90)
+    successor = HelmRelease(app)
+    assert successor.delete(check=False).returncode
+    app.uninstall_is_refused()
+    app.assert_objects_intact()

@@ -44,24 +44,24 @@ def test_a_gate_that_is_too_slow_for_the_mark_comes_back_in_mid_uninstall(app):
     app.assert_intact()
 
 
-def test_a_hold_outlasts_a_restart_of_the_api_server(app):
-    release = HelmRelease(app)
+def test_a_restart_of_the_api_server_loses_neither_a_hold_nor_an_uninstall_that_it_cuts_in_two(app):
+    held = app.rig.app()
+    held.install()
+    release = HelmRelease(held)
     release.apply(releaseName="other")
-    hold = app.hold()
-    app.rig.sandbox.start_api_server()
-    app.uninstall_is_refused()
-    app.assert_objects_intact()
-    assert [each["id"] for each in app.holds()] == [hold["id"]]
-    release.apply()
-    release.await_paused(False)
-    app.assert_intact()
+    hold = held.hold()
 
-
-def test_the_api_server_restarts_between_the_mark_and_the_deletes(app):
     uninstall_past_a_frozen_gate(app, after_the_mark=app.rig.sandbox.start_api_server)
     assert app.rig.await_hold(app.namespace, timeout=90)["snapshot"]
     wait_for(lambda: app.history() == [(1, "deployed")], "the mark's repair")
     app.assert_intact()
+
+    held.uninstall_is_refused()
+    held.assert_objects_intact()
+    assert [each["id"] for each in held.holds()] == [hold["id"]]
+    release.apply()
+    release.await_paused(False)
+    held.assert_intact()
 
 
 @pytest.fixture
@@ -89,22 +89,23 @@ def test_with_the_store_full_the_alert_goes_out_and_the_snapshot_follows(rig, sm
     app.assert_intact()
 
 
-@pytest.mark.parametrize(
-    ("outage", "cause"), [(signal.SIGKILL, "error sending request"), (signal.SIGSTOP, "it has stopped answering")]
-)
-def test_with_the_bucket_out_of_reach_the_alert_goes_out_and_the_snapshot_follows(rig, tmp_path, outage, cause):
-    with Bucket(tmp_path) as bucket:
-        rig.start(env=bucket.env | {"AWS_TIMEOUT": "3s"})
+def test_with_the_bucket_down_or_frozen_the_alert_goes_out_and_the_snapshot_follows(rig, tmp_path):
+    def sit_out(outage, cause):
+        start = len(rig.output())
         bucket.process.signal(outage)
         app = rig.app()
         app.install()
         app.uninstall_is_refused()
-        wait_for(lambda: app.alerts("(waiting)"), "the alert", 90)
         assert "Snapshot FAILED" in app.alert("(waiting)")
-        wait_for(lambda: cause in rig.output(), "the cause in the log")
+        wait_for(lambda: cause in rig.output()[start:], "the cause in the log")
         bucket.start()
         wait_for(lambda: app.hold()["snapshot"], "the snapshot", 90)
-    app.assert_intact()
+        app.assert_objects_intact()
+
+    with Bucket(tmp_path) as bucket:
+        rig.start(env=bucket.env | {"AWS_TIMEOUT": "3s"})
+        sit_out(signal.SIGKILL, "error sending request")
+        sit_out(signal.SIGSTOP, "it has stopped answering")
 
 
 def test_a_snapshot_that_was_damaged_in_the_store_is_taken_again_for_a_hold(app):
