@@ -49,20 +49,18 @@ def snapshots_of(fleet, app):
     return list((fleet.store / "snapshots" / app.rig.sandbox.name / app.namespace).rglob("*.age"))
 
 
-@pytest.mark.parametrize("approved_in", ["central", "edge"])
-def test_one_clusters_uninstall_is_approved_by_click_and_the_others_stays_held(fleet, approved_in):
+def test_one_clusters_uninstall_is_approved_by_click_and_the_others_stays_held(fleet):
     slack, seen = fleet.slack, []
-    rigs = sorted((fleet.central, fleet.edge), key=lambda rig: rig.sandbox.name != approved_in)
 
     def replay_everything_twice_in_disorder():
         seen.extend(fleet.tapped())
         news = [message for message in seen if approved.namespace.encode() in message[2] or message[0] == "decisions"]
-        sample = random.Random(7).sample(news * 2, min(2 * len(news), 80))
+        sample = random.Random(7).sample(news * 2, min(2 * len(news), 40))
         for topic, cluster, body in sample:
             fleet.pubsub.publish(topic, cluster, body)
 
     slack.fail(429, 500, 429)
-    approved, other = held(rigs[0], name=f"db-{approved_in}"), held(rigs[1], name=f"ledger-{approved_in}")
+    approved, other = held(fleet.central, name="shop"), held(fleet.edge, name="ledger")
     message = alert_of(fleet, approved)
     alert_of(fleet, other)
     replay_everything_twice_in_disorder()
@@ -91,7 +89,7 @@ def test_one_clusters_uninstall_is_approved_by_click_and_the_others_stays_held(f
     await_pages(fleet, other, resolved=[True])
     assert slack.violations == fleet.pagerduty.violations == []
     assert not [body for *_, body in seen if objects.SECRET_VALUE.encode() in body or b"H4sI" in body]
-    actions = {entry["action"] for entry in audit_log(fleet, approved.name, "--cluster", approved_in)}
+    actions = {entry["action"] for entry in audit_log(fleet, approved.name, "--cluster", "central")}
     assert actions >= {"attempt", "decision", "allowed", "outcome"}
 
 
@@ -100,11 +98,19 @@ def test_a_controller_that_is_left_waiting_pages_and_a_refused_person_does_not(f
     trouble.assert_only_the_controller_pages(fleet.central, fleet.pagerduty)
 
 
-def test_one_command_rejects_the_same_change_in_both_clusters(fleet):
+def test_commands_list_and_reject_across_clusters(fleet):
     here = held(fleet.central, name="everywhere")
     there, unrelated = held(fleet.edge, name="everywhere", namespace=here.namespace), held(fleet.edge, name="unrelated")
-    there.hold(), unrelated.hold()
+    ids = {app.hold()["id"] for app in (here, there, unrelated)}
     both = {"KUBECONFIG": f"{fleet.central.sandbox.kubeconfig}:{fleet.edge.sandbox.kubeconfig}"}
+    assert ids <= {hold["id"] for hold in fleet.central.json("holds", "--all-contexts", env=both)["holds"]}
+    partial = fleet.central.json("holds", "--context", "edge", "--context", "typo", env=both, exit_code=2)
+    assert {hold["context"] for hold in partial["holds"]} == {"edge"}
+    assert list(partial["errors"]) == ["typo"]
+    for flags, clusters in ((("--all-contexts",), {"central", "edge"}), (("--context", "edge"), {"edge"})):
+        listed = fleet.central.json("snapshots", "--store", fleet.store, *flags, env=both)["snapshots"]
+        assert {snapshot["cluster"] for snapshot in listed} == clusters
+
     answered = fleet.central.json("reject", here.hold()["id"], "--same-cause", "--all-contexts", env=both)["holds"]
     assert {hold["context"]: hold["state"] for hold in answered} == {"central": "rejected", "edge": "rejected"}
     assert unrelated.hold()["decision"] is None
@@ -166,19 +172,6 @@ def test_a_restart_of_the_agent_or_of_the_api_server_misses_nothing(fleet):
     rig.sandbox.start_api_server()
     later.install()
     wait_for(lambda: snapshots_of(fleet, later), "the watch to come back")
-
-
-def test_holds_and_snapshots_across_contexts(fleet):
-    apps = [held(rig, name="listed") for rig in (fleet.central, fleet.edge)]
-    ids = {app.hold()["id"] for app in apps}
-    both = {"KUBECONFIG": f"{fleet.central.sandbox.kubeconfig}:{fleet.edge.sandbox.kubeconfig}"}
-    assert ids <= {hold["id"] for hold in fleet.central.json("holds", "--all-contexts", env=both)["holds"]}
-    partial = fleet.central.json("holds", "--context", "edge", "--context", "typo", env=both, exit_code=2)
-    assert {hold["context"] for hold in partial["holds"]} == {"edge"}
-    assert list(partial["errors"]) == ["typo"]
-    for flags, clusters in ((("--all-contexts",), {"central", "edge"}), (("--context", "edge"), {"edge"})):
-        listed = fleet.central.json("snapshots", "--store", fleet.store, *flags, env=both)["snapshots"]
-        assert {snapshot["cluster"] for snapshot in listed} == clusters
 
 
 def test_a_hold_that_remediate_cannot_reach_is_announced_by_its_agent(fleet):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import os
 import signal
 import socket
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+from functools import partial
 
 import pytest
 
@@ -84,11 +86,13 @@ def attempts(service, *apps):
     stop, results = threading.Event(), []
 
     def attempt():
-        while not stop.is_set():
-            for app in apps:
-                service.hang_up()
-                results.append(app.uninstall(check=False))
-            results.append(apps[0].kubectl("delete", "pvc", "data", "--wait=false", check=False))
+        delete_claim = partial(apps[0].kubectl, "delete", "pvc", "data", "--wait=false")
+        for command in itertools.cycle([*(app.uninstall for app in apps), delete_claim]):
+            # With no pause, the attempts would take a whole core from the replicas that are starting.
+            if stop.wait(0.4):
+                return
+            service.hang_up()
+            results.append(command(check=False))
 
     def one_more_round():
         enough = len(results) + len(apps) + 1
