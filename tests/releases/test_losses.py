@@ -240,10 +240,11 @@ def test_a_corrupt_record_is_protected_and_a_person_can_still_approve(rig):
 
 def test_a_record_whose_manifest_is_not_yaml_counts_as_corrupt(rig):
     app = rig.app()
-    _, (listed, *others) = install_and_damage(app, broken_manifest)
-    assert HELD in delete(app, listed)
+    # What is left of the manifest does not mention the claim that goes first.
+    _, (listed, templated, *others) = install_and_damage(app, broken_manifest)
+    assert HELD in delete(app, templated)
     assert app.hold()["stakes"]["unreadable"] == [f"{app.namespace}/db"]
-    for resource in others:
+    for resource in (listed, *others):
         assert HELD in delete(app, resource, "--dry-run=server")
 
 

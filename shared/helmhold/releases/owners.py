@@ -12,7 +12,7 @@ from helmhold.adapters.records import RecordGone
 from helmhold.model.base import Json, dig
 from helmhold.model.history import History
 from helmhold.model.keys import CLAIM, CRD, DEPLOYMENT, STATEFUL_SET, VOLUME, Kind, ObjectKey, ReleaseRef
-from helmhold.model.manifest import ManifestObject
+from helmhold.model.manifest import BrokenManifest, ManifestObject
 from helmhold.model.record import RecordHead, Status
 from helmhold.model.stakes import Tie
 from helmhold.releases.contents import Contents, ObjectList
@@ -57,7 +57,7 @@ def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
 
     hints = _hints(reader, obj, claim, owners)
     named = named_releases(reader, hints)
-    found = _matching(reader, named, tie_to)
+    found = _matching(reader, named, tie_to) or _matching(reader, _parsed_whole(reader, named), tie_to)
     # Any number of releases can mount one claim, and nothing on the claim names them.
     if found and not claim:
         return found
@@ -67,6 +67,14 @@ def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
         return [*found, *_matching(reader, others.values(), tie_to)]
     everywhere = reader.records.find() if Kind.of(obj) == CRD else []
     return _matching(reader, everywhere, tie_to) if len(everywhere) <= MAX_RELEASES_SEARCHED else []
+
+
+def _parsed_whole(reader: ClusterReader, histories: list[History]) -> list[History]:
+    """A search parses only the documents that mention the object, and a broken one can have lost that mention."""
+    for history in histories:
+        with contextlib.suppress(BrokenManifest, RecordGone):
+            reader.record(history.running).manifest.objects()
+    return histories
 
 
 def _hints(reader: ClusterReader, obj: Json, claim: Json | None, owners: Owners) -> list[Json]:

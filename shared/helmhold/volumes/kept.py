@@ -90,7 +90,8 @@ class KeptVolumes:
 
     def advance(self, as_read: Json) -> None:
         """Take the volume's next step. The write is an event, which brings the step after it."""
-        self._change(ObjectKey.of(as_read).name, lambda volume: next_volume_step(volume, self._evidence(volume)), as_read)
+        name = ObjectKey.of(as_read).name
+        self._change(name, lambda volume: next_volume_step(volume, self._evidence(volume)), as_read)
 
     def put_back_in_use(self, name: str, mover: str | None = None) -> None:
         """For the operation that has the volume, once it has no more use for it."""
