@@ -166,7 +166,6 @@
     - helmhold-approvers
     - helmhold-bypass
     - helmhold-held-objects
-    - helmhold-held-unlabelled
     - helmhold-kept-volumes
     - helmhold-migrations
     - helmhold-quorums

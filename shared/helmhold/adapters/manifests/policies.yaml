@@ -116,28 +116,6 @@ spec:
           ? 'waits for its snapshot' : 'is held') + '. Next: helmhold show ' + params.metadata.name
       reason: Forbidden
 ---
-# For each delete that a binding matches, the API server reads every Hold's labels, and runs the policy for each Hold
-# that is selected. So this one leaves out the Secrets and ConfigMaps with Helm's label, which the gate is asked about.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: helmhold-held-unlabelled
-spec:
-  policyName: helmhold-held-objects
-  validationActions: [Deny]
-  matchResources:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [DELETE]}
-    objectSelector:
-      matchExpressions:
-        - {key: app.kubernetes.io/managed-by, operator: NotIn, values: [Helm]}
-  paramRef:
-    selector:
-      matchLabels: {helmhold.dev/refusing: "true"}
-      matchExpressions:
-        - {key: helmhold.dev/all-gated, operator: DoesNotExist}
-    parameterNotFoundAction: Allow
----
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -145,12 +123,10 @@ metadata:
 spec:
   policyName: helmhold-held-objects
   validationActions: [Deny]
-  matchResources:
-    excludeResourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [DELETE]}
   paramRef:
     selector:
       matchLabels: {helmhold.dev/refusing: "true"}
+      # The API server runs the policy once for each Hold that is selected, on every delete of these kinds.
       matchExpressions:
         - {key: helmhold.dev/all-gated, operator: DoesNotExist}
     parameterNotFoundAction: Allow

@@ -133,7 +133,6 @@ webhooks:
       # is part of an upgrade. Claims, volumes, namespaces and CRDs need no sign of Helm,
       # nor do the kinds of model/outside.py, a Service with an address, or an operator's StatefulSet that takes its
       # claims with it.
-      # A controller can adopt a release's Secret or ConfigMap and leave only the label, so there an owner changes nothing.
       # A Pod's ephemeral claim is left out. Its name starts with its Pod's, and it was made by the program that binds
       # claims, whatever a distribution calls that. A StatefulSet's claim has a name that ends in its Pod's.
       - name: data-or-applied-by-helm
@@ -159,7 +158,7 @@ webhooks:
               ? !(has(oldObject.metadata.ownerReferences) &&
                   request.resource.resource in ['pods', 'replicasets', 'controllerrevisions', 'jobs', 'endpointslices'])
               : oldObject.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'Helm' &&
-                  (!has(oldObject.metadata.ownerReferences) || request.resource.resource in ['secrets', 'configmaps']) &&
+                  !has(oldObject.metadata.ownerReferences) &&
                   !(request.resource.resource in ['pods', 'endpoints', 'endpointslices'])))
   - name: manager-deletes.helmhold.dev
     failurePolicy: Fail
