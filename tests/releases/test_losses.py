@@ -6,10 +6,12 @@ import re
 
 import pytest
 
+from helmhold.model.keys import ObjectKey
 from helmhold.model.patches import merged
 from helmhold.model.record import record_body
 from helmhold.model.record.body import with_body
 from helmhold.sandbox.processes import wait_for
+from helmhold.writing.bodies import helm_ownership
 from tests.support import disks, objects
 from tests.support.disks import Disk
 from tests.support.table import only_helm
@@ -246,6 +248,22 @@ def test_a_record_whose_manifest_is_not_yaml_counts_as_corrupt(rig):
     assert app.hold()["stakes"]["unreadable"] == [f"{app.namespace}/db"]
     for resource in (listed, *others):
         assert HELD in delete(app, resource, "--dry-run=server")
+
+
+def test_a_broken_document_takes_no_protection_from_the_others(rig):
+    app, edge = rig.app(), merged(objects.service("edge"), {"spec": {"type": "LoadBalancer"}})
+    app.install([objects.claim(), edge])
+    address = {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7"}]}}}
+    rig.kube.patch(ObjectKey.of(app.live(edge)), address, subresource="status")
+    rig.kube.patch(ObjectKey.of(app.live(objects.claim())), {"metadata": {"annotations": None}})
+    stray = merged(objects.claim("stray"), {"metadata": helm_ownership(app.name, app.namespace)})
+    record = app.live(objects.obj("v1", "Secret", "sh.helm.release.v1.db.v1"))
+    body = record_body(record)
+    rig.kube.replace(with_body(record, body | {"manifest": body["manifest"] + "\n---\na: [not YAML\n"}))
+    rig.apply(objects.within(app.namespace, stray))
+    # The first delete makes the gate find the broken document.
+    for resource in ("pvc/stray", "service/edge", "pvc/data"):
+        assert HELD in delete(app, resource, "--dry-run=server"), resource
 
 
 def test_scaling_down_with_the_gate_down_wipes_nothing(rig):

@@ -34,7 +34,8 @@ def way_out(hold: Hold) -> str:
         return ""
     pods = listed(sorted({pod for each in hold.status.in_use for pod in each.pods}), 3)
     stop = f"stop {f'Pod {pods}' if pods else 'the Pods that use it'} at a time that suits you"
-    stop += ", by deleting the Pod or scaling the workload to 0 (whenScaled: Delete then takes its other claims too)"
+    stop += ", by scaling its workload to 0, or by deleting it if it has none"
+    stop += " (change a StatefulSet's whenScaled: Delete first, or its other claims go too)"
     if doomed := [each.wipes for each in hold.status.in_use if each.wipes]:
         retain = shlex.join(("kubectl", "patch", "pv", *doomed, "-p", _RETAIN))
         return f"Its volume is not kept, and is wiped as soon as no Pod uses it. To keep the data, first run: {retain}"

@@ -256,10 +256,9 @@ class LiveFacts:
             contents = self._reader.record(head)
         except RecordGone:
             return False
-        if head.ref in self._reader.unreadable:
-            # A record that cannot be read must not stop every other release's deletes.
-            return annotations_of(self.request.obj).get(HELM_RELEASE_NAME) == head.ref.name
-        return removal_includes(contents, self.request)
+        # A record that cannot be read must not stop every other release's deletes.
+        names_it = annotations_of(self.request.obj).get(HELM_RELEASE_NAME) == head.ref.name
+        return (names_it and head.ref in self._reader.unreadable) or removal_includes(contents, self.request)
 
     @lazy
     def holds_of_manager(self) -> list[Hold]:

@@ -4,6 +4,7 @@ Manifests reach megabytes and the gate reads them while Helm waits, so a documen
 only when its text could be the one asked for, and then only the fields that identify it.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -190,6 +191,16 @@ class Manifest:
                         self._whole.is_broken = True
                         raise
                 yield from known[text]
+
+    @lazy
+    def readable_documents(self) -> list[str]:
+        readable = []
+        for text in self.documents:
+            with contextlib.suppress(BrokenManifest):
+                _load(text)
+                _load_identity(text)
+                readable.append(text)
+        return readable
 
     def _part(self, documents: Iterable[str]) -> "Manifest":
         part = Manifest("", self.namespace)

@@ -57,7 +57,7 @@ def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
 
     hints = _hints(reader, obj, claim, owners)
     named = named_releases(reader, hints)
-    found = _matching(reader, named, tie_to) or _matching(reader, _parsed_whole(reader, named), tie_to)
+    found = _matching(reader, named, tie_to, is_named=True)
     # Any number of releases can mount one claim, and nothing on the claim names them.
     if found and not claim:
         return found
@@ -67,14 +67,6 @@ def _find_owners(reader: ClusterReader, obj: Json) -> list[Owner]:
         return [*found, *_matching(reader, others.values(), tie_to)]
     everywhere = reader.records.find() if Kind.of(obj) == CRD else []
     return _matching(reader, everywhere, tie_to) if len(everywhere) <= MAX_RELEASES_SEARCHED else []
-
-
-def _parsed_whole(reader: ClusterReader, histories: list[History]) -> list[History]:
-    """A search parses only the documents that mention the object, and a broken one can have lost that mention."""
-    for history in histories:
-        with contextlib.suppress(BrokenManifest, RecordGone):
-            reader.record(history.running).manifest.objects()
-    return histories
 
 
 def _hints(reader: ClusterReader, obj: Json, claim: Json | None, owners: Owners) -> list[Json]:
@@ -112,7 +104,9 @@ def _workloads_using(reader: ClusterReader, claim: Json) -> list[Json]:
     return [obj for obj in workloads if ObjectKey.of(obj) in users]
 
 
-def _matching(reader: ClusterReader, histories: Iterable[History], tie_to: _TieFinder) -> list[Owner]:
+def _matching(
+    reader: ClusterReader, histories: Iterable[History], tie_to: _TieFinder, is_named: bool = False
+) -> list[Owner]:
     owners = []
     for history in (history for history in histories if history.installed):
         # Failed attempts since the running revision have made objects too.
@@ -120,10 +114,23 @@ def _matching(reader: ClusterReader, histories: Iterable[History], tie_to: _TieF
         if history.newest.status == Status.PENDING_ROLLBACK:
             since = [*history.heads[-2:-1], *since]
         for head in since:
-            if link := _tie_in_record(reader, head, tie_to):
+            link = _tie_in_record(reader, head, tie_to)
+            if not link and is_named and _turns_out_broken(reader, head):
+                link = _tie_in_record(reader, head, tie_to)
+            if link:
                 owners.append(Owner(history, head, link.tie, link.is_guess))
                 break
     return owners
+
+
+def _turns_out_broken(reader: ClusterReader, head: RecordHead) -> bool:
+    """A search parses only the documents that mention the object, and a broken one can have lost that mention."""
+    try:
+        with contextlib.suppress(RecordGone):
+            reader.record(head).manifest.objects()
+    except BrokenManifest:
+        return True
+    return False
 
 
 def _tie_in_record(reader: ClusterReader, head: RecordHead, tie_to: _TieFinder) -> Link | None:

@@ -154,14 +154,15 @@ class ClusterReader:
             return None
 
     def record(self, head: RecordHead) -> Record:
-        """A record that cannot be read is replaced by the live objects that name its release."""
+        """What cannot be read of a record is replaced by the live objects that name its release."""
         if head.ref.listed_in:
             return self._listed_record(head)
         try:
             found = self.records.read(head)
         except UnreadableRecord:
-            return self._stand_in(head)
-        return self._stand_in(head) if found.manifest.is_broken or found.delete_hooks.is_broken else found
+            return self._stand_in(head, self._likely_namespace(head), ())
+        is_broken = found.manifest.is_broken or found.delete_hooks.is_broken
+        return self._stand_in(head, found.namespace, found.manifest.readable_documents) if is_broken else found
 
     def incoming(self, stored: Json) -> Record:
         """The record that a request is about to store."""
@@ -182,16 +183,21 @@ class ClusterReader:
                 return self.get(key)
         return None
 
-    def _stand_in(self, head: RecordHead) -> Record:
-        self.unreadable.add(head.ref)
+    def _likely_namespace(self, head: RecordHead) -> str:
         installed = (each for obj in self.claimants.get(head.ref, ()) for each in MANAGERS[Kind.of(obj)].installed(obj))
-        namespace = next((each.namespace for each in installed if each.ref == head.ref), None) or head.key.namespace
+        return next((each.namespace for each in installed if each.ref == head.ref), None) or head.key.namespace
+
+    def _stand_in(self, head: RecordHead, namespace: str, readable: Sequence[str]) -> Record:
+        self.unreadable.add(head.ref)
         kinds = (CLAIM, STATEFUL_SET, DEPLOYMENT, *self.policy.added_kinds, *DATABASE_KINDS)
         live = []
         for kind in kinds:
             with contextlib.suppress(Forbidden):
                 live += self.all_of(kind, namespace)
-        return record_of_live_objects(head.ref.name, namespace, live)
+        return self.once(
+            ("stand-in", head.uid, head.resource_version),
+            lambda: record_of_live_objects(head.ref.name, namespace, live, readable),
+        )
 
     def incarnation(self, ref: ObjectRef) -> Json | None:
         """The object, unless it is gone or another of the same name has taken its place."""

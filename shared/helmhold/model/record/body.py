@@ -212,9 +212,11 @@ def _unreadable(obj: Json, reason: str) -> UnreadableRecord:
     return UnreadableRecord(f"cannot read Helm record {ObjectKey.of(obj).path}: {reason}")
 
 
-def record_of_live_objects(release: str, namespace: str, objects: Iterable[Json]) -> Record:
-    """What is known of a release without its record: the objects whose Helm metadata names it."""
+def record_of_live_objects(release: str, namespace: str, objects: Iterable[Json], readable: Iterable[str]) -> Record:
+    """What is known of a damaged record's release: the `readable` documents, and the other objects that name it."""
     named = {HELM_RELEASE_NAME: release, HELM_RELEASE_NAMESPACE: namespace}.items()
-    text = "\n---\n".join(json.dumps(obj) for obj in objects if named <= annotations_of(obj).items())
+    listed = Manifest("\n---\n".join(readable), namespace)
+    others = (obj for obj in objects if named <= annotations_of(obj).items() and not listed.find(ObjectKey.of(obj)))
+    text = "\n---\n".join((*listed.documents, *map(json.dumps, others)))
     nothing = Manifest("", namespace)
     return Record(namespace, "", "", None, None, Manifest(text, namespace), nothing, nothing)
