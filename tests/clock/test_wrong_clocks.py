@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from helmhold.adapters.holds import Holds
 from tests.support import disks, skewed
-from tests.undo.support import database, undo
+from tests.undo.support import assert_whole, database, undo
 
 
 def cli(app, days, *args):
@@ -21,8 +21,7 @@ def test_a_kept_volume_outlives_a_fast_agent(rig):
     rig.settle()
     disk.await_released()
     undo(app)
-    disk.assert_back()
-    assert disks.password_of(app) == password
+    assert_whole(app, disk, password)
 
     # What it dates itself is right too.
     disks.uninstall_with_approval(app)
@@ -50,8 +49,7 @@ def test_a_replacement_from_a_slow_cli_keeps_the_newer_volume(rig):
     cli(app, -5, "undo", app.name, "-n", app.namespace, "--yes", "--replace")
     rig.settle()
     newer.await_released()
-    disk.assert_back()
-    assert disks.password_of(app) == password
+    assert_whole(app, disk, password)
 
 
 def test_an_approval_that_kubectl_dates_in_the_future_lasts_no_longer(rig):

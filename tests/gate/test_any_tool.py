@@ -67,7 +67,7 @@ def test_a_managers_dropping_upgrade_is_paused_until_its_spec_is_edited(rig):
     release.await_paused()
     release.apply(values={"persistence": True})
     release.await_paused(False)
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_direct_deletion_of_a_claim_is_held_and_carried_out_once_approved(rig):
@@ -77,7 +77,7 @@ def test_direct_deletion_of_a_claim_is_held_and_carried_out_once_approved(rig):
     assert "helmhold: held" in app.kubectl("delete", "pvc/data", check=False).stderr
     hold = app.hold("data-deleted")
     assert hold["stakes"]["data"][0]["reclaimPolicy"] == "Retain"
-    app.assert_objects_intact()
+    app.assert_intact()
     rig.answer("approve", hold)
     assert app.is_gone(objects.claim())
 
@@ -87,7 +87,7 @@ def test_a_collection_delete_names_no_object_and_is_held_too(rig):
     app.install()
     path = f"/api/v1/namespaces/{app.namespace}/persistentvolumeclaims"
     assert "helmhold: held" in app.kubectl("delete", "--raw", path, check=False).stderr
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_stateful_sets_claim_and_its_volume_are_the_releases_data(rig):
@@ -167,7 +167,7 @@ def test_allow_expires_and_can_be_called_off(rig):
     app.hold("planned-work", "expired")
     rig.answer("reject", allow(app))
     app.uninstall_is_refused()
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_allow_names_what_is_wrong(rig):

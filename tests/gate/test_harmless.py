@@ -111,4 +111,4 @@ def test_a_held_release_does_not_hold_its_neighbour(rig):
     neighbour.install([objects.service("web")])
     neighbour.uninstall()
     assert neighbour.is_gone(objects.service("web"))
-    held.assert_objects_intact()
+    held.assert_intact()

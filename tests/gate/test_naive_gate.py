@@ -113,7 +113,7 @@ def test_a_namespace_is_decided_once_for_every_release_in_it(rig):
     assert {item["key"]["name"] for item in hold["stakes"]["data"]} == {"data", "disk-store-0"}
     assert app.snapshots()
     assert neighbour.snapshots()
-    app.assert_objects_intact()
+    app.assert_intact()
     rig.answer("approve", hold)
     assert [app.hold(state="done")["id"]] == [each["id"] for each in app.holds()]
 

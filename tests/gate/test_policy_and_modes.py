@@ -38,7 +38,7 @@ def test_policy_by_label_and_kind(rig, tmp_path):
 
     pinned.install(objects.stateless(), "--labels", "helmhold.dev/protect=always")
     pinned.uninstall_is_refused()
-    pinned.assert_objects_intact()
+    pinned.assert_intact()
 
     rig.install_crds(objects.crd("policy.example.com"))
     custom = rig.app()
@@ -46,7 +46,7 @@ def test_policy_by_label_and_kind(rig, tmp_path):
     # That wipes Helm's label and annotations.
     custom.kubectl("replace", "-f", "-", stdin=json.dumps(custom.objects[1]))
     custom.uninstall_is_refused()
-    custom.assert_objects_intact()
+    custom.assert_intact()
 
     hooked = rig.app()
     hooked.install([objects.obj("policy.example.com/v1", "Widget", "backup", {"helm.sh/hook": "pre-upgrade"})])

@@ -24,7 +24,7 @@ def test_a_delete_hook_alone_is_reason_to_hold_and_does_not_run(app, event):
     app.install([*objects.stateless(), objects.hook(event)])
     app.uninstall_is_refused()
     assert app.hold()["stakes"]["deleteHooks"] == ["ConfigMap hook"]
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_retries_are_one_hold_whose_one_alert_says_what_who_what_is_lost_and_the_way_out(rig):

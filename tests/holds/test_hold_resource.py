@@ -102,7 +102,7 @@ def test_a_hold_with_a_rule_of_a_newer_version_goes_on_refusing(rig):
         "a newer helmhold"
         in rig.cli("approve", "newer", "--yes", "--without-snapshot", "--reason", "x", exit_code=1).stderr
     )
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_blocked_names_the_cause_that_stands_now(rig):

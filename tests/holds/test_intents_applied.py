@@ -51,7 +51,7 @@ def test_helm_uninstalls_straight_after_the_intent_and_only_that_install(rig):
     write(rig, retire)
     assert await_intent(rig, app.namespace, "used")["hold"] == hold["id"]
     assert f"Intent {app.namespace}/planned was used" in app.uninstall_is_refused().stderr
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_greater_loss_is_held_until_an_intent_names_the_rest(rig):

@@ -98,7 +98,7 @@ def test_an_answer_covers_only_the_deletes_that_were_shown(rig):
         rig.kube.patch(ObjectKey.at(HOLD, seen.id), {"spec": {"joined": {"another": next(iter(joined.values()))}}})
     app.kubectl("delete", "pvc/c", check=False)
     assert [len(each["deletes"]) for each in app.holds()].count(1) == 1
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_namespace_pruned_with_its_helm_release_is_one_change(rig):
@@ -120,7 +120,7 @@ def test_a_namespace_pruned_with_its_helm_release_is_one_change(rig):
     rig.answer("reject", hold)
     assert prune() == 2
     assert [each["state"] for each in app.holds()] == ["rejected"]
-    app.assert_objects_intact()
+    app.assert_intact()
     disk.assert_in_use()
 
 

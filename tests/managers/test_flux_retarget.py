@@ -26,7 +26,7 @@ def test_the_write_is_stored_suspended_and_a_revert_lifts_the_pause(release):
     release.await_paused(False)
     assert app.hold(rule, "withdrawn")["id"] == hold["id"]
     assert "helmhold.dev/paused" not in release.live()["metadata"].get("annotations", {})
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_dry_run_warns_and_changes_nothing(release):
@@ -84,7 +84,7 @@ def test_reject_stays_paused_until_the_change_is_reverted(release):
     assert app.namespace in app.rig.cli("holds").stdout
     release.apply()
     release.await_paused(False)
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_resume_unpauses_and_an_uninstall_is_still_refused(release):
@@ -96,7 +96,7 @@ def test_resume_unpauses_and_an_uninstall_is_still_refused(release):
     assert not release.paused
     app.uninstall_is_refused()
     assert len(app.holds()) == 1
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_pause_by_the_owner_is_never_lifted(release):
@@ -156,4 +156,4 @@ def test_a_failed_upgrades_uninstall_pauses_the_manager_until_resume(release):
     assert release.paused
     app.rig.answer("resume", hold)
     release.await_paused(False)
-    app.assert_objects_intact()
+    app.assert_intact()

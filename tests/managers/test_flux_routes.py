@@ -49,7 +49,7 @@ def test_a_chart_renamed_in_its_source_is_held_until_in_place_update_is_set(rig)
     assert release.paused
     release.apply(upgrade={"chartNameChangeStrategy": "InPlaceUpdate"})
     release.await_paused(False)
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_chart_renamed_back_in_its_source_lifts_the_pause(app):
@@ -86,7 +86,7 @@ def test_a_refused_prune_names_its_kustomization_and_a_rejection_leaves_no_pause
     assert "Kustomization flux-system/apps" in release.delete(check=False).stderr
     app.rig.answer("reject", app.hold("manager-deleted"))
     assert not release.paused
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_stateless_helm_release_can_be_deleted(rig):
@@ -128,7 +128,7 @@ def test_hand_over_by_name_warns_that_git_will_recreate_it(app):
     assert "Is it running?" not in result.stderr
     assert release.live() is None
     assert "no manager" in app.rig.cli("hand-over", "db", "-n", app.namespace, "--yes", exit_code=2).stderr
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_deleting_the_helm_release_crd(app):

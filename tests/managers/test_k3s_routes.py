@@ -42,7 +42,7 @@ def test_reinstall_is_held_and_resumes_only_once_it_will_not_uninstall(chart):
     assert chart.paused
     config.apply(failurePolicy="retry")
     chart.await_paused(False)
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_a_rollback_by_hand_lifts_the_pause(chart):
@@ -70,7 +70,7 @@ def test_a_changed_target_namespace_is_held_until_it_is_reverted_or_approved(cha
     app.hold(state="done")
     assert "now targets elsewhere" in app.alert("release-orphaned")
     assert not chart.paused
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_hand_over_waits_for_the_controller_and_warns_of_the_manifests_directory(chart):
@@ -88,4 +88,4 @@ def test_hand_over_waits_for_the_controller_and_warns_of_the_manifests_directory
     assert "manifests directory recreates this HelmChart from longhorn" in command.result().stderr
     app.hold("hand-over", "handed-over")
     assert chart.live() is config.live() is None
-    app.assert_objects_intact()
+    app.assert_intact()

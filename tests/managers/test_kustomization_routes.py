@@ -100,7 +100,7 @@ def test_what_the_delete_of_a_kustomization_or_of_its_namespace_depends_on(app):
     apps.delete()
     apps.finish()
     assert not app.hold(state="withdrawn")["outcome"].get("unapproved")
-    app.assert_objects_intact()
+    app.assert_intact()
 
     edge = Kustomization(home, "edge", release.key, kubeConfig={"secretRef": {"name": "edge"}})
     assert "in another cluster" in edge.delete(check=False).stderr

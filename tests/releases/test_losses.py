@@ -60,7 +60,7 @@ def test_a_custom_resource_owns_the_claims_through_a_stateful_set(rig):
     app.uninstall_is_refused()
     assert fates(app.hold("uninstall")) == {"pg-1": ("owned", "destroyed")}
     assert app.upgrade([objects.password()], check=False).returncode
-    app.assert_objects_intact()
+    app.assert_intact()
     disk.assert_in_use()
 
 
@@ -70,7 +70,7 @@ def test_a_well_known_database_kind_is_data_with_no_claim_in_sight(rig):
     app.install([objects.obj("acid.zalan.do/v1", "postgresql", "pg")])
     app.uninstall_is_refused()
     assert "whatever its operator deletes" in app.alert("(waiting)")
-    app.assert_objects_intact()
+    app.assert_intact()
 
 
 def test_the_garbage_collector_takes_no_claim_unasked(rig):
@@ -131,7 +131,7 @@ def test_an_upgrade_cuts_the_claims_off(rig):
     disk = Disk(app, "disk-store-0")
     assert HELD in app.upgrade(disks.postgres(name="other"), check=False).stderr
     assert fates(app.hold("upgrade-drops-data")) == {"disk-store-0": ("templated", "cut-off")}
-    app.assert_objects_intact()
+    app.assert_intact()
     disk.assert_in_use()
 
 
@@ -152,7 +152,7 @@ def test_the_namespace_of_a_release_that_serves_volumes(rig, known_by):
     assert f"1 volume of the CSI driver {driver} (1Gi; cut off" in alert
     assert ("every Replica" in alert) == (known_by != "its CSIDriver")
     storage.uninstall_is_refused()
-    storage.assert_objects_intact()
+    storage.assert_intact()
 
 
 def test_a_stale_claim_ref_on_a_bound_volume(rig):
@@ -195,7 +195,7 @@ def test_an_approval_under_retain_does_not_count_under_delete(app):
     app.uninstall_is_refused()
     assert HELD in delete(app, "pvc/data")
     assert app.hold("uninstall")["id"] != approved["id"]
-    app.assert_objects_intact()
+    app.assert_intact()
     disk.assert_in_use()
 
 
@@ -296,7 +296,7 @@ def test_a_name_written_with_escapes(rig):
     disk = Disk(app)
     assert HELD in delete(app, "pvc/data")
     app.uninstall_is_refused()
-    app.assert_objects_intact()
+    app.assert_intact()
     disk.assert_in_use()
 
 

@@ -12,7 +12,7 @@ from helmhold.sandbox.processes import wait_for
 from tests.support import disks
 from tests.support.managers import HelmRelease
 from tests.support.migrations import Rename
-from tests.undo.support import database, undo
+from tests.undo.support import assert_whole, database, undo
 
 
 def folder_of(app):
@@ -46,8 +46,7 @@ def test_an_emptied_store_gets_a_new_snapshot_before_anything_goes(rig):
     app.uninstall()
     disks.await_kept(app)
     undo(app)
-    disk.assert_back()
-    assert disks.password_of(app) == password
+    assert_whole(app, disk, password)
 
 
 def test_a_broken_store_holds_the_yes_back_until_it_is_repaired(rig):

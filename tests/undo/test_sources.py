@@ -72,8 +72,7 @@ def test_a_live_cluster_of_the_same_name_lends_no_snapshot(rig):
     release = (rig.sandbox.name, app.namespace, app.name)
     copy_as_another_clusters(store, store, rig.state_dir / "key.txt", *release, taken_at=later, objects=[])
     assert "Undone." in undo(app).stdout
-    disk.assert_back()
-    assert disks.password_of(app) == password
+    assert_whole(app, disk, password)
 
 
 def test_a_reinstall_that_found_the_old_claim_and_was_removed_again(rig):
@@ -122,8 +121,7 @@ def test_a_password_that_is_deleted_and_one_that_is_rotated_after_allow(rig):
     app.uninstall()
     disk.await_released()
     undo(app)
-    disk.assert_back()
-    assert disks.password_of(app) == rotated
+    assert_whole(app, disk, rotated)
 
 
 def test_a_namespace_that_is_deleted_unasked_after_its_release(rig):
@@ -137,8 +135,7 @@ def test_a_namespace_that_is_deleted_unasked_after_its_release(rig):
     undo(app)
     assert app.live(objects.config("by-hand"))["data"] == {"a": "b"}
     assert app.live(objects.password("later"))
-    disk.assert_back()
-    assert disks.password_of(app) == password
+    assert_whole(app, disk, password)
 
 
 def test_a_namespace_that_is_deleted_with_the_claims_and_the_hand_made_secret_that_its_release_left(rig):

@@ -199,15 +199,14 @@ class TestProtectUndo:
         disk.await_released()
         assert app.hold(state="done")["decision"]["via"] == "policy"
         undo(app)
-        disk.assert_back()
-        assert disks.password_of(app) == password
+        assert_whole(app, disk, password)
         assert app.alerts() == []
 
     def test_a_delete_hook_cannot_be_undone_and_is_held(self, app):
         disk, _ = database(app, [*DATABASE, objects.hook()])
         app.uninstall_is_refused()
         assert "Cannot come back: what the delete hooks do" in app.alert("(waiting)")
-        app.assert_objects_intact()
+        app.assert_intact()
         disk.assert_in_use()
 
     def test_with_no_snapshot_it_is_held(self, app):
