@@ -6,13 +6,14 @@ from datetime import timedelta
 
 import pytest
 
+from helmhold.adapters.delete_blocks import block_deletes, lift_block
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.gate.admission import AdmissionRequest
 from helmhold.gate.joining import Joiner
 from helmhold.model.bursts import LONG_BURST
-from helmhold.model.keys import CLAIM, HOLD, VOLUME, ObjectKey
-from helmhold.model.names import ADMITTED, ALL_GATED, REFUSING_IN
+from helmhold.model.keys import CLAIM, DELETE_BLOCK, HOLD, VOLUME, ObjectKey
+from helmhold.model.names import ADMITTED, REFUSING_IN
 from helmhold.model.patches import merged
 from helmhold.model.record import Status, body, with_status
 from helmhold.sandbox.processes import wait_for
@@ -98,6 +99,20 @@ def test_an_object_without_helms_metadata_is_found_among_many_others(rig):
     assert Holds(rig.kube).get(app.hold()["id"]).spec.stakes.ungated == (f"ConfigMap/{app.namespace}/part-7",)
 
 
+def test_a_block_is_lifted_only_by_one_who_has_seen_its_refusal(rig):
+    app = rig.app()
+    app.install()
+    app.uninstall_is_refused()
+    earlier = Holds(rig.kube).get(app.hold()["id"])
+    later = earlier.model_copy(update={"generation": earlier.generation + 1})
+    key = ObjectKey.at(DELETE_BLOCK, earlier.id)
+    block_deletes(rig.kube, later, ["Secret/shop/db"])
+    lift_block(rig.kube, earlier)
+    assert rig.kube.get(key)
+    lift_block(rig.kube, later)
+    assert not rig.kube.get(key)
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """Each request of this process, as its method, its path, whether a cache may answer it, and the answer."""
@@ -137,8 +152,12 @@ def test_a_delete_is_sent_only_the_refusals_that_can_be_about_it(rig, delete, ca
     assert [delete(wide.live(each)).hold for each in visitors] == [reaching_here] * 2
     assert delete(other.live(objects.service())).hold == theirs
 
+    # The API server would look at a block on every delete of a ConfigMap, so only the visitor's Hold has one.
+    assert not rig.kube.get(ObjectKey.at(DELETE_BLOCK, theirs))
+    block = rig.kube.get(ObjectKey.at(DELETE_BLOCK, reaching_here))
+    assert block["spec"]["objects"] == [f"ConfigMap/{app.namespace}/visitor"]
+
     labels = rig.kube.get(ObjectKey.at(HOLD, theirs))["metadata"]["labels"]
-    assert ALL_GATED in labels
     as_an_older_replica_writes = {key: None for key in labels if key.startswith(REFUSING_IN)}
     rig.kube.patch(ObjectKey.at(HOLD, theirs), {"metadata": {"labels": as_an_older_replica_writes}})
     assert delete(other.live(objects.service())).hold == theirs

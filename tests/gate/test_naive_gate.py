@@ -38,7 +38,10 @@ def policy_guard(shared_rig):
 
 def test_a_replaced_secret_an_adopted_config_map_and_a_hook_that_the_release_depends_on_survive(app, policy_guard):
     shared = objects.obj("v1", "Secret", "bootstrap", {"helm.sh/hook": "pre-install,pre-delete"})
-    app.install([*objects.database(), objects.config("adopted"), shared])
+    app.install([*objects.database(), objects.config("adopted"), objects.config("once-a-hook"), shared])
+    app.uninstall_is_refused()
+    # The Hold that the next attempt shares was opened while the gate still heard of all these.
+    app.kubectl("annotate", "configmap/once-a-hook", "helm.sh/hook=pre-install")
     app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.password()))
     only_the_label = {"annotations": None, "ownerReferences": [owner_reference(app.live(objects.claim()))]}
     app.rig.kube.patch(ObjectKey.of(app.live(objects.config("adopted"))), {"metadata": only_the_label})
@@ -46,7 +49,19 @@ def test_a_replaced_secret_an_adopted_config_map_and_a_hook_that_the_release_dep
     app.assert_objects_intact()
     assert app.live(shared)
     app.rig.answer("approve", app.hold())
+    wait_for(lambda: not app.kubectl("delete", "configmap/once-a-hook", check=False).returncode, "a delete by hand")
     app.uninstall()
+    assert app.is_gone(objects.password())
+
+
+@only_helm(3)
+def test_an_upgrade_may_drop_a_replaced_secret_that_a_refusal_guarded(app, policy_guard):
+    app.install([objects.claim(), objects.password()])
+    app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.password()))
+    app.uninstall_is_refused()
+    by_hand = app.kubectl("delete", "-f", "-", stdin=json.dumps(objects.password()), check=False)
+    assert f"helmhold show {app.hold()['id']}" in by_hand.stderr
+    app.upgrade([objects.claim()])
     assert app.is_gone(objects.password())
 
 

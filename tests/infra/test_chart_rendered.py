@@ -69,13 +69,16 @@ def test_a_plain_agent_writes_only_holds_volumes_snapshots_events_and_its_own_re
     rendered = render(binaries, AGENT | {"rbac": {"centralRemediate": [{"kind": "User", "name": "central"}]}})
     writes = {right for right in rights(rendered) if right[0] not in ("get", "list", "watch")}
     registered = {
-        obj["metadata"]["name"] for name in ("crd", "intents", "policies", "webhooks") for obj in manifest(name)
+        obj["metadata"]["name"]
+        for name in ("crd", "intents", "blocks", "policies", "webhooks")
+        for obj in manifest(name)
     }
     assert {name for *_, name in writes} == {None, LEASE_NAME, *registered}
     assert {(verb, resource) for verb, _, resource, name in writes if not name} == {
         ("create", "events"),
         ("create", "holds"),
         ("patch", "holds"),
+        *((verb, "deleteblocks") for verb in ("create", "patch", "delete")),
         ("create", "persistentvolumes"),
         ("patch", "persistentvolumes"),
         ("create", "volumesnapshots"),

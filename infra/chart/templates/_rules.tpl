@@ -88,6 +88,9 @@
 - apiGroups: [helmhold.dev]
   resources: [holds]
   verbs: [get, list, create, patch]
+- apiGroups: [helmhold.dev]
+  resources: [deleteblocks]
+  verbs: [get, list, create, patch, delete]
 # Tells the gate's replicas that there is a new Hold.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -154,7 +157,7 @@
   verbs: [get]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [holds.helmhold.dev, intents.helmhold.dev]
+  resourceNames: [holds.helmhold.dev, intents.helmhold.dev, deleteblocks.helmhold.dev]
   verbs: [create, patch]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

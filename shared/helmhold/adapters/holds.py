@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
+from helmhold.adapters.delete_blocks import block_deletes, lift_block
 from helmhold.adapters.hold_directory import FEW, HoldDirectory
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound, NotServed
 from helmhold.managers.retries import reopens
@@ -23,7 +24,6 @@ from helmhold.model.intent_state import IntentUse, IntentUses
 from helmhold.model.keys import HOLD, ObjectKey, ReleaseRef
 from helmhold.model.migration import Outline
 from helmhold.model.names import (
-    ALL_GATED,
     BEGUN,
     BYPASS,
     DATA_IN,
@@ -117,7 +117,10 @@ class Holds:
         with _BURST_LOCKS[hash(home_of(case)) % len(_BURST_LOCKS)] if case.deleted else contextlib.nullcontext():
             for _ in range(_TRIES):
                 with contextlib.suppress(Conflict):
-                    return self._announced(self._open(case, refusal, approval_lasts, labels, refused), refusal)
+                    hold = self._open(case, refusal, approval_lasts, labels, refused)
+                    if refusal.record and case.stakes.ungated:
+                        block_deletes(self._kube, hold, case.stakes.ungated)
+                    return self._announced(hold, refusal)
         raise Conflict(409, f"Hold {case.hold_id} keeps changing")
 
     def join_all(self, hold_id: str, deletes: Sequence[tuple[Case, Refusal]], approval_lasts: timedelta) -> None:
@@ -247,10 +250,10 @@ class Holds:
         obj = {"apiVersion": HOLD_API_VERSION, "kind": HOLD.kind, "metadata": metadata}
         return Hold.of(self._kube.replace(obj | {"status": status.to_json()}, "status"))
 
-    def end_refusal(self, hold: Hold, if_unchanged: bool = True) -> None:
-        self._kube.patch(
-            _key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version if if_unchanged else None
-        )
+    def end_refusal(self, hold: Hold) -> None:
+        """The label goes last, because it is what brings remediate back to a block that still stands."""
+        lift_block(self._kube, hold)
+        self._kube.patch(_key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version)
 
     def request_plan(self, hold: Hold, request: str) -> None:
         self._kube.patch(_key(hold.id), {"metadata": {"annotations": {PLAN_REQUEST: request}}})
@@ -307,8 +310,6 @@ def hold_object(name: str, spec: HoldSpec, labels: dict[str, str]) -> Json:
     subject = digest(str(subjects[0])) if len(subjects) == 1 else _SEVERAL
     if spec.operation == Operation.REPLACE or spec.undo:
         labels = labels | {DELETING: "true"}
-    if not spec.stakes.ungated:
-        labels = labels | {ALL_GATED: "true"}
     return {
         "apiVersion": HOLD_API_VERSION,
         "kind": HOLD.kind,

@@ -18,7 +18,7 @@ from helmhold.adapters.path_secret import listed_digests, registered_digests, wi
 from helmhold.model.base import Json, annotations_of, dig, is_terminating
 from helmhold.model.errors import HelmholdError
 from helmhold.model.events import ModeChanged
-from helmhold.model.keys import CRD, HOLD, INTENT, Kind, ObjectKey
+from helmhold.model.keys import CRD, DELETE_BLOCK, HOLD, INTENT, Kind, ObjectKey
 from helmhold.model.names import ACCEPTED_PATHS, CLUSTER, MODE_CHANGE, PARCEL, POLICY, SERVICE_ACCOUNT
 from helmhold.model.patches import merged
 from helmhold.model.policy import Mode, Policy, parse_stored_policy
@@ -64,16 +64,17 @@ def register(kube: Kube, cluster: str, address: GateAddress, policy: Policy, own
     # An older CLI or function refuses a policy with a field that it does not know, so an unused one is left out.
     unused = {"keep_volumes_for", "page_after"} - policy.model_fields_set
     stored = policy.model_dump_json(by_alias=True, exclude_none=True, exclude=unused)
-    for obj in (*manifest("crd"), *manifest("intents")):
+    other_definitions = [*manifest("intents"), *manifest("blocks")]
+    for obj in (*manifest("crd"), *other_definitions):
         _await_end_of_deletion(kube, ObjectKey.of(obj))
     for obj in manifest("crd"):
         change = _last_mode_change(kube, kube.get(ObjectKey.of(obj)), address, policy.mode)
         noted = {MODE_CHANGE: change.model_dump_json(by_alias=True)} if change else {}
         noted[PARCEL] = parcel_namespace(kube)
         kube.apply(merged(obj, {"metadata": {"annotations": {CLUSTER: cluster, POLICY: stored} | noted}}))
-    for obj in manifest("intents"):
+    for obj in other_definitions:
         kube.apply(obj)
-    for kind in (HOLD, INTENT):
+    for kind in (HOLD, INTENT, DELETE_BLOCK):
         _await_api(kube, kind)
     owned = {"metadata": {"ownerReferences": [owner]}} if owner else {}
     for obj in admission_policies(policy.has_quorums(cluster)):

@@ -1,5 +1,6 @@
 """One admission request on its way through the gate: gather the facts, decide, and reply."""
 
+import contextlib
 import logging
 import time
 from dataclasses import replace
@@ -9,7 +10,9 @@ import jsonpatch
 
 from helmhold.adapters.bus.queues import Publish
 from helmhold.adapters.deadlines import seconds_left
+from helmhold.adapters.delete_blocks import lift_block
 from helmhold.adapters.intents import intents_naming
+from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
 from helmhold.gate import replies, rules
 from helmhold.gate.admission import ADMIT, AdmissionRequest, Reply
@@ -160,8 +163,8 @@ class Review:
         if ruling.overtakes_refusals and not self.request.dry_run:
             # The admission policy cannot see that a refusal is overtaken, and Helm will not wait for remediate.
             for hold in facts.refusing_holds:
-                if hold.spec.stakes.ungated and not hold.approves(facts.now):
-                    self.holds.end_refusal(hold, if_unchanged=False)
+                with contextlib.suppress(Conflict):
+                    lift_block(self.reader.kube, hold)
         rewinding = self._with_rewind_point(facts)
         if rewinding.refusal:
             return rewinding

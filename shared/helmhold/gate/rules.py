@@ -255,8 +255,7 @@ def uninstall_begins(facts: Facts) -> Ruling | None:
     # The mark overwrites the status that this verdict rests on, so the object webhooks could not reach it again.
     is_observed_for_all = attempt.protection.mode == Mode.OBSERVE and not attempt.protection.depends_on_requester
     note = None if is_observed_for_all else _note(found.approvals)
-    overtakes = bool(attempt.case.stakes.ungated)
-    return Admit(patch=note, passed=((attempt, found),), overtakes_refusals=overtakes, rule=found.rule)
+    return Admit(patch=note, passed=((attempt, found),), overtakes_refusals=True, rule=found.rule)
 
 
 def _note(approvals: Sequence[str]) -> Json:

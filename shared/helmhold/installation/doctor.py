@@ -29,6 +29,7 @@ UNDO = "undo"
 _PARTS = {
     "crd": "Hold resource",
     "intents": "Intent resource",
+    "blocks": "DeleteBlock resource",
     "policies": "admission policies",
     "webhooks": "webhooks",
 }

@@ -20,7 +20,7 @@ class LeftPause:
 
 def remove_registration(kube: Kube) -> list[ObjectKey]:
     """Webhooks go first: they fail closed, and they would guard the CRD."""
-    return [key for name in ("webhooks", "policies", "intents", "crd") for key in unregister(kube, name)]
+    return [key for name in ("webhooks", "policies", "blocks", "intents", "crd") for key in unregister(kube, name)]
 
 
 def pauses_left(kube: Kube) -> list[LeftPause]:

@@ -40,6 +40,7 @@ CSI_DRIVER = Kind("storage.k8s.io", "CSIDriver")
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 HOLD = Kind(GROUP, "Hold")
 INTENT = Kind(GROUP, "Intent")
+DELETE_BLOCK = Kind(GROUP, "DeleteBlock")
 
 
 _ADMISSION = "admissionregistration.k8s.io"

@@ -18,8 +18,6 @@ REFUSING = f"{GROUP}/refusing"
 REFUSING_IN = f"{GROUP}/refusing-in-"
 # On a Lease: the UID of the Hold that was last opened or widened, and a digest of what it is about.
 LATEST_HOLD = f"{GROUP}/latest-hold"
-# On a Hold that has no object for the admission policy to guard, which then need not look at it.
-ALL_GATED = f"{GROUP}/all-gated"
 # On a Hold: which release or object it is about, so that one release's Holds can be listed.
 SUBJECT = f"{GROUP}/subject"
 # On a Hold, followed by a namespace: it lists data in that namespace.

@@ -12,7 +12,7 @@ from helmhold.model.keys import (
     ObjectKey,
 )
 from helmhold.model.manifest import ClaimPolicy, ManifestObject, holds_data
-from helmhold.model.names import HELM_RELEASE_NAME
+from helmhold.model.names import HELM_HOOK, HELM_RELEASE_NAME
 from helmhold.model.stakes import DataObject, Fate, Stakes, worst_first
 from helmhold.releases.contents import Contents, ListedContents, ObjectList
 from helmhold.releases.data import defined_kind, release_data
@@ -57,18 +57,23 @@ def uninstall_stakes(reader: ClusterReader, record: Contents, by_helm: bool = Tr
         delete_hooks=tuple(f"{hook.key.kind} {hook.key.name}" for hook in record.delete_hooks.objects()),
         other_objects=sum(not holds_data(obj, reader.policy.all_data_kinds) for obj in others),
         kept=tuple(f"{obj.key.kind} {obj.key.name}" for obj in objects if obj.kept),
-        ungated=tuple(_ungated(reader, guarded)),
+        ungated=tuple(_ungated(reader, guarded, record.namespace)),
     )
 
 
-def _ungated(reader: ClusterReader, keys: Sequence[ObjectKey]) -> Iterator[str]:
+def _ungated(reader: ClusterReader, keys: Sequence[ObjectKey], home: str) -> Iterator[str]:
+    """Those about which the gate may not be asked. Any other namespace than the release's own may be exempt."""
     live = reader.existing_metadata([key for key in keys if key.group_kind not in WEBHOOK_KINDS])
     for key in keys:
         if key.group_kind in WEBHOOK_KINDS:
             yield f"{key.kind}//{key.name}"
-        # `kubectl replace`, as when a password is rotated, wipes Helm's metadata.
-        elif key in live and HELM_RELEASE_NAME not in annotations_of(live[key]):
+        elif key in live and (key.namespace != home or not _looks_applied_by_helm(live[key])):
             yield f"{key.kind}/{key.namespace}/{key.name}"
+
+
+def _looks_applied_by_helm(obj: Json) -> bool:
+    """`kubectl replace`, as when a password is rotated, wipes Helm's metadata. The webhooks leave hooks alone."""
+    return HELM_RELEASE_NAME in annotations_of(obj) and HELM_HOOK not in annotations_of(obj)
 
 
 def with_contents(reader: ClusterReader, objects: Sequence[Json]) -> list[Json]:

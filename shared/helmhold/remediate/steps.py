@@ -114,6 +114,11 @@ class Inspect:
 
 
 @dataclass(frozen=True)
+class LiftBlock:
+    """The admission policy cannot see a yes, and would go on refusing what is deleted by hand."""
+
+
+@dataclass(frozen=True)
 class EndRefusal:
     pass
 
@@ -126,10 +131,10 @@ class Forget:
 Step = (
     SetStatus | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
     | RefreshSnapshot | ApproveByPolicy | AnswerByIntent | Inspect | CarryOut | Disown | Purge | Refer | Patch
-    | Delete | EndRefusal | Forget
+    | Delete | LiftBlock | EndRefusal | Forget
 )  # fmt: skip
-# These change nothing unless they find something, and then they record it in the Hold.
-Look = PutBackUngated | Inspect
+# These leave the facts as they are, unless they record something in the Hold.
+Look = PutBackUngated | Inspect | LiftBlock
 
 
 def next_step(
@@ -141,7 +146,7 @@ def next_step(
 ) -> Step | None:
     """`tried` has the kinds of step not to repeat in this pass, and `trouble` says why one of them failed."""
     if hold.unrecognised:
-        # The admission policy goes by the label alone, and must not refuse for longer than the gate does.
+        # The admission policy has no clock, and must not refuse for longer than the gate does.
         return EndRefusal() if hold.labelled_refusing and not hold.refuses(now) and EndRefusal not in tried else None
     # These come before the outcome, which depends on whether the answer is in force.
     if lead := _unnoted_clock_lead(hold, now):
@@ -151,6 +156,7 @@ def next_step(
     if not hold.closed and (ending := outcome(hold, facts, now)):
         return SetStatus({"outcome": ending, "blocked": None, "in_use": (), "deletion": None})
     wanted = [
+        *([LiftBlock()] if hold.labelled_refusing and hold.approves(now) else []),
         *_pause_steps(hold, facts, now),
         # Before the referral, which passes them on.
         *([SetStatus({"commits": facts.commits})] if facts.commits and not hold.status.commits else []),
@@ -391,7 +397,7 @@ def _tidying_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     refusal, ended = hold.spec.last_refusal, hold.status.outcome
     last_attempt = refusal.at if refusal else hold.created
     if hold.labelled_refusing:
-        # The policy that guards ungated objects goes by the label alone.
+        # The policy that guards ungated objects sees neither the record nor the time.
         same_record = facts.history and refusal and facts.history.newest.uid == refusal.record
         return [] if same_record and now < last_attempt + REFUSAL_WINDOW else [EndRefusal()]
     last_activity = max(last_attempt, ended.at if ended else last_attempt)

@@ -86,7 +86,7 @@ metadata:
   name: helmhold-held-objects
 spec:
   failurePolicy: Ignore
-  paramKind: {apiVersion: helmhold.dev/v1, kind: Hold}
+  paramKind: {apiVersion: helmhold.dev/v1, kind: DeleteBlock}
   matchConstraints:
     resourceRules:
       - apiGroups: [admissionregistration.k8s.io]
@@ -105,15 +105,9 @@ spec:
   validations:
     - expression: >-
         !((request.kind.kind + '/' + oldObject.metadata.?namespace.orValue('') + '/' + oldObject.metadata.name)
-          in params.spec.stakes.?ungated.orValue([])) ||
-        (has(params.spec.decision) && params.spec.decision.answer == 'approve' &&
-          params.spec.decision.round == params.spec.round &&
-          (params.spec.decision.?withoutSnapshot.orValue(false) || params.spec.decision.?via.orValue('') == 'policy' ||
-            params.?status.?verifiedFor.orValue('') != 'no-answer'))
+          in params.spec.objects)
       messageExpression: >-
-        'helmhold: this belongs to a release whose uninstall ' +
-        (params.spec.?automatic.orValue(false) && params.?status.?state.orValue('') in ['', 'securing']
-          ? 'waits for its snapshot' : 'is held') + '. Next: helmhold show ' + params.metadata.name
+        'helmhold: this belongs to a release whose uninstall was refused. Next: helmhold show ' + params.metadata.name
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -124,11 +118,7 @@ spec:
   policyName: helmhold-held-objects
   validationActions: [Deny]
   paramRef:
-    selector:
-      matchLabels: {helmhold.dev/refusing: "true"}
-      # The API server runs the policy once for each Hold that is selected, on every delete of these kinds.
-      matchExpressions:
-        - {key: helmhold.dev/all-gated, operator: DoesNotExist}
+    selector: {}
     parameterNotFoundAction: Allow
 ---
 # Helm prints warnings, so removing the chart names the pauses that stay, with no hook and no Pod.
