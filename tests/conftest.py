@@ -28,9 +28,13 @@ _NAMESPACES_PER_CLUSTER = 50
 
 
 def pytest_collection_modifyitems(items):
-    """Files that need no cluster go last. They are short, so the workers finish together."""
+    """Files that start their own clusters go first, while no shared one idles beside them.
+
+    Those that need no cluster go last. They are short, so the workers finish together.
+    """
     slow = {item.path for item in items if "binaries" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in slow)
+    sharing = {item.path for item in items if "shared_clusters" in item.fixturenames}
+    items.sort(key=lambda item: (item.path not in slow, item.path in sharing))
 
 
 @pytest.fixture(scope="session")
