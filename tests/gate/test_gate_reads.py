@@ -6,7 +6,6 @@ from datetime import timedelta
 
 import pytest
 
-from helmhold.adapters.delete_blocks import block_deletes, lift_block
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.gate.admission import AdmissionRequest
@@ -99,20 +98,6 @@ def test_an_object_without_helms_metadata_is_found_among_many_others(rig):
     assert Holds(rig.kube).get(app.hold()["id"]).spec.stakes.ungated == (f"ConfigMap/{app.namespace}/part-7",)
 
 
-def test_a_block_is_lifted_only_by_one_who_has_seen_its_refusal(rig):
-    app = rig.app()
-    app.install()
-    app.uninstall_is_refused()
-    earlier = Holds(rig.kube).get(app.hold()["id"])
-    later = earlier.model_copy(update={"generation": earlier.generation + 1})
-    key = ObjectKey.at(DELETE_BLOCK, earlier.id)
-    block_deletes(rig.kube, later, ["Secret/shop/db"])
-    lift_block(rig.kube, earlier)
-    assert rig.kube.get(key)
-    lift_block(rig.kube, later)
-    assert not rig.kube.get(key)
-
-
 @pytest.fixture
 def calls(monkeypatch):
     """Each request of this process, as its method, its path, whether a cache may answer it, and the answer."""
@@ -152,10 +137,8 @@ def test_a_delete_is_sent_only_the_refusals_that_can_be_about_it(rig, delete, ca
     assert [delete(wide.live(each)).hold for each in visitors] == [reaching_here] * 2
     assert delete(other.live(objects.service())).hold == theirs
 
-    # The API server would look at a block on every delete of a ConfigMap, so only the visitor's Hold has one.
-    assert not rig.kube.get(ObjectKey.at(DELETE_BLOCK, theirs))
-    block = rig.kube.get(ObjectKey.at(DELETE_BLOCK, reaching_here))
-    assert block["spec"]["objects"] == [f"ConfigMap/{app.namespace}/visitor"]
+    # The API server would look at a block on every delete of a ConfigMap, so neither Hold has one.
+    assert not any(rig.kube.get(ObjectKey.at(DELETE_BLOCK, each)) for each in (theirs, reaching_here))
 
     labels = rig.kube.get(ObjectKey.at(HOLD, theirs))["metadata"]["labels"]
     as_an_older_replica_writes = {key: None for key in labels if key.startswith(REFUSING_IN)}

@@ -6,11 +6,12 @@ import pytest
 
 from helmhold.adapters.registration import owner_reference
 from helmhold.model.base import created_at, utc_now
-from helmhold.model.keys import ObjectKey
+from helmhold.model.keys import DELETE_BLOCK, HOLD, ObjectKey
 from helmhold.sandbox.processes import wait_for
-from tests.support import objects
+from tests.support import disks, objects
 from tests.support.app import write_chart
 from tests.support.managers import HelmRelease
+from tests.support.migrations import Rename
 from tests.support.table import one_per_helm, only_helm
 
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -63,6 +64,41 @@ def test_an_upgrade_may_drop_a_replaced_secret_that_a_refusal_guarded(app, polic
     assert f"helmhold show {app.hold()['id']}" in by_hand.stderr
     app.upgrade([objects.claim()])
     assert app.is_gone(objects.password())
+
+
+def is_blocked(app, obj):
+    return "helmhold" in app.kubectl("delete", "--dry-run=server", "-f", "-", stdin=json.dumps(obj), check=False).stderr
+
+
+@only_helm(4)
+def test_a_replaced_secret_is_guarded_for_as_long_as_its_hold_refuses(app, policy_guard):
+    secret, kube = objects.password(), app.rig.kube
+    app.install([objects.claim(), secret])
+    app.kubectl("replace", "-f", "-", stdin=json.dumps(secret))
+    app.uninstall_is_refused()
+    hold = app.hold()
+    app.rig.answer("approve", hold)
+    wait_for(lambda: not is_blocked(app, secret), "the yes to lift the block")
+    app.rig.answer("reject", hold)
+    wait_for(lambda: is_blocked(app, secret), "the no to put it back")
+
+    key = ObjectKey.at(DELETE_BLOCK, hold["id"])
+    kube.delete(key)
+    kube.patch(ObjectKey.at(HOLD, hold["id"]), {"metadata": {"annotations": {"example.com/look": "now"}}})
+    wait_for(lambda: kube.get(key) and is_blocked(app, secret), "remediate to write the missing block")
+    kube.delete(ObjectKey.at(HOLD, hold["id"]), orphan=True)
+    wait_for(lambda: not is_blocked(app, secret), "the block to end with its Hold")
+
+
+def test_a_migration_replaces_what_a_refusal_guarded(rig, policy_guard):
+    move = Rename(rig, lambda name: [disks.claim(f"{name}-data"), objects.config(f"{name}-hooked")], ["before-data"])
+    move.old.kubectl("annotate", "configmap/before-hooked", "helm.sh/hook=pre-install")
+    move.old.uninstall_is_refused()
+    assert rig.kube.get(ObjectKey.at(DELETE_BLOCK, move.hold["id"]))
+    move.answer()
+    assert "plans the migration" in move.install_when_resumed().stderr
+    move.finish()
+    assert move.old.is_gone(objects.config("before-hooked"))
 
 
 @only_helm(4)

@@ -306,6 +306,7 @@ def test_preparing(there, facts, expected):
 
 TAKE, DELETE_OLD = ["keep volume disk"], "delete claim data"
 BYPASSED = merged(OLD, {"metadata": {"annotations": {BYPASS: "true"}}})
+BLOCK = live(objects.obj("helmhold.dev/v1", "DeleteBlock", HOLD.id), namespace=None)
 ELSEWHERE = Destination(name="db", namespace="shop", storage_namespace="records")
 
 
@@ -316,6 +317,7 @@ ELSEWHERE = Destination(name="db", namespace="shop", storage_namespace="records"
         "it has not seen the pause": ((OLD, volume(OLD)), {"manager": BUSY}, [REST]),
         "the volume is taken before the gate admits a delete": ((OLD, volume(OLD), UNLABELLED), {}, TAKE),
         "taken": ((OLD, TAKEN, UNLABELLED), {}, ["label Hold"]),
+        "a refused uninstall guards some objects": ((OLD, TAKEN, OLD_SET, BLOCK), INSTALLED, ["delete DeleteBlock"]),
         "an earlier Hold's migration had it": ((OLD, kept(OLD, "Bound", replace(MOVER, hold="earlier"))), {}, TAKE),
         "somebody set Delete again": (
             (OLD, merged(TAKEN, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})),

@@ -1,37 +1,72 @@
-"""Tells the admission policy which objects of a refused uninstall the gate will not be asked about.
-
-The API server looks through every parameter of a policy on each delete that the policy covers. So the parameters are
-not the Holds, of which there can be a thousand, but a DeleteBlock for each of the few that have such objects.
-"""
+"""Reads and writes the DeleteBlock of a Hold."""
 
 import logging
 from collections.abc import Sequence
 
-from helmhold.adapters.kubernetes import Kube
+from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound
+from helmhold.model.base import Json
+from helmhold.model.delete_block import DeleteBlock, StoredBlock, lifted
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import HOLD_API_VERSION, Hold
 from helmhold.model.keys import DELETE_BLOCK, HOLD, ObjectKey
 
 log = logging.getLogger(__name__)
 
+_TRIES = 3
+
+
+def read_block(kube: Kube, hold: Hold) -> StoredBlock:
+    """A role without this right must not keep back the alert. The write that follows reports it."""
+    try:
+        obj = kube.get(_key(hold))
+    except Forbidden:
+        obj = None
+    if not obj:
+        return StoredBlock()
+    return StoredBlock(DeleteBlock.model_validate(obj["spec"]), obj["metadata"]["resourceVersion"])
+
 
 def block_deletes(kube: Kube, hold: Hold, objects: Sequence[str]) -> None:
-    """A failure is only logged, because an error would let the uninstall's mark through."""
-    owner = {"apiVersion": HOLD_API_VERSION, "kind": HOLD.kind, "name": hold.id, "uid": hold.uid}
-    block = {
-        "apiVersion": HOLD_API_VERSION,
-        "kind": DELETE_BLOCK.kind,
-        "metadata": {"name": hold.id, "ownerReferences": [owner]},
-        "spec": {"objects": list(objects), "holdGeneration": hold.generation},
-    }
-    try:
-        kube.apply(block)
-    except HelmholdError as error:
-        log.warning("Hold %s cannot guard the objects that the gate is not asked about: %s", hold.id, error)
+    """An error would let the uninstall's mark through, so a block that cannot be written is left to remediate."""
+    for _ in range(_TRIES):
+        try:
+            kube.apply(_as_object(hold, DeleteBlock(objects=tuple(objects), hold_generation=hold.generation)))
+            return
+        except HelmholdError as error:
+            log.warning("Hold %s cannot guard the objects that the gate is not asked about: %s", hold.id, error)
+
+
+def change_block(kube: Kube, hold: Hold, stored: StoredBlock, wanted: DeleteBlock | None) -> None:
+    """Fails with Conflict if somebody else has written it since it was read."""
+    if not wanted:
+        kube.delete(_key(hold), if_version=stored.version)
+    elif not stored.block:
+        kube.create(_as_object(hold, wanted))
+    else:
+        try:
+            kube.patch(_key(hold), {"spec": wanted.to_json()}, stored.version)
+        except NotFound:
+            raise Conflict(409, f"the DeleteBlock of Hold {hold.id} has gone") from None
 
 
 def lift_block(kube: Kube, hold: Hold) -> None:
+    stored = read_block(kube, hold)
+    if stored.block and (wanted := lifted(stored.block, hold)) != stored.block:
+        change_block(kube, hold, stored, wanted)
+
+
+def remove_block(kube: Kube, hold: Hold) -> None:
     """Leaves the block of a refusal that is newer than the Hold as the caller has read it."""
-    block = kube.get(ObjectKey.at(DELETE_BLOCK, hold.id))
-    if block and block["spec"]["holdGeneration"] <= hold.generation:
-        kube.delete(ObjectKey.of(block), if_version=block["metadata"]["resourceVersion"])
+    stored = read_block(kube, hold)
+    if stored.block and stored.block.hold_generation <= hold.generation:
+        change_block(kube, hold, stored, None)
+
+
+def _key(hold: Hold) -> ObjectKey:
+    return ObjectKey.at(DELETE_BLOCK, hold.id)
+
+
+def _as_object(hold: Hold, block: DeleteBlock) -> Json:
+    owner = {"apiVersion": HOLD_API_VERSION, "kind": HOLD.kind, "name": hold.id, "uid": hold.uid}
+    metadata = {"name": hold.id, "ownerReferences": [owner]}
+    return {"apiVersion": HOLD_API_VERSION, "kind": DELETE_BLOCK.kind, "metadata": metadata, "spec": block.to_json()}

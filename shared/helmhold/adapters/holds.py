@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-from helmhold.adapters.delete_blocks import block_deletes, lift_block
+from helmhold.adapters.delete_blocks import block_deletes, remove_block
 from helmhold.adapters.hold_directory import FEW, HoldDirectory
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound, NotServed
 from helmhold.managers.retries import reopens
@@ -252,7 +252,7 @@ class Holds:
 
     def end_refusal(self, hold: Hold) -> None:
         """The label goes last, because it is what brings remediate back to a block that still stands."""
-        lift_block(self._kube, hold)
+        remove_block(self._kube, hold)
         self._kube.patch(_key(hold.id), {"metadata": {"labels": {REFUSING: None}}}, hold.resource_version)
 
     def request_plan(self, hold: Hold, request: str) -> None:

@@ -29,7 +29,7 @@ from helmhold.model.base import Json, annotations_of, dig
 from helmhold.model.errors import Refused
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
-from helmhold.model.keys import CLAIM, HOLD, NAMESPACE, POD, SECRET, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import CLAIM, DELETE_BLOCK, HOLD, NAMESPACE, POD, SECRET, VOLUME, Kind, ObjectKey
 from helmhold.model.migration import Destination, Migration, MigrationPlan, Outline, Phase
 from helmhold.model.names import HELM_HOOK, OUTLINE
 from helmhold.model.text import listed
@@ -122,7 +122,10 @@ def _keys(hold: Hold) -> list[ObjectKey]:
     keys, plan = [stash_key(hold), *filter(None, [migration.blocker])], migration.plan
     if not plan or migration.phase in (Phase.LEARNING, Phase.RESTORING):
         return keys
-    objects = {Phase.MOVING: (*plan.remove, *plan.adopt), Phase.ABANDONING: (*plan.remove_on_failure, *plan.adopt)}
+    objects = {
+        Phase.MOVING: (*plan.remove, *plan.adopt, ObjectKey.at(DELETE_BLOCK, hold.id)),
+        Phase.ABANDONING: (*plan.remove_on_failure, *plan.adopt),
+    }
     return [
         *keys,
         *(key for move in plan.claims for key in (move.old, move.new, ObjectKey.at(VOLUME, move.volume))),

@@ -25,7 +25,7 @@ from helmhold.model.case import ObjectRef
 from helmhold.model.history import History
 from helmhold.model.hold_status import State
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import CLAIM, SECRET, ObjectKey
+from helmhold.model.keys import CLAIM, DELETE_BLOCK, SECRET, ObjectKey
 from helmhold.model.migration import ClaimMove, Phase
 from helmhold.model.names import DELETING, LEARNING, REFUSING
 from helmhold.model.patches import merged
@@ -54,7 +54,8 @@ def moving(stage: Stage) -> list[MigrationStep]:
     if steps := stage.settling() or taking_volumes(stage) or following_rotations(stage):
         return steps
     # An uninstall that was refused earlier must not go on guarding the objects that are about to be replaced.
-    if steps := stage.labelling({DELETING: "true", LEARNING: None, REFUSING: None}):
+    unblocking = stage.discarding([ObjectKey.at(DELETE_BLOCK, stage.hold.id)])
+    if steps := unblocking or stage.labelling({DELETING: "true", LEARNING: None, REFUSING: None}):
         return steps
     if not plan.in_place:
         claims = [claim for move in plan.replaced if (claim := _old_claim(stage, move))]

@@ -57,17 +57,16 @@ def uninstall_stakes(reader: ClusterReader, record: Contents, by_helm: bool = Tr
         delete_hooks=tuple(f"{hook.key.kind} {hook.key.name}" for hook in record.delete_hooks.objects()),
         other_objects=sum(not holds_data(obj, reader.policy.all_data_kinds) for obj in others),
         kept=tuple(f"{obj.key.kind} {obj.key.name}" for obj in objects if obj.kept),
-        ungated=tuple(_ungated(reader, guarded, record.namespace)),
+        ungated=tuple(_ungated(reader, guarded)),
     )
 
 
-def _ungated(reader: ClusterReader, keys: Sequence[ObjectKey], home: str) -> Iterator[str]:
-    """Those about which the gate may not be asked. Any other namespace than the release's own may be exempt."""
+def _ungated(reader: ClusterReader, keys: Sequence[ObjectKey]) -> Iterator[str]:
     live = reader.existing_metadata([key for key in keys if key.group_kind not in WEBHOOK_KINDS])
     for key in keys:
         if key.group_kind in WEBHOOK_KINDS:
             yield f"{key.kind}//{key.name}"
-        elif key in live and (key.namespace != home or not _looks_applied_by_helm(live[key])):
+        elif key in live and not _looks_applied_by_helm(live[key]):
             yield f"{key.kind}/{key.namespace}/{key.name}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from helmhold.adapters.delete_blocks import read_block
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.holds.answers import has_only_a_deployment, is_a_move
@@ -18,6 +19,7 @@ from helmhold.model.base import Json, dig, digest, is_terminating, labels_of
 from helmhold.model.bursts import home_of
 from helmhold.model.case import ObjectRef, Operation, Rule
 from helmhold.model.decision import Answer
+from helmhold.model.delete_block import StoredBlock
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.hold_status import Ability
@@ -41,6 +43,8 @@ from helmhold.volumes.purge_case import was_shown
 
 def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     spec = hold.spec
+    # Before the records: a block that is missing because its record was replaced must not be written again.
+    block = read_block(reader.kube, hold) if spec.last_refusal and spec.last_refusal.record else StoredBlock()
     # Managers before records: a finished uninstall clears the manager's status last, and read
     # the other way round it would look like a revert.
     managers = managers_of(reader, hold)
@@ -82,6 +86,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
         twin_doubt=doubt_about_twin(hold, reader.manager_objects, holds.all()) if moves_to_twin else None,
         consent=consent,
         is_commit_arriving=is_arriving,
+        stored_block=block,
     )
     # To find them, the API server goes through every Hold.
     return replace(facts, siblings=_siblings(holds, hold)) if turns_on_siblings(hold, facts, reader.now) else facts

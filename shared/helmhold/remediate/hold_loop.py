@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import assert_never
 
-from helmhold.adapters.delete_blocks import lift_block
+from helmhold.adapters.delete_blocks import change_block
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.kubernetes.errors import Held
@@ -175,9 +175,8 @@ class HoldLoop:
                 self._kube.delete(key, if_version=if_version)
             case steps.Disown(history):
                 self._disown(history)
-            case steps.LiftBlock():
-                lift_block(self._kube, hold)
-                self._tried.add(steps.LiftBlock)
+            case steps.SetBlock(wanted):
+                change_block(self._kube, hold, facts.stored_block, wanted)
             case steps.EndRefusal():
                 self._holds.end_refusal(hold)
             case steps.Forget():

@@ -14,6 +14,7 @@ from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.case import ASKED_FOR, Case, Operation, Rule
 from helmhold.model.commits import Commit
 from helmhold.model.decision import Answer
+from helmhold.model.delete_block import StoredBlock
 from helmhold.model.history import History
 from helmhold.model.hold import Hold
 from helmhold.model.hold_status import ClaimInUse, Outcome, State
@@ -82,6 +83,7 @@ class HoldFacts:
     consent: Consent = field(default_factory=Consent)
     # The rest of the commit is still being applied, and can have an Intent.
     is_commit_arriving: bool = False
+    stored_block: StoredBlock = field(default_factory=StoredBlock)
 
     @property
     def undeleted(self) -> list[Json]:

@@ -14,6 +14,7 @@ from helmhold.model.base import dig, is_terminating
 from helmhold.model.bursts import last_joined, takes_more_deletes
 from helmhold.model.case import ObjectRef, Operation
 from helmhold.model.decision import Answer
+from helmhold.model.delete_block import DeleteBlock, wanted_block
 from helmhold.model.history import History
 from helmhold.model.hold import REFUSAL_WINDOW, TIME_TO_FINISH, Hold
 from helmhold.model.hold_status import NO_ANSWER, ClockLead, IntentNote, Pause
@@ -114,8 +115,10 @@ class Inspect:
 
 
 @dataclass(frozen=True)
-class LiftBlock:
-    """The admission policy cannot see a yes, and would go on refusing what is deleted by hand."""
+class SetBlock:
+    """The admission policy cannot see the Hold, so the Hold's DeleteBlock has to follow it."""
+
+    block: DeleteBlock | None
 
 
 @dataclass(frozen=True)
@@ -131,10 +134,10 @@ class Forget:
 Step = (
     SetStatus | SetPause | LiftPause | RepairMark | TakeSnapshot | PutBackUngated
     | RefreshSnapshot | ApproveByPolicy | AnswerByIntent | Inspect | CarryOut | Disown | Purge | Refer | Patch
-    | Delete | LiftBlock | EndRefusal | Forget
+    | Delete | SetBlock | EndRefusal | Forget
 )  # fmt: skip
 # These leave the facts as they are, unless they record something in the Hold.
-Look = PutBackUngated | Inspect | LiftBlock
+Look = PutBackUngated | Inspect
 
 
 def next_step(
@@ -156,7 +159,7 @@ def next_step(
     if not hold.closed and (ending := outcome(hold, facts, now)):
         return SetStatus({"outcome": ending, "blocked": None, "in_use": (), "deletion": None})
     wanted = [
-        *([LiftBlock()] if hold.labelled_refusing and hold.approves(now) else []),
+        *_block_steps(hold, facts, now),
         *_pause_steps(hold, facts, now),
         # Before the referral, which passes them on.
         *([SetStatus({"commits": facts.commits})] if facts.commits and not hold.status.commits else []),
@@ -209,6 +212,18 @@ def needs_attention(hold: Hold, now: datetime) -> bool:
     """Whether time alone, or a change that nothing watches, can give the Hold a next step."""
     stale = hold.stored_status.state != hold.state(now) or hold.status.blocked is not None
     return stale or hold.is_open(now) or hold.labelled_refusing or hold.status.pause == Pause.OURS
+
+
+def _block_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[SetBlock]:
+    history, block = facts.history, facts.stored_block.block
+    record_stands = bool(history and not history.being_removed and _is_newest_record_refused(hold, facts))
+    wanted = wanted_block(hold, block, record_stands, now)
+    return [] if wanted == block else [SetBlock(wanted)]
+
+
+def _is_newest_record_refused(hold: Hold, facts: HoldFacts) -> bool:
+    refusal = hold.spec.last_refusal
+    return bool(facts.history and refusal and facts.history.newest.uid == refusal.record)
 
 
 def _pause_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[SetPause | LiftPause | Wait]:
@@ -398,8 +413,8 @@ def _tidying_steps(hold: Hold, facts: HoldFacts, now: datetime) -> list[Step]:
     last_attempt = refusal.at if refusal else hold.created
     if hold.labelled_refusing:
         # The policy that guards ungated objects sees neither the record nor the time.
-        same_record = facts.history and refusal and facts.history.newest.uid == refusal.record
-        return [] if same_record and now < last_attempt + REFUSAL_WINDOW else [EndRefusal()]
+        stands = _is_newest_record_refused(hold, facts) and now < last_attempt + REFUSAL_WINDOW
+        return [] if stands else [EndRefusal()]
     last_activity = max(last_attempt, ended.at if ended else last_attempt)
     # Only the Hold remembers that an Intent was used, should that be deleted and applied again.
     is_needed = needs_attention(hold, now) or any(now < use.expires for use in hold.intent_uses)

@@ -27,5 +27,8 @@ spec:
                   type: array
                   items: {type: string}
                 holdGeneration:
-                  description: The Hold's generation when the uninstall was last refused.
+                  description: The Hold's generation when this was last written.
                   type: integer
+                lifted:
+                  description: The uninstall was approved, or an upgrade has overtaken it. Nothing is refused.
+                  type: boolean

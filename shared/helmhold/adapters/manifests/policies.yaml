@@ -103,7 +103,9 @@ spec:
     - name: not-the-namespace-controller
       expression: request.userInfo.username != 'system:serviceaccount:kube-system:namespace-controller'
   validations:
+    # A block has no owner once its Hold was deleted with `--cascade=orphan`.
     - expression: >-
+        params.spec.?lifted.orValue(false) || !has(params.metadata.ownerReferences) ||
         !((request.kind.kind + '/' + oldObject.metadata.?namespace.orValue('') + '/' + oldObject.metadata.name)
           in params.spec.objects)
       messageExpression: >-
