@@ -16,7 +16,7 @@ _TRIES = 3
 
 
 def read_block(kube: Kube, hold: Hold) -> StoredBlock:
-    """A role without this right must not keep back the alert. The write that follows reports it."""
+    """A role without this right must not keep back the alert. `change_block` reports it."""
     try:
         obj = kube.get(_key(hold))
     except Forbidden:
@@ -41,6 +41,8 @@ def change_block(kube: Kube, hold: Hold, stored: StoredBlock, wanted: DeleteBloc
     if not wanted:
         kube.delete(_key(hold), if_version=stored.version)
     elif not stored.block:
+        # A block that we may not read looks missing. This reports that, where the create would conflict for ever.
+        kube.metadata(_key(hold))
         kube.create(_as_object(hold, wanted))
     else:
         try:

@@ -111,6 +111,8 @@ def _signs_of_work(managed: Managed | None) -> list[ObjectKey]:
 def _live(reader: ClusterReader, hold: Hold, more: Sequence[ObjectKey]) -> dict[ObjectKey, Json]:
     """A new claim can have bound another volume than the planned one."""
     found = dict(reader.existing([ObjectKey.at(HOLD, hold.id), *_keys(hold), *more]))
+    if block := reader.metadata_if_allowed(key := ObjectKey.at(DELETE_BLOCK, hold.id)):
+        found[key] = block
     volumes = (dig(obj, "spec", "volumeName") or "" for key, obj in found.items() if key.group_kind == CLAIM)
     return found | dict(reader.existing([ObjectKey.at(VOLUME, name) for name in volumes]))
 
@@ -122,10 +124,7 @@ def _keys(hold: Hold) -> list[ObjectKey]:
     keys, plan = [stash_key(hold), *filter(None, [migration.blocker])], migration.plan
     if not plan or migration.phase in (Phase.LEARNING, Phase.RESTORING):
         return keys
-    objects = {
-        Phase.MOVING: (*plan.remove, *plan.adopt, ObjectKey.at(DELETE_BLOCK, hold.id)),
-        Phase.ABANDONING: (*plan.remove_on_failure, *plan.adopt),
-    }
+    objects = {Phase.MOVING: (*plan.remove, *plan.adopt), Phase.ABANDONING: (*plan.remove_on_failure, *plan.adopt)}
     return [
         *keys,
         *(key for move in plan.claims for key in (move.old, move.new, ObjectKey.at(VOLUME, move.volume))),
