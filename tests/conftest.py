@@ -15,8 +15,9 @@ from tests.support.rig import Rig
 os.environ["NO_GCE_CHECK"] = "true"
 # Container images often set this, and each process that a test starts would then compile helmhold again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Kubernetes and Helm take less CPU if they collect garbage less often and no spare thread looks for work.
-os.environ.update(GOGC="300", GOMAXPROCS="1")
+# Kubernetes and Helm take less CPU if they collect garbage less often, keep the memory that they have freed, and have
+# no spare thread that looks for work.
+os.environ.update(GOGC="300", GODEBUG="madvdontneed=0", GOMAXPROCS="1")
 # So do the workers, which keep thousands of collected tests in memory.
 gc.set_threshold(50_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
@@ -24,7 +25,7 @@ settings.load_profile("seeded")
 
 
 # Every test leaves a namespace behind, whose objects the controllers and helmhold go on reading.
-_NAMESPACES_PER_CLUSTER = 50
+_NAMESPACES_PER_CLUSTER = 80
 
 
 def pytest_collection_modifyitems(items):

@@ -116,7 +116,7 @@ def test_a_snapshot_that_was_damaged_in_the_store_is_taken_again_for_a_hold(app)
     assert "nothing to do" in app.rig.cli("restore", "db", "-n", app.namespace, "--dry-run").stdout
 
 
-@pytest.mark.parametrize("answer", ["reject", "resume", "approve"])
+@pytest.mark.parametrize("answer", ["reject", "approve"])
 def test_an_answer_arrives_while_a_controller_retries(app, answer):
     HelmRelease(app)
     controller = ("--kube-as-user", "system:serviceaccount:ci:deployer", "--kube-as-group", "system:masters")

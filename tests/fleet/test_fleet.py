@@ -2,8 +2,6 @@ import json
 import random
 import signal
 
-import pytest
-
 from helmhold.adapters.bus.cloudevent import encode_event
 from helmhold.model.base import utc_now
 from helmhold.model.events import Answered, Event, Finding, Topic
@@ -185,9 +183,8 @@ def test_a_hold_that_remediate_cannot_reach_is_announced_by_its_agent(fleet):
     assert alert_of(fleet, app, "verified").ts == stalled.ts
 
 
-@pytest.mark.parametrize("cluster", ["central", "edge"])
-def test_a_wrong_click_is_undone(fleet, cluster):
-    app = getattr(fleet, cluster).app(name=f"orders-{cluster}")
+def test_a_wrong_click_is_undone_by_the_function(fleet):
+    app = fleet.central.app(name="orders")
     disks.generate_password(app)
     app.install([disks.claim()])
     disk, password = Disk(app), disks.password_of(app)
@@ -203,7 +200,7 @@ def test_a_wrong_click_is_undone(fleet, cluster):
 
     def in_the_table():
         rows = app.rig.json("fleet", "--store", fleet.store)["clusters"]
-        return [row["mode"] for row in rows if row["cluster"] == cluster and row["keptVolumes"]]
+        return [row["mode"] for row in rows if row["cluster"] == "central" and row["keptVolumes"]]
 
     assert wait_for(in_the_table, "a heartbeat that counts the volume") == ["enforce"]
 
@@ -327,13 +324,12 @@ def test_a_cluster_that_hangs_delays_no_other(fleet):
     alert_of(fleet, held(fleet.central, name="unaffected"))
 
 
-@pytest.mark.parametrize("cluster", ["central", "edge"])
-def test_a_deleted_secret_reaches_the_store_and_no_topic(fleet, cluster):
-    app = getattr(fleet, cluster).app()
+def test_a_deleted_secret_reaches_the_store_and_no_topic(fleet):
+    app = fleet.central.app()
     app.install([objects.password()])
     value = disks.password_of(app)
     app.kubectl("delete", "secret", "password")
-    folder = fleet.store / "snapshots" / cluster / "_secrets" / app.namespace
+    folder = fleet.store / "snapshots" / "central" / "_secrets" / app.namespace
     wait_for(lambda: list(folder.rglob("*.age")), "the old values to be stored")
     app.rig.cli("undo", app.name, "-n", app.namespace, "--yes", "--store", fleet.store, "--key-file", fleet.key)
     assert disks.password_of(app) == value

@@ -37,6 +37,7 @@ def policy_guard(shared_rig):
     wait_for(lambda: primer.kubectl(*probe, check=False).returncode, "the guard to start")
 
 
+@only_helm(3)
 def test_a_replaced_secret_an_adopted_config_map_and_a_hook_that_the_release_depends_on_survive(app, policy_guard):
     shared = objects.obj("v1", "Secret", "bootstrap", {"helm.sh/hook": "pre-install,pre-delete"})
     app.install([*objects.database(), objects.config("adopted"), objects.config("once-a-hook"), shared])
@@ -193,6 +194,7 @@ def wait_until_a_later_second(obj):
     wait_for(lambda: (utc_now() - created_at(obj)).total_seconds() > 1, "the next second")
 
 
+@only_helm(4)
 def test_objects_are_matched_by_the_manifest_when_their_metadata_lies(app):
     app.install()
     app.kubectl("annotate", "--overwrite", "service/db", "meta.helm.sh/release-name=another")

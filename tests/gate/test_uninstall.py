@@ -1,11 +1,14 @@
 """`helm uninstall` of a release with data: stopped, announced, and answered."""
 
 import json
+import re
 import time
 
 from helmhold.sandbox.cluster import ADMIN
 from tests.support import objects
 from tests.support.table import one_per_helm, only_helm
+
+STILL_BEING_WRITTEN = re.compile(r"#\d+$")
 
 
 def test_uninstall_is_refused_and_nothing_is_lost(app):
@@ -15,6 +18,8 @@ def test_uninstall_is_refused_and_nothing_is_lost(app):
     offered = [result.stderr.index(f"helmhold {command} {hold['id']}") for command in ("show", "reject", "approve")]
     assert offered == sorted(offered)
     assert "never" not in result.stderr
+    lines, once = result.stderr.splitlines(), ("The release is being uninstalled", "helmhold show", "helmhold approve")
+    assert [[n for n, line in enumerate(lines) if text in line] for text in once] == [[0], [2], [2]]
     assert app.history() == [(1, "deployed")]
     app.assert_intact()
 
@@ -117,7 +122,9 @@ def test_no_value_reaches_a_hold_an_alert_a_log_or_the_store_unencrypted(rig):
     app.uninstall_is_refused()
     app.alert("(waiting)")
     assert objects.SECRET_VALUE not in rig.sandbox.kubectl("get", "holds", "-o", "json").stdout + rig.output()
-    files = [path for path in (rig.state_dir / "store" / "snapshots").rglob("*") if path.is_file()]
+    # Other tests damage their snapshots on purpose.
+    folder = rig.state_dir / "store" / "snapshots" / rig.sandbox.name / app.namespace
+    files = [path for path in folder.rglob("*") if path.is_file() and not STILL_BEING_WRITTEN.search(path.name)]
     assert files
     assert all(path.read_bytes().startswith(b"age-encryption.org/v1") for path in files)
 

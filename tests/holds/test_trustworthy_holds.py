@@ -122,10 +122,3 @@ def test_a_namespace_pruned_with_its_helm_release_is_one_change(rig):
     assert [each["state"] for each in app.holds()] == ["rejected"]
     app.assert_intact()
     disk.assert_in_use()
-
-
-def test_a_held_uninstall_says_it_once_and_first(app):
-    app.install([*objects.database(), objects.deployment()])
-    lines = app.uninstall_is_refused().stderr.splitlines()
-    expected = ("The release is being uninstalled", "helmhold show", "helmhold approve", "protect=never")
-    assert [[n for n, line in enumerate(lines) if text in line] for text in expected] == [[0], [2], [2], []]

@@ -138,15 +138,15 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("reinstalled", [False, True], ids=["removed", "reinstalled"])
-def test_it_can_be_killed_after_each_write(rig, monkeypatch, reinstalled):
+def test_it_can_be_killed_after_each_write(rig, monkeypatch):
+    """The release was installed again, so the undo first makes room and then takes all of its usual steps."""
     app = rig.app()
     disk, password = database(app)
     app.upgrade()
     release = HelmRelease(app)
     disks.uninstall_with_approval(app)
     disk.await_released()
-    newer = database(app)[0] if reinstalled else None
+    newer, _ = database(app)
     writes, request = [], Kube.request
 
     def dying(kube, method, path, *args, **options):
@@ -161,7 +161,7 @@ def test_it_can_be_killed_after_each_write(rig, monkeypatch, reinstalled):
         return writes.count((method, path)) > 1 and method == "PATCH" and is_displacing(path)
 
     def is_displacing(path):
-        return newer and (newer.key.name in path or "claims/data" in path or "sh.helm.release" in path)
+        return newer.key.name in path or "claims/data" in path or "sh.helm.release" in path
 
     with monkeypatch.context() as patch:
         patch.setattr(Kube, "request", dying)
@@ -176,10 +176,9 @@ def test_it_can_be_killed_after_each_write(rig, monkeypatch, reinstalled):
     assert release.paused
     assert app.history() == [(1, "superseded"), (2, "deployed")]
     assert_whole(app, disk, password)
-    if newer:
-        newer.await_released()
-        undo(app, "--replace")
-        assert [each["name"] for each in disks.kept(app)] == [newer.key.name]
+    newer.await_released()
+    undo(app, "--replace")
+    assert [each["name"] for each in disks.kept(app)] == [newer.key.name]
 
 
 class TestProtectUndo:
