@@ -131,6 +131,11 @@ REACH = {
     "a drop in place of a removal": (upgrade(OWN), [written()], "does not cover PersistentVolumeClaim/data"),
     "a drop": (upgrade(item("a"), ADDRESS), [written("drop", claims=["a"], objects=["Service/db"])], "approve"),
     "a drop and an address": (upgrade(item("a"), ADDRESS), [written("drop", claims=["a"])], "cover Service/db."),
+    "a drop of one claim in two": (
+        upgrade(item("a"), item("b")),
+        [written("drop", claims=["a"])],
+        "Intent shop/drop-db-dana does not cover PersistentVolumeClaim/b.",
+    ),
     "a scale-down": (
         upgrade(item("a"), item("db", STATEFUL_SET, scaled_to=1)),
         [written("drop", claims=["a"])],

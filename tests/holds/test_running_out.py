@@ -10,7 +10,7 @@ from helmhold.model.history import history_in
 from helmhold.model.hold import Beginning
 from helmhold.model.hold_status import Outcome, State
 from helmhold.model.keys import CLAIM, Kind
-from helmhold.model.stakes import Stakes
+from helmhold.model.stakes import Stakes, Tie
 from helmhold.remediate.outcomes import HoldFacts, outcome
 from helmhold.sandbox.processes import wait_for
 from helmhold.snapshots.snapshot import SnapshotName
@@ -29,6 +29,10 @@ PLANNED = builders.case(rule=Rule.PLANNED_WORK, operation=Operation.PLANNED, sta
 MANAGER = builders.deletion(Rule.MANAGER_DELETED, Kind("helm.toolkit.fluxcd.io", "HelmRelease"), "db", stakes=DATA)
 BY_ITS_MANAGER = builders.case(rule=Rule.MANAGER_DELETED, stakes=DATA)
 CLAIM_DELETE = builders.deletion(Rule.DATA_DELETED, CLAIM, "data", stakes=DATA)
+# Release backup only mounts the claim of db.
+BACKUP, MOUNTED = builders.release("backup"), Stakes(data=(DATA.data[0].model_copy(update={"tie": Tie.MOUNTED}),))
+PLANNED_FOR_BACKUP = PLANNED.model_copy(update={"release": BACKUP, "stakes": MOUNTED})
+SHARED_DELETE = CLAIM_DELETE.model_copy(update={"other_releases": (BACKUP,)})
 
 
 def begun(case, ended=None, then=None, **status):
@@ -53,6 +57,7 @@ def begun(case, ended=None, then=None, **status):
         "the garbage collector follows": (begun(UNINSTALL, (State.DONE, 65)), CLAIM_DELETE, 66, True),
         "it finished long ago": (begun(UNINSTALL, (State.DONE, 5)), CLAIM_DELETE, 61, False),
         "planned work reaches its claim": (begun(PLANNED), CLAIM_DELETE, 61, True),
+        "but none that it only mounts, even in time": (begun(PLANNED_FOR_BACKUP), SHARED_DELETE, 59, False),
         "planned work deleted the manager": (begun(PLANNED), BY_ITS_MANAGER, 61, True),
         "planned work starts an upgrade in time": (begun(PLANNED), UPGRADE, 59, True),
         "planned work starts an upgrade late": (begun(PLANNED), UPGRADE, 61, False),

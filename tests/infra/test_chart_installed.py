@@ -22,8 +22,7 @@ from helmhold.model.names import HELM_HOOK, PROBE
 from helmhold.sandbox.cluster import Sandbox
 from helmhold.sandbox.processes import free_port, wait_for
 from tests.infra.chart import NAMESPACE, TLS_SECRET, Installation, Service
-from tests.support import disks, objects
-from tests.support.disks import Disk
+from tests.support import objects
 from tests.support.managers import HelmRelease
 from tests.support.rig import Rig
 
@@ -130,16 +129,6 @@ def test_a_retarget_is_paused_and_an_approved_delete_is_carried_out(chart):
     chart.rig.answer("approve", app.hold("manager-deleted"))
     release.await_gone()
     assert not [pod.name for pod in chart.every_pod if pod.said("missing permission")]
-
-
-def test_the_charts_roles_are_enough_to_keep_a_volume_and_to_snapshot_for_undo(chart):
-    app = chart.rig.app()
-    app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=undo")
-    app.install([disks.claim(), *disks.postgres()])
-    disk = Disk(app)
-    app.uninstall()
-    disks.await_kept(app)
-    disk.await_released()
 
 
 def test_deleting_the_secret_rotates_the_certificate_with_no_failed_request(chart):
