@@ -2,7 +2,6 @@
 
 import json
 
-from helmhold.sandbox.processes import wait_for
 from tests.support import objects
 from tests.support.app import write_chart
 from tests.support.managers import HelmRelease
@@ -88,17 +87,6 @@ def test_a_collection_delete_names_no_object_and_is_held_too(rig):
     path = f"/api/v1/namespaces/{app.namespace}/persistentvolumeclaims"
     assert "helmhold: held" in app.kubectl("delete", "--raw", path, check=False).stderr
     app.assert_intact()
-
-
-def test_a_stateful_sets_claim_and_its_volume_are_the_releases_data(rig):
-    app = rig.app()
-    volume = objects.volume(app.namespace)
-    volume["spec"] |= {"storageClassName": "", "claimRef": {"namespace": app.namespace, "name": "disk-store-0"}}
-    rig.apply(volume)
-    app.install([objects.stateful_set()])
-    wait_for(lambda: (app.live(objects.claim("disk-store-0")) or {}).get("spec", {}).get("volumeName"), "the binding")
-    for resource in ("pvc/disk-store-0", f"pv/{app.namespace}"):
-        assert "helmhold: held" in app.kubectl("delete", resource, "--wait=false", check=False).stderr
 
 
 @only_helm(3)

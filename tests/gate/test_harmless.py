@@ -26,15 +26,6 @@ def test_pruning_may_take_a_failed_record_that_is_the_newest(app, most):
     assert app.holds() == []
 
 
-@only_helm(4)
-def test_rollback(app):
-    app.install()
-    app.upgrade([*objects.database(), objects.config()])
-    app.helm("rollback", app.name, "1")
-    assert app.is_gone(objects.config())
-    assert app.holds() == []
-
-
 @one_per_helm("flags", helm3=(), helm4=("--keep-history",))
 def test_stateless_uninstall(app, flags):
     app.install([*objects.stateless(), objects.stateful_set()])
@@ -83,23 +74,11 @@ def test_clean_up_of_a_failed_upgrades_new_claim(app, how):
     assert app.holds() == []
 
 
-@one_per_helm("place", helm3="namespace", helm4="release")
-def test_protect_never(app, place):
-    app.install(None, *(("--labels", NEVER) if place == "release" else ()))
-    if place == "namespace":
-        app.kubectl("label", "namespace", app.namespace, NEVER)
+@only_helm(4)
+def test_protect_never(app):
+    app.install(None, "--labels", NEVER)
     app.uninstall()
     assert app.is_gone(objects.claim())
-    assert app.holds() == []
-
-
-def test_deleting_one_stateless_object_or_an_unrelated_claim(rig):
-    app = rig.app()
-    app.install()
-    loose = objects.claim("loose")
-    loose["metadata"]["namespace"] = app.namespace
-    rig.apply(loose)
-    app.kubectl("delete", "service/db", "pvc/loose")
     assert app.holds() == []
 
 

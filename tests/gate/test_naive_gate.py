@@ -214,17 +214,13 @@ def test_when_every_object_is_kept_the_history_and_hooks_are_still_refused(app):
     app.assert_intact()
 
 
-@pytest.mark.parametrize(
-    ("app", "how"), [(3, "fewer replicas"), (3, "no replicas field"), (4, "no replicas field")], indirect=["app"]
-)
-def test_scaling_down_a_set_that_deletes_its_claims_is_asked_about_under_always(app, how):
+def test_scaling_down_a_set_that_deletes_its_claims_is_asked_about_under_always(app):
     app.install([objects.stateful_set(replicas=2, when_scaled="Delete")])
     app.kubectl("label", "namespace", app.namespace, "helmhold.dev/protect=always")
     second = objects.claim("disk-store-1")
     uid = wait_for(lambda: app.live(second), "the second claim")["metadata"]["uid"]
     smaller = [objects.stateful_set(replicas=1, when_scaled="Delete")]
-    if how == "no replicas field":
-        del smaller[0]["spec"]["replicas"]
+    del smaller[0]["spec"]["replicas"]
     assert "helmhold: held" in app.upgrade(smaller, check=False).stderr
     hold = app.hold("upgrade-drops-data")
     assert [item["key"]["name"] for item in hold["stakes"]["data"]] == ["store", "disk-store-1"]

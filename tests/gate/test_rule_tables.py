@@ -57,6 +57,7 @@ PURGE_OLD, PURGE_LAST = delete(record(1, "superseded")), delete(record(1, "deplo
 MANAGER = live(helm_release({}, STATUS))
 RENAME = {"spec": {"releaseName": "other"}}
 SUSPEND = {"spec": {"suspend": True}}
+MISMATCHED = apply_merge_patch(MANAGER, RENAME)
 OURS = apply_merge_patch(MANAGER, Flux.pause.patch(MANAGER, "shop/db", "dana"))
 _OWNS_SUSPEND = {"manager": "git", "operation": "Apply", "fieldsV1": {"f:spec": {"f:suspend": {}}}}
 APPLIES_SUSPEND = {"metadata": {"managedFields": [_OWNS_SUSPEND]}}
@@ -188,6 +189,13 @@ TABLES = {
     "risky-change": {
         "the release's name changes": Row(rename(), Admit),
         "that, on a manager that its owner has suspended": Row(rename(of=apply_merge_patch(MANAGER, SUSPEND)), Admit),
+        "that, on a release with no data": Row(
+            rename(replace(attempt(RENAMED.model_copy(update={"stakes": STATELESS.stakes})), side_effect=True)), Admit
+        ),
+        "its owner resumes it with the new name": Row(
+            Situation(update(apply_merge_patch(MISMATCHED, SUSPEND), MISMATCHED), risk_attempts=(attempt(RENAMED),)),
+            Admit,
+        ),
         "it was rejected before": Row(rename(holds=(hold(RENAMED, Answer.REJECT),)), Admit),
         "it was approved": Row(rename(holds=(hold(RENAMED),)), Admit, "change-needs-no-pause"),
         "somebody resumed it": Row(rename(holds=(hold(RENAMED, Answer.RESUME),)), Admit, "change-needs-no-pause"),
@@ -235,6 +243,7 @@ TABLES = {
     },
     "upgrade-keeps-data": {
         "an ordinary upgrade": Row(Situation(UPGRADE, history=RUNNING), Admit),
+        "an ordinary rollback": Row(Situation(create(record(3, "pending-rollback")), history=UPGRADED), Admit),
         "it drops a claim": Row(Situation(UPGRADE, attempt(DROPS_CLAIM), history=RUNNING), OpenHold, "needs-approval"),
         "that was approved": Row(
             Situation(UPGRADE, attempt(DROPS_CLAIM), (hold(DROPS_CLAIM),), RUNNING), Admit, "approved"
@@ -649,6 +658,8 @@ def stored(rule, situation):
     {
         "a rename": ("risky-change", "the release's name changes", True, True),
         "the owner's pause": ("risky-change", "that, on a manager that its owner has suspended", True, False),
+        "a rename with no data": ("risky-change", "that, on a release with no data", True, True),
+        "a dormant mismatch": ("risky-change", "its owner resumes it with the new name", True, True),
         "an approved rename": ("risky-change", "it was approved", False, False),
         "observe mode": ("change-needs-no-pause", "a rename in observe mode", False, False),
         "a write that drops our pause": ("our-pause-stays", "Git applies it again without the pause", True, True),

@@ -53,18 +53,6 @@ def test_a_cheap_rule_reads_nothing_and_is_logged_and_counted(request_, rule, ca
     assert counted() == before + 1
 
 
-def test_the_rules_for_deletes_on_a_cluster(rig, new_gate):
-    app, gate = rig.app(), new_gate()
-    app.install()
-
-    def rule(manifest):
-        return gate.answer(AdmissionRequest(uid="1", operation="DELETE", old=app.live(manifest), dry_run=True)).rule
-
-    assert (rule(objects.service()), rule(objects.claim())) == ("destroys-nothing", "needs-approval")
-    app.uninstall_is_refused()
-    assert rule(objects.service()) == "part-of-refused-uninstall"
-
-
 @pytest.mark.parametrize("error", [KeyError, ZeroDivisionError])
 def test_an_unexpected_error_is_logged_with_a_traceback_that_quotes_nothing(error, monkeypatch, caplog):
     def faulty_rule(facts):

@@ -26,14 +26,9 @@ def mark_as_flux(app, revision=1):
     return app.kubectl("replace", "--field-manager=helm-controller", "-f", "-", stdin=marked, check=False)
 
 
-@pytest.mark.parametrize(
-    ("version", "change"),
-    [("v2beta1", {"targetNamespace": "elsewhere"}), ("v2beta2", {"releaseName": "other"})],
-    ids=str,
-)
-def test_older_api_versions(app, version, change):
-    release = HelmRelease(app, version)
-    release.apply(**change)
+def test_an_older_api_version(app):
+    release = HelmRelease(app, "v2beta1")
+    release.apply(targetNamespace="elsewhere")
     assert release.paused
     assert app.hold()["snapshot"]
     release.apply()

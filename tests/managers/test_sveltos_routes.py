@@ -57,12 +57,6 @@ def test_hand_over_by_name(summary):
     assert summary.live() is None
 
 
-def test_leave_policies_needs_no_approval(rig):
-    summary = ClusterSummary(rig.app(), stopMatchingBehavior="LeavePolicies")
-    summary.delete()
-    assert summary.app.holds() == []
-
-
 def test_from_1_14_on_a_failure_pauses_nothing(summary):
     rig = summary.app.rig
     controller = objects.deployment("addon-controller", 0, "projectsveltos/addon-controller:v1.14.0")

@@ -48,6 +48,7 @@ def removal(operation, old):
         "its set is kept": ([objects.kept(SET), objects.kept(PASSWORD)], "disk-store-0", "uninstall", None),
         "its set is kept, its Secret is not": ([objects.kept(SET), PASSWORD], "disk-store-0", "uninstall", "cut-off"),
         "an ordinary upgrade": ([SET, PASSWORD], "disk-store-0", [disks.stateful_set(replicas=3), PASSWORD], None),
+        "a scale-down": ([disks.stateful_set(replicas=2)], "disk-store-1", [disks.stateful_set(replicas=1)], None),
         "its set is renamed": ([SET], "disk-store-0", [disks.stateful_set("other")], "cut-off"),
         "its template is renamed": ([SET], "disk-store-0", [disks.stateful_set(template="other")], "cut-off"),
         "the Secret that its set still names goes": ([SET, PASSWORD], "disk-store-0", [SET], "cut-off"),

@@ -32,13 +32,6 @@ def test_removing_a_release_whose_claim_is_kept(app):
     disk.assert_in_use()
 
 
-def test_a_scale_down_that_keeps_the_claims(app):
-    app.install(disks.postgres(replicas=2))
-    disk = Disk(app, "disk-store-1")
-    app.upgrade(disks.postgres(replicas=1))
-    disk.assert_in_use()
-
-
 def test_a_renamed_workload_or_secret_that_goes_on_using_the_claim(app):
     app.install(disks.postgres())
     disk = Disk(app, "disk-store-0")

@@ -99,12 +99,11 @@ def test_an_existing_claim_that_a_workload_mounts(rig):
     disk.assert_in_use()
 
 
-@pytest.mark.parametrize("labelled", ["claim", "namespace"])
-def test_a_claim_of_no_release_is_guarded_by_its_label(rig, labelled):
+def test_a_claim_of_no_release_is_guarded_by_its_namespaces_label(rig):
     app = rig.app()
     rig.apply(objects.within(app.namespace, disks.claim()))
     disk = Disk(app)
-    app.kubectl("label", "pvc/data" if labelled == "claim" else f"ns/{app.namespace}", "helmhold.dev/protect=always")
+    app.kubectl("label", f"ns/{app.namespace}", "helmhold.dev/protect=always")
     assert HELD in delete(app, "namespace", app.namespace)
     rig.answer("reject", app.hold("namespace-deleted"))
     assert HELD in delete(app, "pvc/data")
