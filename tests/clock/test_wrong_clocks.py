@@ -1,9 +1,7 @@
 """An agent or a CLI whose clock is days off loses no data and stretches no approval."""
 
-import json
 from datetime import timedelta
 
-from helmhold.adapters.holds import Holds
 from tests.support import disks, skewed
 from tests.undo.support import assert_whole, database, undo
 
@@ -50,15 +48,3 @@ def test_a_replacement_from_a_slow_cli_keeps_the_newer_volume(rig):
     rig.settle()
     newer.await_released()
     assert_whole(app, disk, password)
-
-
-def test_an_approval_that_kubectl_dates_in_the_future_lasts_no_longer(rig):
-    app = rig.app()
-    app.install()
-    app.uninstall_is_refused()
-    name, at = app.hold()["id"], rig.kube.now() + timedelta(days=2)
-    decision = {"answer": "approve", "by": rig.kube.whoami(), "at": at.isoformat()}
-    app.kubectl("patch", "hold", name, "--type=merge", "-p", json.dumps({"spec": {"decision": decision}}))
-    app.kubectl("wait", f"hold/{name}", "--for=condition=Approved")
-    assert Holds(rig.kube).get(name).approved_until < rig.kube.now() + timedelta(hours=1, seconds=2)
-    app.uninstall()

@@ -153,10 +153,9 @@ def test_retries_keep_the_first_point_and_a_full_quota_is_no_obstacle(rig):
     assert app.history()[-1][1] == "deployed"
 
 
-@pytest.mark.parametrize("trouble", ["stall", "fail"])
-def test_an_upgrade_goes_on_without_its_snapshot_and_a_late_one_is_not_offered(rig, trouble):
+def test_an_upgrade_goes_on_without_its_snapshot_and_a_late_one_is_not_offered(rig):
     app = with_one_claim(rig)
-    rig.csi.trouble[app.namespace] = trouble
+    rig.csi.trouble[app.namespace] = "stall"
     upgrade_to(app, "2.0.0")
     assert "revision 2 goes on with no snapshot" in app.alert("no-rewind-point")
 

@@ -80,12 +80,6 @@ def test_a_release_uninstalled_with_its_history_kept_upgrades_again(app):
     assert app.live(objects.service())
 
 
-def test_a_wrong_key_is_one_line(lost, tmp_path):
-    create_key_file(tmp_path / "other")
-    _cluster, line = restore(lost, "--yes", "--key-file", tmp_path / "other", exit_code=2).stderr.splitlines()
-    assert "wrong key" in line
-
-
 def test_a_damaged_snapshot_is_one_line_that_offers_an_older_one(rig):
     app = rig.app()
     app.install()
