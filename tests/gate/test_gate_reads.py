@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from helmhold.adapters.delete_blocks import block_deletes, remove_block
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.gate.admission import AdmissionRequest
@@ -96,6 +97,20 @@ def test_an_object_without_helms_metadata_is_found_among_many_others(rig):
     rig.kube.patch(wiped, {"metadata": {"annotations": None, "labels": None}})
     app.uninstall(check=False)
     assert Holds(rig.kube).get(app.hold()["id"]).spec.stakes.ungated == (f"ConfigMap/{app.namespace}/part-7",)
+
+
+def test_a_block_is_removed_only_by_one_who_has_seen_its_refusal(rig):
+    app = rig.app()
+    app.install()
+    app.uninstall_is_refused()
+    earlier = Holds(rig.kube).get(app.hold()["id"])
+    later = earlier.model_copy(update={"generation": earlier.generation + 1})
+    key = ObjectKey.at(DELETE_BLOCK, earlier.id)
+    block_deletes(rig.kube, later, ["Secret/shop/db"])
+    remove_block(rig.kube, earlier)
+    assert rig.kube.get(key)
+    remove_block(rig.kube, later)
+    assert not rig.kube.get(key)
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ def lift_block(kube: Kube, hold: Hold) -> None:
 def remove_block(kube: Kube, hold: Hold) -> None:
     """Leaves the block of a refusal that is newer than the Hold as the caller has read it."""
     stored = read_block(kube, hold)
-    if stored.block and stored.block.hold_generation <= hold.generation:
+    if stored.block and not stored.block.is_newer_than(hold):
         change_block(kube, hold, stored, None)
 
 

@@ -13,9 +13,13 @@ from helmhold.model.hold import Hold
 
 class DeleteBlock(Model):
     objects: tuple[str, ...]
-    # That of the Hold as its last writer had read it, so that nobody with an older Hold in hand undoes the write.
+    # The Hold's `metadata.generation` when this block was last written.
     hold_generation: int
     lifted: bool = False
+
+    def is_newer_than(self, hold: Hold) -> bool:
+        """The Hold has changed since the caller read it, so the caller must leave this block alone."""
+        return self.hold_generation > hold.generation
 
 
 class StoredBlock(NamedTuple):
@@ -25,14 +29,14 @@ class StoredBlock(NamedTuple):
 
 def lifted(block: DeleteBlock, hold: Hold) -> DeleteBlock:
     """It stays until the refusal ends, because a missing block looks like one that the gate failed to write."""
-    if block.hold_generation > hold.generation:
+    if block.is_newer_than(hold):
         return block
     return DeleteBlock(objects=block.objects, hold_generation=hold.generation, lifted=True)
 
 
 def wanted_block(hold: Hold, block: DeleteBlock | None, record_stands: bool, now: datetime) -> DeleteBlock | None:
     """`record_stands` says that the refused record is still the newest, and that no uninstall of it is under way."""
-    if block and block.hold_generation > hold.generation:
+    if block and block.is_newer_than(hold):
         return block
     if not hold.labelled_refusing:
         return None
