@@ -54,6 +54,24 @@ def test_helm_uninstalls_straight_after_the_intent_and_only_that_install(rig):
     app.assert_intact()
 
 
+def test_a_greater_loss_is_held_until_an_intent_names_the_rest(rig):
+    app = rig.app(helm=4)
+    app.install([disks.claim("cache"), disks.claim("orders"), objects.service()])
+    orders = Disk(app, "orders")
+    write(rig, intent(app.namespace, action="drop", claims=["cache"]))
+    gap = f"Intent {app.namespace}/planned does not cover PersistentVolumeClaim/orders."
+    assert gap in app.upgrade([objects.service()], check=False).stderr
+    assert gap in app.alert("(waiting)")
+    assert await_intent(rig, app.namespace, "waiting")["writer"] == ADMIN
+    orders.assert_in_use()
+
+    write(rig, intent(app.namespace, action="drop", claims=["cache", "orders"]))
+    app.hold(state="approved")
+    app.upgrade([objects.service()])
+    orders.await_released()
+    await_intent(rig, app.namespace, "used")
+
+
 def test_the_api_server_says_what_is_wrong_with_an_intent(rig):
     namespace = rig.app().namespace
     mistakes = [

@@ -16,6 +16,15 @@ def is_held(app, *what):
     return "helmhold: held" in app.kubectl("delete", *what, "--wait=false", check=False).stderr
 
 
+def test_allowing_a_release_does_not_allow_the_claim_that_it_only_mounts(rig, app):
+    app.install([disks.claim()])
+    disk = Disk(app)
+    rig.app(name="backup", namespace=app.namespace).install([disks.mounting()])
+    rig.cli("allow", "backup", "-n", app.namespace, "--reason", "new schedule")
+    assert is_held(app, "pvc/data")
+    disk.assert_in_use()
+
+
 def test_an_allowance_ends_where_the_release_is_installed_again(rig, app):
     app.install(disks.postgres())
     disk = Disk(app, "disk-store-0")

@@ -46,6 +46,14 @@ def test_harmless_edits_are_left_alone(release):
     assert not release.paused
 
 
+def test_a_stateless_release_is_held_too(rig):
+    app = rig.app()
+    app.install(objects.stateless())
+    release = HelmRelease(app)
+    release.apply(releaseName="other")
+    assert release.paused
+
+
 def test_the_pause_outlasts_git_and_people_without_drift_until_an_approval_lets_the_uninstall_pass(release):
     app = release.app
     release.apply(releaseName="other", suspend=False)
@@ -106,6 +114,12 @@ def test_a_pause_that_the_owner_takes_over_stays(release):
     release.apply(suspend=True)
     release.app.hold(state="withdrawn")
     release.app.rig.settle()
+    assert release.paused
+
+
+def test_a_dormant_mismatch_is_paused_when_its_owner_resumes(release):
+    release.apply(suspend=True, releaseName="other")
+    release.apply(suspend=False, releaseName="other")
     assert release.paused
 
 

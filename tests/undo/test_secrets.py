@@ -17,7 +17,7 @@ from helmhold.snapshots.retention import Retention
 from helmhold.snapshots.secret_archive import SecretArchive
 from helmhold.snapshots.snapshot import IDENTIFYING_NAMESPACE
 from tests.support import disks, objects
-from tests.undo.support import ask, database, undo
+from tests.undo.support import ask, assert_whole, database, undo
 
 GENERATED = """
 apiVersion: v1
@@ -217,6 +217,17 @@ def test_a_release_that_nobody_was_asked_about_goes_with_its_namespace(rig):
     write(app, admin="a mistake")
     undo(app, "--replace")
     assert values(app)["admin"] == "rotated"
+
+
+def test_a_lost_volume_comes_back_with_the_password_that_was_rotated_on_purpose(rig):
+    app = rig.app()
+    disk, _ = database(app)
+    app.await_snapshot(1)
+    write(app, "password", password="rotated")
+    disks.delete_with_approval(app, "pvc", "data")
+    disk.await_released()
+    undo(app, "--replace")
+    assert_whole(app, disk, encoded({"key": "rotated"})["key"])
 
 
 def test_a_volume_of_no_release_comes_back_with_the_secret_that_went_with_it(rig):

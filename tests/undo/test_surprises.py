@@ -12,7 +12,7 @@ from helmhold.model.kept import KeptVolume
 from helmhold.model.names import BYPASS
 from helmhold.sandbox.processes import wait_for
 from helmhold.undo.finder import LossFinder
-from tests.support import disks
+from tests.support import disks, objects
 from tests.support.webhooks import another_webhook
 from tests.undo.support import database, undo
 
@@ -59,6 +59,20 @@ def test_a_claim_comes_back_although_its_volumes_note_changes_during_the_search(
     monkeypatch.setattr(LossFinder, "of_name", once_the_volumes_are_listed)
     assert "Undone." in app.rig.cli("undo", "data", "-n", app.namespace, "--yes").stdout
     disk.assert_back()
+
+
+def test_a_yes_does_not_reach_a_claim_that_was_made_after_the_plan(lost, at_the_prompt):
+    app, disk, _ = lost
+    newer = []
+
+    def make_a_claim():
+        app.rig.apply(objects.within(app.namespace, disks.claim()))
+        newer.append(disks.Disk(app))
+
+    at_the_prompt(make_a_claim)
+    assert "is now in the way" in undo(app, "--replace", exit_code=1).stderr
+    newer[0].assert_in_use()
+    disk.await_released()
 
 
 def test_a_replacement_that_another_policy_refuses_leaves_the_newer_claim_guarded(lost, tmp_path):

@@ -11,6 +11,7 @@ from helmhold.model.keys import NAMESPACE, SECRET, ObjectKey
 from helmhold.model.manifest import ManifestObject
 from helmhold.model.patches import merged
 from tests.support import disks, objects
+from tests.support.disks import ROW, Disk
 from tests.support.managers import HelmRelease
 from tests.support.table import only_helm
 from tests.undo.support import DATABASE, assert_whole, database, undo
@@ -117,6 +118,20 @@ def test_a_crd_with_instances_and_their_claims(rig):
     assert user.live(resource)["spec"] == resource["spec"]
     operator.upgrade()
     user.upgrade()
+
+
+def test_a_volume_whose_object_was_deleted_too(rig, tmp_path):
+    app = rig.app()
+    volume = objects.volume(app.namespace, reclaim="Retain")
+    volume["spec"] = {k: v for k, v in volume["spec"].items() if k != "csi"} | {"hostPath": {"path": str(tmp_path)}}
+    app.install([volume, objects.claim(storageClassName=app.namespace)])
+    disk = Disk(app)
+    disks.uninstall_with_approval(app)
+    assert app.is_gone(volume)
+    undo(app)
+    assert rig.sandbox.volume_folder(app.namespace, "data") == tmp_path
+    assert disk.file.read_text() == ROW
+    app.upgrade()
 
 
 class Killed(BaseException):
