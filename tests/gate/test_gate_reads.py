@@ -1,13 +1,15 @@
 """What a request costs the API server, and that the cheaper reads still find a mark that the gate missed."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
-from helmhold.adapters.delete_blocks import block_deletes, remove_block
+from helmhold.adapters.delete_blocks import block_deletes, remove_block, restore_block
 from helmhold.adapters.holds import Holds
+from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Kube
 from helmhold.gate.admission import AdmissionRequest
 from helmhold.gate.joining import Joiner
@@ -97,6 +99,29 @@ def test_an_object_without_helms_metadata_is_found_among_many_others(rig):
     rig.kube.patch(wiped, {"metadata": {"annotations": None, "labels": None}})
     app.uninstall(check=False)
     assert Holds(rig.kube).get(app.hold()["id"]).spec.stakes.ungated == (f"ConfigMap/{app.namespace}/part-7",)
+
+
+def test_the_next_refused_delete_writes_a_block_that_is_missing(rig, new_gate, caplog):
+    app, holds = rig.app(), Holds(rig.kube)
+    app.install([objects.claim(), objects.service(), objects.password()])
+    app.kubectl("replace", "-f", "-", stdin=json.dumps(objects.password()))
+    app.uninstall_is_refused()
+    key, gate = ObjectKey.at(DELETE_BLOCK, app.hold()["id"]), new_gate()
+    rig.kill()
+    hold = holds.get(key.name)
+    assert rig.kube.delete(key)
+
+    restore_block(Kube(connect(kubeconfig=rig.as_approver()["KUBECONFIG"])), hold)
+    assert "cannot guard the objects" in caplog.text
+    for dry_run in (True, False):
+        assert not rig.kube.get(key)
+        delete = AdmissionRequest(uid="1", operation="DELETE", old=app.live(objects.service()), dry_run=dry_run)
+        assert gate.answer(delete).refusal
+    assert rig.kube.get(key)["spec"]["objects"] == list(hold.spec.stakes.ungated) != []
+
+    holds.end_refusal(hold)
+    restore_block(rig.kube, hold)
+    assert not rig.kube.get(key)
 
 
 def test_a_block_is_removed_only_by_one_who_has_seen_its_refusal(rig):

@@ -4,15 +4,17 @@ import logging
 from collections.abc import Sequence
 
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound
-from helmhold.model.base import Json
+from helmhold.model.base import Json, labels_of
 from helmhold.model.delete_block import DeleteBlock, StoredBlock, lifted
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import HOLD_API_VERSION, Hold
 from helmhold.model.keys import DELETE_BLOCK, HOLD, ObjectKey
+from helmhold.model.names import REFUSING
 
 log = logging.getLogger(__name__)
 
 _TRIES = 3
+_UNGUARDED = "Hold %s cannot guard the objects that the gate is not asked about: %s"
 
 
 def read_block(kube: Kube, hold: Hold) -> StoredBlock:
@@ -27,13 +29,28 @@ def read_block(kube: Kube, hold: Hold) -> StoredBlock:
 
 
 def block_deletes(kube: Kube, hold: Hold, objects: Sequence[str]) -> None:
-    """An error would let the uninstall's mark through, so a block that cannot be written is left to remediate."""
+    """An error would let the uninstall's mark through, so a block that cannot be written is left for later."""
     for _ in range(_TRIES):
         try:
             kube.apply(_as_object(hold, DeleteBlock(objects=tuple(objects), hold_generation=hold.generation)))
             return
         except HelmholdError as error:
-            log.warning("Hold %s cannot guard the objects that the gate is not asked about: %s", hold.id, error)
+            log.warning(_UNGUARDED, hold.id, error)
+
+
+def restore_block(kube: Kube, hold: Hold) -> None:
+    """For each later refusal of the uninstall. Helm comes to Secrets late, but will not wait for remediate."""
+    objects = hold.spec.stakes.ungated
+    try:
+        if objects and not read_block(kube, hold).block:
+            change_block(kube, hold, StoredBlock(), DeleteBlock(objects=objects, hold_generation=hold.generation))
+            # Remediate does not come back to a refusal that it has ended meanwhile.
+            if REFUSING not in labels_of(kube.metadata(ObjectKey.at(HOLD, hold.id)) or {}):
+                remove_block(kube, hold)
+    except Conflict:
+        log.debug("another request has written the DeleteBlock of Hold %s", hold.id)
+    except HelmholdError as error:
+        log.warning(_UNGUARDED, hold.id, error)
 
 
 def change_block(kube: Kube, hold: Hold, stored: StoredBlock, wanted: DeleteBlock | None) -> None:

@@ -10,7 +10,7 @@ import jsonpatch
 
 from helmhold.adapters.bus.queues import Publish
 from helmhold.adapters.deadlines import seconds_left
-from helmhold.adapters.delete_blocks import lift_block
+from helmhold.adapters.delete_blocks import lift_block, restore_block
 from helmhold.adapters.intents import intents_naming
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
@@ -139,6 +139,8 @@ class Review:
             case Admit():
                 return self._admit(ruling, facts)
             case Refuse(hold):
+                if not self.request.dry_run:
+                    restore_block(self.reader.kube, hold)
                 return replies.later_refusal(hold)
             case AwaitUnpause(hold):
                 return replies.waits_for_unpause(hold)
