@@ -17,6 +17,7 @@ from helmhold.model.patches import apply_merge_patch
 from helmhold.model.policy import Protection
 from helmhold.model.record import RecordHead
 from helmhold.remediate import steps
+from helmhold.remediate.next_step import next_step, pause_is_forgotten
 from helmhold.remediate.outcomes import HoldFacts
 from tests.support import builders
 
@@ -87,7 +88,7 @@ class World:
             self.open_hold_for_risk()
             if not (hold := self.holds.get(hold_id)):
                 return True
-            if (step := steps.next_step(hold, self._facts(hold), self.now, frozenset(tried))) is None:
+            if (step := next_step(hold, self._facts(hold), self.now, frozenset(tried))) is None:
                 return True
             self._take(step, hold, tried)
         return False
@@ -98,7 +99,7 @@ class World:
             self.open_hold("gitops", refused=False)
 
     def lift_forgotten_pause(self):
-        if self.managed.paused_by_us and steps.pause_is_forgotten(self.managed, list(self.holds.values()), self.now):
+        if self.managed.paused_by_us and pause_is_forgotten(self.managed, list(self.holds.values()), self.now):
             self.patch(FLUX.pause.lift_patch(self.helm_release))
 
     def was_resumed(self):

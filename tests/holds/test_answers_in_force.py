@@ -6,6 +6,7 @@ from helmhold.holds.answering import why_untimely
 from helmhold.model.decision import Answer, Decision
 from helmhold.model.hold_status import NO_ANSWER, HoldStatus, Pause, State
 from helmhold.remediate import steps
+from helmhold.remediate.next_step import next_step
 from helmhold.remediate.outcomes import HoldFacts
 from tests.support import builders
 from tests.support.builders import NOW
@@ -41,12 +42,12 @@ def test_a_yes_waits_for_its_snapshot(hold, state):
 
 
 def test_the_look_at_the_store_comes_first():
-    assert isinstance(steps.next_step(answered({}), HoldFacts(), NOW), steps.RefreshSnapshot)
+    assert isinstance(next_step(answered({}), HoldFacts(), NOW), steps.RefreshSnapshot)
 
 
 def test_a_yes_from_the_future_runs_from_when_it_was_first_seen():
     future = {"at": NOW + timedelta(days=2), "without_snapshot": True}
-    noted = steps.next_step(answered({}, **future), HoldFacts(), NOW).fields
+    noted = next_step(answered({}, **future), HoldFacts(), NOW).fields
     assert answered(noted, **future).approved_until == NOW + timedelta(hours=1)
     allowance = future | {"until": future["at"] + timedelta(seconds=10)}
     assert answered(noted, **allowance).approved_until == NOW + timedelta(seconds=10)
@@ -63,5 +64,5 @@ def test_the_time_of_a_relayed_answer(minutes, is_taken):
 def test_a_waiting_hold_of_version_0_1_comes_to_wait_for_the_store_too():
     release = builders.release(remote="edge")
     old = builders.hold(builders.case(release=release), answer=None, status=HoldStatus(snapshot="abc"))
-    step = steps.next_step(old, HoldFacts(), NOW, frozenset({steps.Inspect, steps.Refer}))
+    step = next_step(old, HoldFacts(), NOW, frozenset({steps.Inspect, steps.Refer}))
     assert step == steps.SetStatus({"verified_for": NO_ANSWER})

@@ -20,6 +20,7 @@ from helmhold.model.migration import Destination, Twin
 from helmhold.model.quorum import Quorum
 from helmhold.model.stakes import DataObject, Fate, Lost, Stakes, Tie
 from helmhold.remediate import steps
+from helmhold.remediate.next_step import next_step
 from helmhold.remediate.outcomes import HoldFacts
 from tests.gate.situation import history
 from tests.support import builders
@@ -227,7 +228,7 @@ def test_it_stays_used_when_it_is_applied_again_or_its_hold_is_deleted():
 def test_the_hold_is_remembered_for_as_long_as_the_intent_could_come_back():
     used = answered(hold(UNINSTALL), [written(expires=(NOW + 90 * DAY).isoformat())], ended=NOW)
     used = used.model_copy(update={"stored_status": used.status.model_copy(update={"state": State.DONE})})
-    forgets = [isinstance(steps.next_step(used, HoldFacts(), NOW + days * DAY), steps.Forget) for days in (60, 91)]
+    forgets = [isinstance(next_step(used, HoldFacts(), NOW + days * DAY), steps.Forget) for days in (60, 91)]
     assert forgets == [False, True]
 
 
@@ -276,26 +277,26 @@ def test_its_approval_ends_when_it_expires():
     assert answered(hold(UNINSTALL), [written(expires=(NOW + MINUTE).isoformat())]).approved_until == NOW + MINUTE
 
 
-def next_step(asked, intents, now=NOW, used_by=(), **facts):
+def step_for(asked, intents, now=NOW, used_by=(), **facts):
     consent = consent_to(asked, intents, used_by, now)
     facts = HoldFacts(**{"deleted": {"metadata": {}}, "records_state": "records", "consent": consent} | facts)
-    return steps.next_step(asked, facts, now, frozenset({steps.Inspect}))
+    return next_step(asked, facts, now, frozenset({steps.Inspect}))
 
 
 def test_it_answers_only_after_the_snapshot():
-    assert next_step(hold(MANAGER_DELETE), [written()]) == steps.TakeSnapshot()
-    assert isinstance(next_step(hold(MANAGER_DELETE, status=SAVED), [written()]), steps.AnswerByIntent)
-    failed = next_step(hold(MANAGER_DELETE, status={"snapshot_error": "full", "snapshot_of": "records"}), [written()])
+    assert step_for(hold(MANAGER_DELETE), [written()]) == steps.TakeSnapshot()
+    assert isinstance(step_for(hold(MANAGER_DELETE, status=SAVED), [written()]), steps.AnswerByIntent)
+    failed = step_for(hold(MANAGER_DELETE, status={"snapshot_error": "full", "snapshot_of": "records"}), [written()])
     assert "no verified snapshot" in failed.fields["intent"].text
 
 
 def test_a_namespace_whose_release_has_just_gone_has_the_snapshot_of_that():
     earlier = answered(hold(MANAGER_DELETE), [written()])
-    step = next_step(hold(namespace(OWN)), [written()], used_by=[earlier], records_state=None, siblings=[earlier])
+    step = step_for(hold(namespace(OWN)), [written()], used_by=[earlier], records_state=None, siblings=[earlier])
     assert step.fields["snapshot"] == "first"
     approved = answered(hold(namespace(OWN)), [written()], [earlier])
     unverified = approved.model_copy(update={"stored_status": approved.status.model_copy(update=step.fields)})
-    assert next_step(unverified, [], records_state=None) == steps.RefreshSnapshot(take_again=False)
+    assert step_for(unverified, [], records_state=None) == steps.RefreshSnapshot(take_again=False)
 
 
 @pytest.mark.parametrize(("waited", "is_asked"), [(MINUTE, False), (HOUR, True)])
@@ -303,17 +304,17 @@ def test_a_move_waits_for_its_twin_without_asking_but_not_for_ever(waited, is_as
     to = Destination(name="orders", namespace="shop", storage_namespace="shop")
     twin = Twin(manager=MANAGER.model_copy(update={"name": "orders", "uid": "twin"}), to=to)
     asked, intents = hold(MANAGER_DELETE, status=SAVED | {"twin": twin, "pause": Pause.OURS}), [written("migrate")]
-    noted = next_step(asked, intents, NOW + waited, twin=twin).fields
+    noted = step_for(asked, intents, NOW + waited, twin=twin).fields
     waiting = asked.model_copy(update={"stored_status": asked.status.model_copy(update=noted)})
     assert (hold_update("prod", waiting, NOW + waited) is not None) == is_asked
     ready = {"twin": twin, "twin_has_record": True}
-    assert next_step(waiting, intents, NOW + waited, **ready).consent.answer == "migrate"
-    assert not next_step(waiting, intents, NOW + waited, **ready, twin_doubt="it is far").fields["intent"].is_coming
+    assert step_for(waiting, intents, NOW + waited, **ready).consent.answer == "migrate"
+    assert not step_for(waiting, intents, NOW + waited, **ready, twin_doubt="it is far").fields["intent"].is_coming
 
 
 def test_a_move_whose_twin_is_not_found_asks_only_after_a_minute():
     asked = hold(MANAGER_DELETE, status=SAVED)
-    notes = [next_step(asked, [written("migrate")], NOW + waited).fields["intent"] for waited in (MINUTE / 2, MINUTE)]
+    notes = [step_for(asked, [written("migrate")], NOW + waited).fields["intent"] for waited in (MINUTE / 2, MINUTE)]
     assert [note.is_coming for note in notes] == [True, False]
 
 
@@ -365,9 +366,9 @@ def noted(asked, **status):
 
 def test_nobody_is_asked_while_the_commit_is_being_applied_but_no_question_is_taken_back_or_put_off_for_long():
     asked = hold(MANAGER_DELETE, status=SAVED | {"pause": Pause.OURS})
-    quiet = noted(asked, state=State.WAITING, **next_step(asked, [], is_commit_arriving=True).fields)
+    quiet = noted(asked, state=State.WAITING, **step_for(asked, [], is_commit_arriving=True).fields)
     assert (hold_update("prod", quiet, NOW), explain_hold(quiet, NOW)) == (None, [])
-    assert next_step(quiet, []).fields == {"intent": None}
+    assert step_for(quiet, []).fields == {"intent": None}
     assert [waits_for_its_commit(quiet, NOW + waited) for waited in (MINUTE, 3 * MINUTE)] == [True, False]
     assert not waits_for_its_commit(noted(quiet, intent=None), NOW)
 
@@ -375,7 +376,7 @@ def test_nobody_is_asked_while_the_commit_is_being_applied_but_no_question_is_ta
 def test_the_policys_yes_to_a_rename_waits_for_the_commit_and_yields_only_to_an_intent_that_migrates():
     rename = case(rule=Rule.RELEASE_NAME_CHANGED, operation=Operation.UNINSTALL, release=DB, automatic=True)
     asked = hold(rename, status=SAVED | {"pause": Pause.NOT_NEEDED})
-    step = partial(next_step, history=history("deployed"))
+    step = partial(step_for, history=history("deployed"))
     assert step(asked, []) == step(asked, [written("drop", claims=["other"])]) == steps.ApproveByPolicy()
     assert step(asked, [written("migrate")]).fields["intent"].is_coming
     waiting = noted(asked, pause=Pause.OURS, **step(asked, [], is_commit_arriving=True).fields)
@@ -388,4 +389,4 @@ def test_the_policys_yes_to_a_rename_waits_for_the_commit_and_yields_only_to_an_
 def test_another_cluster_is_not_asked_either_while_the_commit_is_being_applied():
     elsewhere = release(manager=MANAGER, remote="Secret shop/kubeconfig")
     asked = hold(MANAGER_DELETE.model_copy(update={"release": elsewhere}))
-    assert next_step(asked, []) == steps.Refer() != next_step(asked, [], is_commit_arriving=True)
+    assert step_for(asked, []) == steps.Refer() != step_for(asked, [], is_commit_arriving=True)

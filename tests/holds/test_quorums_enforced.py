@@ -12,7 +12,7 @@ from helmhold.model.kept import KeptVolume
 from helmhold.model.keys import HOLD, ObjectKey
 from helmhold.model.names import BYPASS, KEPT
 from helmhold.model.quorum import Quorum
-from helmhold.remediate.steps import needs_attention
+from helmhold.remediate.next_step import needs_attention
 from helmhold.sandbox.cluster import ADMIN
 from helmhold.sandbox.processes import wait_for
 from helmhold.volumes.purge_case import purge_case

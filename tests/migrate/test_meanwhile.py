@@ -10,6 +10,7 @@ from helmhold.model.history import history_in
 from helmhold.model.migration import Phase
 from helmhold.model.patches import apply_merge_patch
 from helmhold.remediate import steps
+from helmhold.remediate.next_step import next_step
 from helmhold.remediate.outcomes import HoldFacts
 from helmhold.writing.steps import Remove
 from tests.migrate.test_phases import (
@@ -69,4 +70,4 @@ def test_allow_does_not_lift_the_pause_of_a_migration(phase, lifts):
     allow = hold(case(release=managed, operation=Operation.PLANNED))
     facts = HoldFacts(history_in([OLD_RECORD]), "whole", managers=[Managed(FLUX, AT_REST, (), {})], siblings=[mover])
     assert allow.approves(NOW)
-    assert isinstance(steps.next_step(allow, facts, NOW), steps.LiftPause) == lifts
+    assert isinstance(next_step(allow, facts, NOW), steps.LiftPause) == lifts

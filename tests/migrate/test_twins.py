@@ -31,7 +31,7 @@ from helmhold.model.migration import Migration, Outline, Part, Phase, SecretMove
 from helmhold.model.names import REPLACES
 from helmhold.model.patches import apply_merge_patch, merged
 from helmhold.model.policy import Protect, Protection
-from helmhold.remediate.steps import pause_is_forgotten
+from helmhold.remediate.next_step import pause_is_forgotten
 from tests.migrate import test_phases as usual
 from tests.support import objects
 from tests.support.builders import NOW, case, hold, release

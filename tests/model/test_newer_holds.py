@@ -16,6 +16,7 @@ from helmhold.model.names import REFUSING
 from helmhold.model.patches import merged
 from helmhold.model.policy import Protection
 from helmhold.remediate import steps
+from helmhold.remediate.next_step import next_step
 from helmhold.remediate.outcomes import HoldFacts
 from tests.support.builders import NOW, case, hold
 from tests.support.table import situations
@@ -47,7 +48,7 @@ def test_it_still_refuses_and_keeps_its_pause_and_is_left_alone(change, field):
     assert newer.is_open(NOW)
     assert verdict(Attempt(case(), Protection()), [newer], NOW).action == "hold"
     assert steps.wants_pause(newer, [], NOW)
-    assert steps.next_step(newer, HoldFacts(), NOW) is None
+    assert next_step(newer, HoldFacts(), NOW) is None
     assert "a newer helmhold" in objection(newer, Answer.APPROVE, False, NOW)
     assert decode_event(encode_event(Event("prod", HoldReport(hold=newer)))).payload.hold == newer
 
@@ -70,4 +71,4 @@ def test_what_is_unknown_in_an_earlier_round_does_not_block_the_next():
 
 def test_its_refusal_ends_when_any_other_would():
     newer = Hold.of(stored({"spec": {"rule": "new"}, "metadata": {"labels": {REFUSING: "true"}}}))
-    assert steps.next_step(newer, HoldFacts(), NOW + timedelta(hours=1)) == steps.EndRefusal()
+    assert next_step(newer, HoldFacts(), NOW + timedelta(hours=1)) == steps.EndRefusal()

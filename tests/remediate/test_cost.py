@@ -4,9 +4,12 @@ import pytest
 
 from helmhold.adapters.holds import Holds
 from helmhold.events.classify import classify
+from helmhold.model.decision import Answer, Decision
 from helmhold.model.events import Event, HoldChanged, RecordChanged, Trigger
 from helmhold.model.keys import SECRET
 from helmhold.model.record import RecordHead
+from helmhold.remediate import hold_facts
+from helmhold.remediate.hold_facts import protection_of
 from helmhold.settings import load_settings
 from helmhold.wiring import parts
 
@@ -40,3 +43,23 @@ def test_what_is_already_done_takes_no_list_of_holds(rig, remediate):
     app.uninstall_is_refused()
     waiting = Holds(rig.kube).get(app.hold()["id"])
     assert remediate(HoldChanged(hold=waiting), Trigger.TICK) == []
+
+
+def test_the_event_of_a_write_takes_a_pass_only_if_none_has_seen_that_write(rig, remediate, monkeypatch):
+    app, holds, looks = rig.app(), Holds(rig.kube), []
+    app.install()
+    app.uninstall_is_refused()
+    hold_id = app.hold()["id"]
+    rig.kill()
+    hold = holds.get(hold_id)
+    monkeypatch.setattr(hold_facts, "protection_of", lambda *args: looks.append(args) or protection_of(*args))
+
+    def passes(written):
+        looks.clear()
+        remediate(HoldChanged(hold=hold, written=written), Trigger.CHANGE)
+        return len(looks)
+
+    assert [passes(written=True), passes(written=True), passes(written=False)] == [1, 0, 1]
+    holds.decide(hold, Decision(answer=Answer.REJECT, by="oncall", via="cli", at=holds.now(), round=hold.spec.round))
+    assert [passes(written=True), passes(written=True)] == [1, 0]
+    assert holds.get(hold.id).stored_status.state == "rejected"

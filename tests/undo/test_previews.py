@@ -16,6 +16,7 @@ from helmhold.model.record import Status, with_status
 from helmhold.model.stakes import DataObject, Stakes, Tie
 from helmhold.releases.shares import Guardian, releases_given
 from helmhold.remediate import steps
+from helmhold.remediate.next_step import next_step
 from helmhold.remediate.outcomes import HoldFacts
 from helmhold.sandbox.processes import wait_for
 from tests.support import builders, disks, objects
@@ -61,7 +62,7 @@ LEAVING = history_in([merged(builders.record(status="uninstalling"), {"metadata"
 )
 def test_a_namespaces_hold_goes_on_while_its_releases_are_uninstalled(automatic, status, facts, expected):
     case = builders.deletion(Rule.NAMESPACE_DELETED, NAMESPACE, "shop", automatic=automatic)
-    step = steps.next_step(builders.hold(case, None, status=status), HoldFacts(deleted=SHOP, **facts), builders.NOW)
+    step = next_step(builders.hold(case, None, status=status), HoldFacts(deleted=SHOP, **facts), builders.NOW)
     assert isinstance(step, expected)
     assert automatic or step.fields["snapshot_error"]
 

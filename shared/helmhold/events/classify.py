@@ -35,10 +35,14 @@ def classify(event: Event) -> list[Event]:
                 raise BadInput("the event's manager object does not fit its kind") from None
         case RecordChanged() as change:
             findings = list(_record_findings(change))
-        case HoldChanged(hold=hold):
+        case HoldChanged(hold=hold, written=written):
             release = hold.spec.release.ref if hold.spec.release else None
             manager = next((ref.key for ref in hold.spec.managers), None)
-            findings = [Finding(message="the Hold changed", hold=hold.id, release=release, manager=manager)]
+            findings = [
+                Finding(
+                    message="the Hold changed", hold=hold.id, hold_written=written, release=release, manager=manager
+                )
+            ]
         case VolumeChanged(volume=volume):
             findings = [Finding(message="a volume changed", volume=volume)]
         case ParcelWaiting(parcel=parcel):

@@ -54,7 +54,7 @@ from helmhold.model.names import FIELD_MANAGER, PARCEL
 from helmhold.model.policy import Policy
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status
 from helmhold.model.text import quantity_bytes
-from helmhold.remediate.steps import needs_attention
+from helmhold.remediate.next_step import needs_attention
 from helmhold.rewind.storage import RewindPoints
 from helmhold.volumes.kept import KeptVolumes
 from helmhold.volumes.life import needs_a_look
@@ -160,7 +160,7 @@ class Forwarder:
             self._recorder.record(explain_hold(hold, self._kube.now()))
         trigger = Trigger.CHANGE if has_work_left(hold, self._kube.now()) else _trigger(change)
         changed_at = hold.status.outcome.at if hold.status.outcome else hold.opened_at
-        self._send(HoldChanged(hold=hold), trigger, changed_at)
+        self._send(HoldChanged(hold=hold, written=change != LISTED), trigger, changed_at)
         for key in {use.key for use in hold.intent_uses}:
             self._send(IntentChanged(intent=key), trigger, changed_at)
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from helmhold.model.bursts import last_joined
 from helmhold.model.hold import Hold
 from helmhold.model.hold_status import State
-from helmhold.remediate.steps import INSPECT_FOR
+from helmhold.remediate.next_step import INSPECT_FOR
 
 MOST_MOVING, MOST_RESTING = 50, 10
 

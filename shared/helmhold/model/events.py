@@ -90,6 +90,8 @@ class HoldChanged(Payload):
     topic = Topic.EVENTS
 
     hold: Hold
+    # True if the only news is that the Hold was written. A tick, a listing or an Intent asks for a new look.
+    written: bool = False
 
     @property
     def subject(self) -> str:
@@ -161,6 +163,8 @@ class Finding(Payload):
     release: ReleaseRef | None = None
     manager: ObjectKey | None = None
     hold: str | None = None
+    # As `written` of a HoldChanged.
+    hold_written: bool = False
     volume: str | None = None
     parcel: ObjectKey | None = None
     intent: ObjectKey | None = None

@@ -41,7 +41,10 @@ from helmhold.volumes.kept import KeptVolumes
 from helmhold.volumes.purge_case import was_shown
 
 
-def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
+def hold_facts(
+    reader: ClusterReader, holds: Holds, hold: Hold, protections: dict[tuple[str, int], Protection]
+) -> HoldFacts:
+    """`protections` lasts for one pass, because finding every guardian of the claims takes most of the reads."""
     spec = hold.spec
     # Before the records: a block that is missing because its record was replaced must not be written again.
     block = read_block(reader.kube, hold) if spec.last_refusal and spec.last_refusal.record else StoredBlock()
@@ -51,8 +54,9 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     undeleted = reader.incarnations(spec.deletions)
     histories = [history_of(reader, release) for release in spec.local_releases]
     history = next(iter(histories), None)
-    to_save = [records_state(each.newest) for each in histories if each and is_worth_saving(hold, each)]
-    protection = None if hold.closed else protection_of(reader, hold, histories)
+    if not hold.closed and (hold.uid, hold.generation) not in protections:
+        protections[hold.uid, hold.generation] = protection_of(reader, hold, histories)
+    protection = None if hold.closed else protections[hold.uid, hold.generation]
     handing_over = managers[0] if managers and hold.answer == Answer.HAND_OVER else None
     disowning = hold.answer == Answer.HAND_OVER and has_only_a_deployment(hold)
     is_arriving = is_commit_arriving(reader, hold)
@@ -60,7 +64,7 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     moves_to_twin = consent.answer == Answer.MIGRATE and hold.twin
     facts = HoldFacts(
         history=history,
-        records_state=digest(to_save, *sorted(spec.joined or ())) if to_save else None,
+        records_state=state_of_records(hold, histories),
         managers=managers,
         hand_over_related=reader.existing(handing_over.manager.hand_over.related(handing_over.obj))
         if handing_over
@@ -90,6 +94,11 @@ def hold_facts(reader: ClusterReader, holds: Holds, hold: Hold) -> HoldFacts:
     )
     # To find them, the API server goes through every Hold.
     return replace(facts, siblings=_siblings(holds, hold)) if turns_on_siblings(hold, facts, reader.now) else facts
+
+
+def state_of_records(hold: Hold, histories: Sequence[History | None]) -> str | None:
+    to_save = [records_state(each.newest) for each in histories if each and is_worth_saving(hold, each)]
+    return digest(to_save, *sorted(hold.spec.joined or ())) if to_save else None
 
 
 def _siblings(holds: Holds, hold: Hold) -> list[Hold]:

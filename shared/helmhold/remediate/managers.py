@@ -15,7 +15,7 @@ from helmhold.model.hold import Hold, Refusal
 from helmhold.model.keys import ObjectKey, ReleaseRef
 from helmhold.model.names import PAUSED, REQUESTED_BY, UNKNOWN_REQUESTER
 from helmhold.releases.reader import ClusterReader, GuardedCluster
-from helmhold.remediate.steps import pause_is_forgotten
+from helmhold.remediate.next_step import pause_is_forgotten
 from helmhold.remediate.syncs import settle_sync
 
 

@@ -16,6 +16,7 @@ from helmhold.remediate.hold_loop import HoldLoop
 from helmhold.remediate.intents import settle_intent
 from helmhold.remediate.managers import settle_manager
 from helmhold.remediate.releases import collect_revision, save_new_binding, settle_release
+from helmhold.remediate.resting import RestingHolds
 from helmhold.remediate.subcharts import SubchartWatch
 from helmhold.remediate.undo_clicks import take_undo_click
 from helmhold.remediate.undoer import Undoer
@@ -37,6 +38,7 @@ class Remediator:
         self._secrets = SecretArchive(cluster.name, snapshots, retention)
         self._subcharts = SubchartWatch(cluster, self._snapshotter)
         self._undoer = Undoer(cluster, snapshots)
+        self._resting = RestingHolds()
 
     def handle(self, event: Event) -> Iterator[Event]:
         """Yields as it goes, so that an alert does not wait for, or fail with, the work after it."""
@@ -77,7 +79,9 @@ class Remediator:
             return
         if finding.rule:
             log.info("remediate: %s: %s", finding.rule, finding.message)
-        if finding.hold:
+        if finding.hold and finding.hold_written and (unchanged := self._resting.unchanged(self._holds, finding.hold)):
+            yield HoldReport(hold=unchanged)
+        elif finding.hold:
             yield from self._advance(finding.hold, is_own_event=True)
         if finding.manager:
             yield from settle_manager(self._cluster, self._holds, finding.manager)
@@ -105,7 +109,10 @@ class Remediator:
             KeptVolumes(kube).advance(volume)
 
     def _advance(self, hold_id: str, undoes: bool = True, is_own_event: bool = False) -> Iterator[HoldReport]:
-        hold = HoldLoop(self._cluster, self._holds, self._snapshotter).run(hold_id, is_own_event)
+        loop = HoldLoop(self._cluster, self._holds, self._snapshotter)
+        hold = loop.run(hold_id, is_own_event)
+        if hold and loop.is_at_rest:
+            self._resting.note(hold)
         if hold and hold.awaits_undoer and undoes:
             hold = self._undoer.advance(hold)
         if hold:
