@@ -1,14 +1,12 @@
 """A live installation of 0.1, with its own chart and code, is upgraded while people keep trying to uninstall."""
 
 import contextlib
-import io
 import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
-import tarfile
 import threading
 from functools import partial
 
@@ -33,8 +31,7 @@ def checkout(commit, folder):
         archive = subprocess.run(command, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         pytest.skip(f"commit {commit[:7]} is not in this checkout's history")
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     return folder
 
 

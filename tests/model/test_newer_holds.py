@@ -8,6 +8,7 @@ from helmhold.adapters.bus.cloudevent import decode_event, encode_event
 from helmhold.adapters.holds import hold_object
 from helmhold.gate.verdict import Attempt, verdict
 from helmhold.holds.answers import available_answers, objection
+from helmhold.holds.approvals import wants_pause
 from helmhold.model.decision import Answer
 from helmhold.model.errors import BadInput
 from helmhold.model.events import Event, HoldReport
@@ -47,7 +48,7 @@ def test_it_still_refuses_and_keeps_its_pause_and_is_left_alone(change, field):
     assert newer.refuses(NOW)
     assert newer.is_open(NOW)
     assert verdict(Attempt(case(), Protection()), [newer], NOW).action == "hold"
-    assert steps.wants_pause(newer, [], NOW)
+    assert wants_pause(newer, [], NOW)
     assert next_step(newer, HoldFacts(), NOW) is None
     assert "a newer helmhold" in objection(newer, Answer.APPROVE, False, NOW)
     assert decode_event(encode_event(Event("prod", HoldReport(hold=newer)))).payload.hold == newer
