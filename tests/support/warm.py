@@ -7,6 +7,7 @@ from pydantic import BaseModel
 import helmhold.cli.install
 import helmhold.server.process
 import helmhold.wiring.embedded  # noqa: F401
+from helmhold.adapters.manifests import manifest
 from helmhold.model.text import quantity_bytes
 
 
@@ -21,3 +22,5 @@ def _build_validators(parent):
 _build_validators(BaseModel)
 # Its first call imports the Kubernetes client.
 quantity_bytes("1Gi")
+for name in ("crd", "intents", "blocks", "policies", "webhooks"):
+    manifest(name)

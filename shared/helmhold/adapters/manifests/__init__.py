@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 
 from helmhold.managers import APPLIERS, MANAGERS, PRUNERS
@@ -36,7 +37,14 @@ class GateAddress:
 
 
 def manifest(name: str) -> list[Json]:
-    return load_yaml_documents((files(__package__) / f"{name}.yaml").read_bytes())
+    """The caller may change it."""
+    return list(json.loads(_as_json(name)))
+
+
+@cache
+def _as_json(name: str) -> str:
+    """The gate looks for its webhooks every few seconds, and its requests would wait while YAML is parsed."""
+    return json.dumps(load_yaml_documents((files(__package__) / f"{name}.yaml").read_bytes()))
 
 
 def admission_policies(has_quorums: bool) -> list[Json]:
