@@ -110,13 +110,19 @@ class Row:
     instead: str = ""
 
 
+def during_a_move(request, phase=Phase.MOVING, ago=timedelta()):
+    return Situation(request, refused_uninstalls=(refused(when=NOW - ago),), holds_that_delete=(migration(phase),))
+
+
 # The rules are in the order of rules.py, and then of syncing.py and verdict.py.
 TABLES = {
     "part-of-approved-plan": {
-        "a migration deletes an old object": Row(
-            Situation(delete(SERVICE), refused_uninstalls=(refused(),), holds_that_delete=(migration(Phase.MOVING),)),
-            Admit,
+        "a migration deletes an old object": Row(during_a_move(delete(SERVICE, preconditions={})), Admit),
+        "Helm carries on after its refused mark": Row(
+            during_a_move(delete(SERVICE)), Refuse, "part-of-refused-uninstall"
         ),
+        "somebody else makes the migration's delete": Row(during_a_move(delete(SERVICE, user="other")), Admit),
+        "the mark was refused minutes ago": Row(during_a_move(delete(SERVICE), ago=timedelta(minutes=2)), Admit),
         "a migration deletes the old record": Row(
             Situation(PURGE_LAST, attempt(), history=RUNNING, holds_that_delete=(migration(Phase.MOVING),)), Admit
         ),
@@ -132,11 +138,7 @@ TABLES = {
             delete_claim(migration(Phase.MOVING)), OpenHold, "needs-approval"
         ),
         "the migration is still preparing": Row(
-            Situation(
-                delete(SERVICE), refused_uninstalls=(refused(),), holds_that_delete=(migration(Phase.PREPARING),)
-            ),
-            Refuse,
-            "part-of-refused-uninstall",
+            during_a_move(delete(SERVICE, preconditions={}), Phase.PREPARING), Refuse, "part-of-refused-uninstall"
         ),
         "somebody uninstalls during a migration": Row(
             replace(uninstall(), holds_that_delete=(migration(Phase.MOVING),)), OpenHold, "needs-approval"
@@ -419,7 +421,13 @@ TABLES = {
             Situation(delete(DATA), attempt(CLAIM_DELETED), namespace_is_terminating=True), Admit
         ),
         "so does part of a refused uninstall": Row(
-            Situation(delete(SERVICE), refused_uninstalls=(refused(),), namespace_is_terminating=True), Admit
+            Situation(delete(SERVICE, user="other"), refused_uninstalls=(refused(),), namespace_is_terminating=True),
+            Admit,
+        ),
+        "but not for the Helm that was just refused": Row(
+            Situation(delete(SERVICE), refused_uninstalls=(refused(),), namespace_is_terminating=True),
+            Refuse,
+            "part-of-refused-uninstall",
         ),
         "so does part of an unseen one": Row(
             Situation(delete(SERVICE), unseen_marks=unseen(attempt()), namespace_is_terminating=True), Admit

@@ -68,6 +68,11 @@ class AdmissionRequest(Model):
         return dig(self.options, "propagationPolicy") == "Orphan" or dig(self.options, "orphanDependents") is True
 
     @property
+    def has_preconditions(self) -> bool:
+        """Our own deletes and the garbage collector's have the field, even if it is empty. Helm's do not."""
+        return dig(self.options, "preconditions") is not None
+
+    @property
     def field_manager(self) -> str:
         return dig(self.options, "fieldManager") or ""
 

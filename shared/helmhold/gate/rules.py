@@ -22,6 +22,7 @@ from helmhold.managers.pausing import disown_pause_patch
 from helmhold.managers.roles import Orphaning
 from helmhold.migrate.consent import is_deleted_by_migration
 from helmhold.model.base import Json, annotations_of
+from helmhold.model.hold import Hold
 from helmhold.model.keys import STATEFUL_SET, Kind
 from helmhold.model.names import ADMITTED, FIELD_MANAGER, PAUSED, REQUESTED_BY
 from helmhold.model.policy import Mode
@@ -56,12 +57,21 @@ def _is_part_of_approved_plan(facts: Facts, ruling: Ruling) -> bool:
     """`migrate` and `--replace` have no bypass, so that the volumes of what they delete are kept like any other."""
     if facts.request.operation != "DELETE" or not isinstance(ruling, Refuse | AwaitUnpause | OpenHold):
         return False
+    if isinstance(ruling, Refuse) and _follows_its_refused_mark(facts, ruling.hold):
+        return False
     refused = ruling.case if isinstance(ruling, OpenHold) else ruling.hold.spec
     obj = facts.request.obj
     return any(
         is_deleted_by_migration(hold, obj) or is_replaced_with_consent(hold, obj, refused.quorums, facts.now)
         for hold in facts.holds_that_delete
     )
+
+
+def _follows_its_refused_mark(facts: Facts, hold: Hold) -> bool:
+    """Whether this is Helm carrying on. Its mark was judged a moment ago, so no reason to admit it is looked for."""
+    refused, request = hold.spec.last_refusal, facts.request
+    is_same_run = refused and refused.by == request.user and facts.now - refused.at < _PURGE_FOLLOWS
+    return bool(is_same_run) and not request.has_preconditions
 
 
 def refuses_when_busy(request: RequestType, mode: Mode) -> bool:
@@ -351,6 +361,8 @@ def approved_but_still_paused(facts: Facts) -> Ruling | None:
 @_rule(*_OBJECTS)
 def namespace_terminating(facts: Facts) -> Ruling | None:
     """Nothing can stop a namespace's deletion halfway. The namespace is read only if something else could refuse."""
+    if any(_follows_its_refused_mark(facts, hold) for hold in still_refusing(facts.refused_uninstalls, facts.now)):
+        return None
     is_part_of_uninstall = facts.refused_uninstalls or facts.unseen_marks
     could_be_refused = is_part_of_uninstall or (not _orphans_claims(facts) and facts.attempt())
     return _admit_if(could_be_refused and facts.namespace_is_terminating)
