@@ -3,8 +3,8 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 export NO_GCE_CHECK := true
-# A cluster test waits for controllers about a third of the time, so three workers fill two cores.
-SIDE_BY_SIDE := -n 3 --dist loadfile --no-loadscope-reorder
+# A cluster test waits for controllers and ticks about half of the time, so four workers fill two cores.
+SIDE_BY_SIDE := -n 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-node test-floors bench soak lint requirements clean
 

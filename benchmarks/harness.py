@@ -23,7 +23,7 @@ from helmhold.writing.bodies import helm_ownership
 from tests.support import builders, objects
 from tests.support.rig import Rig
 
-# What `helmhold run` does by default. The tests tick ten times as often.
+# What `helmhold run` does by default. The tests tick five times as often.
 DEFAULT_TICK = {"HELMHOLD_TICK_SECONDS": "10"}
 RELEASES_PER_NAMESPACE = 10
 _MANIFEST = yaml.safe_dump_all(

@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -18,7 +19,12 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Kubernetes and Helm take less CPU if they collect garbage less often, keep the memory that they have freed, and have
 # no spare thread that looks for work.
 os.environ.update(GOGC="300", GODEBUG="madvdontneed=0", GOMAXPROCS="1")
-# So do the workers, which keep thousands of collected tests in memory.
+# Each Go process has a thread that wakes every 20 µs while there is work, and a virtual machine pays for every wake-up.
+# Child processes inherit these, which let the kernel serve timers together and switch between processes less often.
+with contextlib.suppress(OSError):
+    Path("/proc/self/timerslack_ns").write_text("10000000")
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+# The workers too collect garbage less often, because they keep thousands of collected tests in memory.
 gc.set_threshold(50_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("seeded")

@@ -81,7 +81,7 @@ class Rig:
         """Start helmhold, or restart it with other settings."""
         pulls = {"HELMHOLD_PULL", "HELMHOLD_NATS_URL"} & set(env or {})
         account = self.as_chart("helmhold" if command == "run" else "pulling-agent" if pulls else "agent")
-        settings = self.env | account | {"HELMHOLD_TICK_SECONDS": "1"} | (env or {})
+        settings = self.env | account | {"HELMHOLD_TICK_SECONDS": "2"} | (env or {})
         command = [*program, command, "--gate-url", self.gate_url, *map(str, flags)]
         starts = self.output().count("Guarding cluster")
         self.process = self.sandbox.spawn(
