@@ -17,6 +17,7 @@ from benchmarks.harness import (
 )
 from benchmarks.load import deletes_in_turn
 from helmhold.adapters.hold_directory import HoldDirectory
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.model.keys import ObjectKey
 from helmhold.model.names import ADMITTED
@@ -98,7 +99,9 @@ def _refuse_uninstall(rig, holds, model, number):
         update={"release": release, "stakes": spec.stakes.model_copy(update={"data": tuple(data)})}
     )
     refusal = spec.last_refusal.model_copy(update={"record": record})
-    holds.set_status(holds.open(case, refusal, span_of(spec.approval_seconds), reach={namespace}), model.status)
+    holds.set_status(
+        HoldOpener(holds).open(case, refusal, span_of(spec.approval_seconds), reach={namespace}), model.status
+    )
 
 
 def _median(rig, paths):

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from helmhold.adapters.hold_directory import FEW, LEASE_NAME
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Kube
 from helmhold.adapters.lease import LEASE
@@ -30,7 +31,7 @@ def waiting(rig):
     """A release whose uninstall the rig's replica has refused, among the Holds of releases that do not exist."""
     for number in range(FEW):
         case = builders.case(release=builders.release(f"other-{number}"))
-        Holds(rig.kube).open(case, Refusal(at=rig.kube.now(), by="ci"), timedelta(hours=1))
+        HoldOpener(Holds(rig.kube)).open(case, Refusal(at=rig.kube.now(), by="ci"), timedelta(hours=1))
     app = rig.app()
     app.install()
     app.uninstall_is_refused()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from helmhold.adapters.holds import hold_object
+from helmhold.adapters.hold_objects import hold_object
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.adapters.manifests import manifest
 from helmhold.holds.conditions import trouble_to_report

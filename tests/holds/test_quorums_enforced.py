@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from helmhold.adapters.holds import Holds, hold_object
+from helmhold.adapters.hold_objects import hold_object
+from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.model.base import utc_now
 from helmhold.model.hold import HoldSpec

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from helmhold.adapters.bus.cloudevent import decode_event, encode_event
-from helmhold.adapters.holds import hold_object
+from helmhold.adapters.hold_objects import hold_object
 from helmhold.gate.verdict import Attempt, verdict
 from helmhold.holds.answers import available_answers, objection
 from helmhold.holds.approvals import wants_pause

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from helmhold.adapters.holds import hold_object
+from helmhold.adapters.hold_objects import hold_object
 from helmhold.adapters.kubeconfig import connect
 from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.model.hold import HoldSpec

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.registration import is_removed
 from helmhold.cli.answers import approve_request, who_is_awaited
 from helmhold.cli.output import warn
@@ -44,6 +45,6 @@ def _approve_deletes(guarded: GuardedCluster, source: Snapshot | None, deleted: 
     kube, reader, holds = guarded.kube, ClusterReader(guarded), parts.holds(guarded.kube)
     ref, user = source.release if source else None, kube.whoami()
     case = despite_broken_manifests(lambda: replacement_case(reader, ref, deleted, user))
-    hold = holds.open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
+    hold = HoldOpener(holds).open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
     if waiting := who_is_awaited(approve_request(kube, hold), Answer.APPROVE, kube.now()):
         raise Refused(f"nothing was changed yet. {waiting}, and then run this command again")

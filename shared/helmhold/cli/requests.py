@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.kubernetes import Kube
 from helmhold.cli.answers import GivenAnswer, WithoutSnapshot, give_answer, tidied_if_called_off
 from helmhold.cli.holds import find_hold
@@ -94,6 +95,8 @@ def _request(kube: Kube, reply: GivenAnswer, describe: Callable[[ClusterReader, 
     case = despite_broken_manifests(lambda: describe(reader, user))
     # Where it takes two people, the second can run the same command as the first.
     agreed = (each for each in holds.related_to(case) if is_same_request(each, case, reader.now))
-    hold = next(agreed, None) or holds.open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
+    hold = next(agreed, None) or HoldOpener(holds).open(
+        case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts
+    )
     with tidied_if_called_off(holds, hold):
         give_answer(kube, hold, reply)

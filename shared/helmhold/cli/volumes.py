@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.kubernetes import Forbidden, Kube
 from helmhold.adapters.registration import is_removed
 from helmhold.alerts.auditing import volume_entries
@@ -152,7 +153,8 @@ def _purge_hold(kube: Kube, chosen: Sequence[KeptVolume]) -> Hold | None:
     case = purge_request(reader, chosen, kube.whoami())
     if not (is_guarded or case.quorums):
         return None
-    return parts.holds(kube).open(case, Refusal(at=reader.now, by=case.requester), reader.policy.approval_lasts)
+    refusal = Refusal(at=reader.now, by=case.requester)
+    return HoldOpener(parts.holds(kube)).open(case, refusal, reader.policy.approval_lasts)
 
 
 def _purge_at_once(kube: Kube, settings: Settings, chosen: Sequence[KeptVolume]) -> tuple[list[KeptVolume], list[str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from helmhold.adapters.holds import data_namespaces
+from helmhold.adapters.hold_objects import data_namespaces
 from helmhold.adapters.records import RecordGone
 from helmhold.gate.admission import AdmissionRequest, removal_includes
 from helmhold.gate.attempts.deletions import (

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from datetime import timedelta
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.model.case import Case
 from helmhold.model.errors import HelmholdError
@@ -48,7 +49,7 @@ class Joiner:
         while batch := self._next_batch():
             for hold_id, deletes in batch.items():
                 try:
-                    self._holds.join_all(hold_id, deletes, self._approval_lasts)
+                    HoldOpener(self._holds).join_all(hold_id, deletes, self._approval_lasts)
                 except Exception as error:
                     why = error if isinstance(error, HelmholdError) else type(error).__name__
                     log.warning("gate: Hold %s may lack %d refused deletes: %s", hold_id, len(deletes), why)

@@ -11,6 +11,7 @@ import jsonpatch
 from helmhold.adapters.bus.queues import Publish
 from helmhold.adapters.deadlines import seconds_left
 from helmhold.adapters.delete_blocks import lift_block, restore_block
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.intents import intents_naming
 from helmhold.adapters.kubernetes import Conflict
 from helmhold.adapters.manifests import GATE_TIMEOUT_SECONDS
@@ -232,7 +233,7 @@ class Review:
             writer=written.writer if written else None,
         )
         reach = reach_of(self.reader.records.remembered(mark.uid)) if mark else ()
-        hold = self.holds.open(case, attempt, self.reader.policy.approval_lasts, reach=reach)
+        hold = HoldOpener(self.holds).open(case, attempt, self.reader.policy.approval_lasts, reach=reach)
         _log_held(case, hold)
         reply = replies.refusal(case, self._heeding_intents(hold), is_mark=mark is not None)
         return replies.despite_intent(reply, self._consent.problem)

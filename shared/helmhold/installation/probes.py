@@ -1,6 +1,6 @@
 """Dry runs that reach the gate through the API server, and that the gate answers with a refusal."""
 
-from helmhold.adapters.holds import hold_object
+from helmhold.adapters.hold_objects import hold_object
 from helmhold.adapters.kubernetes import ApiError, Forbidden, Kube
 from helmhold.model.base import Json
 from helmhold.model.case import Operation, Rule

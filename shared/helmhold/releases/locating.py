@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Collection, Sequence
 
-from helmhold.adapters.holds import is_namespace_name
+from helmhold.adapters.hold_objects import is_namespace_name
 from helmhold.adapters.records import RecordGone
 from helmhold.managers import MANAGERS
 from helmhold.model.base import Json, annotations_of

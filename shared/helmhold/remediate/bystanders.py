@@ -6,7 +6,7 @@ Kubernetes does not record who deleted what, so the evidence is what a deleted c
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from helmhold.adapters.holds import data_namespaces
+from helmhold.adapters.hold_objects import data_namespaces
 from helmhold.model.base import Json, dig, is_terminating
 from helmhold.model.bursts import last_joined
 from helmhold.model.hold import Hold

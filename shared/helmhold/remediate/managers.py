@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.registration import is_registered
 from helmhold.gate.attempts.releases import risk_attempts
@@ -52,7 +53,7 @@ def open_holds_for_risks(reader: ClusterReader, holds: Holds, managed: Managed) 
         found = verdict(attempt, existing, reader.now)
         if found.action == Action.HOLD:
             refusal = Refusal(at=reader.now, by=attempt.case.requester)
-            holds.open(case_to_hold(attempt), refusal, reader.policy.approval_lasts, False)
+            HoldOpener(holds).open(case_to_hold(attempt), refusal, reader.policy.approval_lasts, False)
         elif found.action == Action.REPORT:
             reports.append(Passed(case=attempt.case, reason=found.reason, would_hold=True))
     return reports

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Sequence
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import ApiError, Conflict, Forbidden, Kube, Unreachable
 from helmhold.adapters.other_clusters import other_cluster
@@ -105,7 +106,7 @@ def _open(reader: ClusterReader, hold: Hold, release: Release) -> Hold | None:
     if found.action == Action.ADMIT or case_to_hold(attempt).automatic:
         return None
     case = referring.referred_case(hold, attempt.case)
-    return holds.open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
+    return HoldOpener(holds).open(case, Refusal(at=reader.now, by=user), reader.policy.approval_lasts)
 
 
 def _withdraw(kube: Kube, note: ReferredHold, hold: Hold) -> None:

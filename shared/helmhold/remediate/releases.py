@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Forbidden
 from helmhold.gate.attempts.releases import uninstall_attempt
@@ -141,7 +142,7 @@ def _hold_unseen_mark(reader: ClusterReader, holds: Holds, history: History) -> 
     found = verdict(attempt, holds.related_to(attempt.case), reader.now)
     if found.action == Action.HOLD:
         refusal = Refusal(at=reader.now, by=UNKNOWN_REQUESTER, record=history.newest.uid)
-        holds.open(case_to_hold(attempt), refusal, reader.policy.approval_lasts)
+        HoldOpener(holds).open(case_to_hold(attempt), refusal, reader.policy.approval_lasts)
     elif attempt.protection.protect == Protect.NEVER:
         yield Passed(case=attempt.case, reason=found.reason)
 

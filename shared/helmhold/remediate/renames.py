@@ -2,6 +2,7 @@
 
 import logging
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.gate.attempts.deletions import deletion_attempt
 from helmhold.gate.attempts.parts import orphaning
@@ -19,7 +20,7 @@ def part_renames(reader: ClusterReader, holds: Holds, hold: Hold) -> bool:
         return False
     for group in deletes_to_part(hold, reader.manager_objects, holds.all()):
         if cases := [own for case in group if (own := _described_alone(reader, case))]:
-            new = holds.part(hold, cases)
+            new = HoldOpener(holds).part(hold, cases)
             log.info("remediate: the delete of %s has left Hold %s for Hold %s", new.spec.deleted, hold.id, new.id)
             return True
     return False

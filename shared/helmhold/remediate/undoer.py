@@ -7,6 +7,7 @@ import threading
 
 from cachetools import TTLCache
 
+from helmhold.adapters.hold_opening import HoldOpener
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict, Unreachable
 from helmhold.holds.conditions import conditions_of, trouble_to_report
@@ -47,7 +48,9 @@ class Undoer:
     def open(self, request: UndoRequest, user: str, occasion: str) -> Hold:
         """Asked again for the same occasion, it returns the same Hold, even if that has ended."""
         case, lasts = undo_case(self._cluster.name, request, user, occasion), self._cluster.policy.approval_lasts
-        return self._holds.get(case.hold_id) or self._holds.open(case, Refusal(at=self._holds.now(), by=user), lasts)
+        return self._holds.get(case.hold_id) or HoldOpener(self._holds).open(
+            case, Refusal(at=self._holds.now(), by=user), lasts
+        )
 
     def advance(self, hold: Hold) -> Hold | None:
         """One stage, or a few rounds. Its write to the Hold is the event that brings the next."""
