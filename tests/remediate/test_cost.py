@@ -8,8 +8,9 @@ from helmhold.model.decision import Answer, Decision
 from helmhold.model.events import Event, HoldChanged, RecordChanged, Trigger
 from helmhold.model.keys import SECRET
 from helmhold.model.record import RecordHead
-from helmhold.remediate import hold_facts
+from helmhold.remediate import hold_facts, hold_loop
 from helmhold.remediate.hold_facts import protection_of
+from helmhold.remediate.next_step import next_step
 from helmhold.settings import load_settings
 from helmhold.wiring import parts
 
@@ -63,3 +64,9 @@ def test_the_event_of_a_write_takes_a_pass_only_if_none_has_seen_that_write(rig,
     holds.decide(hold, Decision(answer=Answer.REJECT, by="oncall", via="cli", at=holds.now(), round=hold.spec.round))
     assert [passes(written=True), passes(written=True)] == [1, 0]
     assert holds.get(hold.id).stored_status.state == "rejected"
+
+    # A pass that ends the Hold may have asked another cluster before that, and the next has to take the question back.
+    monkeypatch.setattr(hold_loop, "next_step", lambda *args: looks.append(args) or next_step(*args))
+    app.upgrade()
+    assert [bool(passes(written)) for written in (False, True, True)] == [True, True, False]
+    assert holds.get(hold.id).closed

@@ -37,15 +37,16 @@ class HoldLoop:
         self._snapshotter = snapshotter
         self._effects = HoldEffects(cluster, holds, snapshotter)
         self._protections: dict[tuple[str, int], Protection] = {}
-        # Whether the Hold that `run` returned was read before a look at the cluster that left nothing to do.
+        # Whether another pass over the Hold that `run` returned would find nothing to do.
         self.is_at_rest = False
 
     def run(self, hold_id: str, is_own_event: bool) -> Hold | None:
         """The Hold as it stands afterwards. Only its own event may linger, because others queue behind each event."""
-        hold = checked = None
+        hold = checked = began_as = None
         for _ in range(_MAX_STEPS):
             if not (hold := self._holds.get(hold_id)):
                 return None
+            began_as = began_as or _standing(hold)
             if hold.awaits_undoer:
                 break
             if checked != (hold.uid, hold.spec.round):
@@ -71,7 +72,8 @@ class HoldLoop:
                     open_holds_for_risks(reader, self._holds, managed)
                 facts = hold_facts(reader, self._holds, hold, self._protections)
                 if not self._change_something(hold, facts, reader):
-                    self.is_at_rest = not self._effects.has_failed
+                    # A step that is taken once in a pass can be due again if the Hold was answered or ended meanwhile.
+                    self.is_at_rest = began_as == _standing(hold) and not self._effects.has_failed
                     break
             except (Conflict, BrokenManifest):
                 # Something changed under us, so the step may no longer be the right one.
@@ -94,3 +96,7 @@ class HoldLoop:
             if effects.has_recorded or not isinstance(step, Look):
                 return True
         return False
+
+
+def _standing(hold: Hold) -> tuple[str, int, bool]:
+    return hold.uid, hold.generation, hold.closed
