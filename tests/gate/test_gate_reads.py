@@ -119,9 +119,17 @@ def test_the_next_refused_delete_writes_a_block_that_is_missing(rig, new_gate, c
         assert gate.answer(delete).refusal
     assert rig.kube.get(key)["spec"]["objects"] == list(hold.spec.stakes.ungated) != []
 
-    holds.end_refusal(hold)
-    restore_block(rig.kube, hold)
-    assert not rig.kube.get(key)
+
+def test_a_block_that_is_written_after_its_refusal_has_ended_is_removed(rig):
+    app, holds = rig.app(), Holds(rig.kube)
+    app.install()
+    app.uninstall_is_refused()
+    refusing = holds.get(app.hold()["id"])
+    app.upgrade()
+    wait_for(lambda: (now := holds.get(refusing.id)).closed and not now.labelled_refusing, "the refusal to end")
+    rig.settle()
+    block_deletes(rig.kube, refusing, ["Secret/shop/db"])
+    wait_for(lambda: not rig.kube.get(ObjectKey.at(DELETE_BLOCK, refusing.id)), "the block to go", 30)
 
 
 def test_a_block_is_removed_only_by_one_who_has_seen_its_refusal(rig):

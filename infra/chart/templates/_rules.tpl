@@ -90,7 +90,7 @@
   verbs: [get, list, create, patch]
 - apiGroups: [helmhold.dev]
   resources: [deleteblocks]
-  verbs: [get, list, create, patch, delete]
+  verbs: [get, list, watch, create, patch, delete]
 # Tells the gate's replicas that there is a new Hold.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

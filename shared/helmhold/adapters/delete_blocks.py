@@ -4,12 +4,11 @@ import logging
 from collections.abc import Sequence
 
 from helmhold.adapters.kubernetes import Conflict, Forbidden, Kube, NotFound
-from helmhold.model.base import Json, labels_of
+from helmhold.model.base import Json
 from helmhold.model.delete_block import DeleteBlock, StoredBlock, lifted
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import HOLD_API_VERSION, Hold
 from helmhold.model.keys import DELETE_BLOCK, HOLD, ObjectKey
-from helmhold.model.names import REFUSING
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +43,6 @@ def restore_block(kube: Kube, hold: Hold) -> None:
     try:
         if objects and not read_block(kube, hold).block:
             change_block(kube, hold, StoredBlock(), DeleteBlock(objects=objects, hold_generation=hold.generation))
-            # Remediate does not come back to a refusal that it has ended meanwhile.
-            if REFUSING not in labels_of(kube.metadata(ObjectKey.at(HOLD, hold.id)) or {}):
-                remove_block(kube, hold)
     except Conflict:
         log.debug("another request has written the DeleteBlock of Hold %s", hold.id)
     except HelmholdError as error:

@@ -11,6 +11,7 @@ from functools import partial
 
 from helmhold.adapters import metrics
 from helmhold.adapters.bus.queues import Publish, WorkQueue
+from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Kube
 from helmhold.adapters.records import RECORD_SELECTOR
 from helmhold.adapters.registration import parcel_namespace
@@ -49,7 +50,7 @@ from helmhold.model.hold import Hold
 from helmhold.model.hold_status import Outcome, State
 from helmhold.model.intent_state import IntentState
 from helmhold.model.kept import KeptVolume
-from helmhold.model.keys import CRD, EVENT, HOLD, INTENT, NAMESPACE, SECRET, VOLUME, Kind, ObjectKey
+from helmhold.model.keys import CRD, DELETE_BLOCK, EVENT, HOLD, INTENT, NAMESPACE, SECRET, VOLUME, Kind, ObjectKey
 from helmhold.model.names import FIELD_MANAGER, PARCEL
 from helmhold.model.policy import Policy
 from helmhold.model.record import RECORD_KINDS, RecordHead, Status
@@ -103,6 +104,7 @@ class Forwarder:
         # Records are watched by metadata alone, so their bodies never enter this stage.
         watched = [
             Watched(HOLD, self._hold_changed, remember=without_managed_fields),
+            Watched(DELETE_BLOCK, self._block_changed, metadata_only=True, remember=lambda _: None),
             Watched(INTENT, self._intent_changed, remember=without_managed_fields),
             *(
                 Watched(kind, self._record_changed, RECORD_SELECTOR, metadata_only=True, remember=_current_record)
@@ -163,6 +165,11 @@ class Forwarder:
         self._send(HoldChanged(hold=hold, written=change != LISTED), trigger, changed_at)
         for key in {use.key for use in hold.intent_uses}:
             self._send(IntentChanged(intent=key), trigger, changed_at)
+
+    def _block_changed(self, change: str, obj: Json) -> None:
+        """The gate can write a block just after its refusal has ended, when no tick looks at that Hold any more."""
+        if change != DELETED and (hold := Holds(self._kube).get_if_readable(ObjectKey.of(obj).name)):
+            self._send(HoldChanged(hold=hold), _trigger(change))
 
     def _intent_changed(self, change: str, obj: Json) -> None:
         self._waiting_intents.discard(key := ObjectKey.of(obj))

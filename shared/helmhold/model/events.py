@@ -90,7 +90,7 @@ class HoldChanged(Payload):
     topic = Topic.EVENTS
 
     hold: Hold
-    # True if the only news is that the Hold was written. A tick, a listing or an Intent asks for a new look.
+    # True if the only news is that the Hold was written. Any other reason asks for a new look at the cluster.
     written: bool = False
 
     @property
