@@ -69,9 +69,13 @@ def _is_part_of_approved_plan(facts: Facts, ruling: Ruling) -> bool:
 
 def _follows_its_refused_mark(facts: Facts, hold: Hold) -> bool:
     """Whether this is Helm carrying on. Its mark was judged a moment ago, so no reason to admit it is looked for."""
-    refused, request = hold.spec.last_refusal, facts.request
-    is_same_run = refused and refused.by == request.user and facts.now - refused.at < _PURGE_FOLLOWS
-    return bool(is_same_run) and not request.has_preconditions
+    return _was_just_refused(facts, hold) and not facts.request.has_preconditions
+
+
+def _was_just_refused(facts: Facts, hold: Hold) -> bool:
+    """Whether the Hold's last refusal went to this requester, so recently that the same Helm may still be running."""
+    refused = hold.spec.last_refusal
+    return refused is not None and refused.by == facts.request.user and facts.now - refused.at < _PURGE_FOLLOWS
 
 
 def refuses_when_busy(request: RequestType, mode: Mode) -> bool:
@@ -289,8 +293,7 @@ def _refuse_while_mark_is_refused(facts: Facts) -> Refuse | None:
 def purge_of_refused_uninstall(facts: Facts) -> Ruling | None:
     """A purge and the pruning of history both delete the oldest record first, so only the timing tells them apart."""
     for hold in facts.refused_marks:
-        refused = hold.spec.last_refusal
-        just_now = refused and refused.by == facts.request.user and facts.now - refused.at < _PURGE_FOLLOWS
+        just_now = _was_just_refused(facts, hold)
         if just_now and hold.refuses(facts.now) and reaches_its_purge(hold.spec) and _is_old_record(facts):
             return Refuse(hold)
     return None
