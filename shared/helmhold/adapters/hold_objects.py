@@ -7,11 +7,7 @@ from helmhold.model.bursts import home_of
 from helmhold.model.case import Case, Operation
 from helmhold.model.hold import HOLD_API_VERSION, HoldSpec
 from helmhold.model.keys import HOLD, ObjectKey, ReleaseRef
-from helmhold.model.names import (
-    DATA_IN,
-    DELETING,
-    SUBJECT,
-)
+from helmhold.model.names import DATA_IN, DELETING, SUBJECT
 from helmhold.model.patches import merged
 from helmhold.model.text import printable
 from helmhold.model.undoing import UndoRequest

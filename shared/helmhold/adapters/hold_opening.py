@@ -7,13 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
 from helmhold.adapters.delete_blocks import block_deletes
-from helmhold.adapters.hold_objects import (
-    SEVERAL,
-    data_labels,
-    hold_key,
-    hold_object,
-    subjects_in,
-)
+from helmhold.adapters.hold_objects import SEVERAL, data_labels, hold_key, hold_object, subjects_in
 from helmhold.adapters.holds import Holds
 from helmhold.adapters.kubernetes import Conflict, Forbidden, NotFound
 from helmhold.managers.retries import reopens
@@ -22,9 +16,7 @@ from helmhold.model.bursts import hold_to_join, hold_with, home_of
 from helmhold.model.case import Case, Operation, Rule
 from helmhold.model.errors import HelmholdError
 from helmhold.model.hold import Hold, HoldSpec, JoinedDelete, Refusal
-from helmhold.model.names import (
-    SUBJECT,
-)
+from helmhold.model.names import SUBJECT
 from helmhold.model.quorum import beyond
 from helmhold.model.refusal_labels import refusal_labels
 from helmhold.model.text import span_of

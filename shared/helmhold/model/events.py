@@ -163,7 +163,7 @@ class Finding(Payload):
     release: ReleaseRef | None = None
     manager: ObjectKey | None = None
     hold: str | None = None
-    # As `written` of a HoldChanged.
+    # True if the only news is that this Hold was written, so that remediate may have dealt with it already.
     hold_written: bool = False
     volume: str | None = None
     parcel: ObjectKey | None = None
